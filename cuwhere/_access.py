@@ -1,0 +1,90 @@
+"""How an operand's items are addressed: the one formula that every reader evaluates."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+Ints = tuple[int, ...]
+
+
+class Term(NamedTuple):
+    """`stride * ((sum(scales * index) + residue) // divisor)`; the dividend is never negative."""
+
+    stride: int
+    scales: Ints
+    residue: int
+    divisor: int
+
+
+class Access(NamedTuple):
+    """An operand without its data: `address = start + sum(strides * index) + sum(terms)`."""
+
+    home: str  # "cpu", "cuda", "scalar", "weak" (a Python number), "absent", "dask" or "foreign"
+    dtype: np.dtype
+    shape: Ints = ()
+    strides: Ints = ()
+    device: int = -1
+    misalignment: int = 0  # a device pointer modulo 16
+    start: int = 0
+    terms: tuple[Term, ...] = ()
+    bitorder: str = ""  # if set, addresses count bits, not bytes
+    virtual: bool = False  # no such array exists: a lazy input, or an output yet to be made
+
+    @property
+    def width(self) -> int:
+        """The size of an item, in units of address."""
+        return 1 if self.bitorder else self.dtype.itemsize
+
+    def take_axes(self, axes: Sequence[int | None]) -> Access:
+        """The same items over other axes; None is a new axis that moves nothing."""
+
+        def take(values: Ints, new: int = 0) -> Ints:
+            return tuple(new if axis is None else values[axis] for axis in axes)
+
+        terms = tuple(term._replace(scales=take(term.scales)) for term in self.terms)
+        return self._replace(shape=take(self.shape, 1), strides=take(self.strides), terms=terms)
+
+    def broadcast(self, ndim: int) -> Access:
+        kept = [axis if extent != 1 else None for axis, extent in enumerate(self.shape)]
+        return self.take_axes([None] * (ndim - len(kept)) + kept)
+
+    def joins(self, outer: int, inner: int, extent: int) -> bool:
+        """Whether `extent` steps along axis `inner` make one step along axis `outer`."""
+        steps = (self.strides, *(term.scales for term in self.terms))
+        return all(step[outer] == step[inner] * extent for step in steps)
+
+    def plus_floor(self, term: Term) -> Access:
+        """Add a term, folding what needs no division into `start` and `strides`."""
+        stride, divisor = term.stride, term.divisor
+        scales = [scale if extent > 1 else 0 for scale, extent in zip(term.scales, self.shape)]
+        strides = tuple(
+            old + (0 if scale % divisor else stride * (scale // divisor))
+            for old, scale in zip(self.strides, scales)
+        )
+        divided = tuple(scale if scale % divisor else 0 for scale in scales)
+        low, high = (end + term.residue for end in reach(divided, self.shape))
+        whole = low // divisor
+        rest = Term(stride, divided, term.residue - whole * divisor, divisor)
+        terms = (*self.terms, rest) if stride and high // divisor > whole else self.terms
+        return self._replace(start=self.start + stride * whole, strides=strides, terms=terms)
+
+
+ABSENT = Access("absent", np.dtype(np.uint8))
+
+
+def reach(steps: Sequence[int], shape: Sequence[int]) -> tuple[int, int]:
+    """The least and greatest `sum(steps * index)` over a shape."""
+    ends = [step * max(extent - 1, 0) for step, extent in zip(steps, shape)]
+    return sum(end for end in ends if end < 0), sum(end for end in ends if end > 0)
+
+
+def dense_strides(shape: Ints, width: int, axes: Sequence[int] | None = None) -> Ints:
+    """Strides of a new array; `axes` runs from slowest to fastest and defaults to C order."""
+    strides = [0] * len(shape)
+    for axis in reversed(range(len(shape)) if axes is None else axes):
+        strides[axis] = width
+        width *= max(shape[axis], 1)
+    return tuple(strides)

@@ -1,0 +1,162 @@
+"""Readers that copy one tile of a strided operand into scratch, and the writer that undoes it.
+
+Each takes the operand's record, the thread's scratch, the tile's origin and its size. None
+reads past the operand's ends; any may write up to SLACK bytes past a row of scratch.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from numba import int64
+
+from .jit import kernel
+from .native import load, prefetch
+from .records import operand_at
+from .simd import pick, repeat, spread_bits, transpose
+
+SLACK = 64
+AHEAD = 16  # columns; the hardware does not prefetch across such strides
+
+
+@kernel
+def strided(width: int, writes: bool) -> Callable[..., None]:
+    """Any strides. The longer side of the tile goes in the inner loop."""
+
+    def run(record: int, scratch: int, origin: int, rows: int, columns: int) -> None:
+        operand = operand_at(record, 0)
+        source = origin, operand.row_stride, operand.column_stride
+        target = scratch + operand.tile, operand.pitch, width
+        if writes:
+            source, target = target, source
+        if operand.column_stride == width and columns * width >= 16:
+            for row in range(rows):
+                to, start = target[0] + row * target[1], source[0] + row * source[1]
+                for done in range(0, columns * width, 16):
+                    offset = min(done, columns * width - 16)
+                    pick((1, 16, 1), (to + offset, start + offset))
+            return
+        outer, inner = (2, 1) if rows > columns else (1, 2)
+        target_step, source_step = target[inner], source[inner]
+        for line in range(min(rows, columns)):
+            to, start = target[0] + line * target[outer], source[0] + line * source[outer]
+            for i in range(max(rows, columns)):
+                pick((width, 1, 1), (to + i * target_step, start + i * source_step))
+
+    return run
+
+
+@kernel
+def stepped(width: int, step: int) -> Callable[..., None]:
+    """Every 2nd, 3rd or 4th item, or all in reverse: load whole vectors and shuffle."""
+    lanes = 32 // width
+    lowest = min(0, (lanes - 1) * step * width)
+
+    def run(record: int, scratch: int, origin: int, rows: int, columns: int) -> None:
+        operand = operand_at(record, 0)
+        for row in range(rows):
+            to, start = (
+                scratch + operand.tile + row * operand.pitch,
+                origin + row * operand.row_stride,
+            )
+            i = 0
+            while i + lanes < columns:  # a vector reaches almost to the item after its last
+                pick((width, lanes, step), (to + i * width, start + i * step * width + lowest))
+                i += lanes
+            while i < columns:
+                pick((width, 1, 1), (to + i * width, start + i * step * width))
+                i += 1
+
+    return run
+
+
+@kernel
+def repeated(width: int) -> Callable[..., None]:
+    """One item for each row: a scalar, or a mask over channels."""
+    lanes = 32 // width
+
+    def run(record: int, scratch: int, origin: int, rows: int, columns: int) -> None:
+        operand = operand_at(record, 0)
+        to, pitch, stride = scratch + operand.tile, operand.pitch, operand.row_stride
+        row = 0
+        if stride == width and pitch == columns * width and 2 <= columns <= 4:
+            while row + lanes <= rows:
+                ends = to + row * pitch, origin + row * width
+                if columns == 2:
+                    repeat((width, lanes, 2), ends)
+                elif columns == 3:
+                    repeat((width, lanes, 3), ends)
+                else:
+                    repeat((width, lanes, 4), ends)
+                row += lanes
+        while row < rows:
+            done = 0
+            while done < columns:
+                repeat((width, 1, lanes), (to + row * pitch + done * width, origin + row * stride))
+                done += lanes
+            row += 1
+
+    return run
+
+
+@kernel
+def transposed(width: int) -> Callable[..., None]:
+    """Items that are dense down the tile's columns: transpose squares in registers."""
+    lanes = min(32 // width, 16)
+
+    def run(record: int, scratch: int, origin: int, rows: int, columns: int) -> None:
+        operand = operand_at(record, 0)
+        to, pitch, stride = scratch + operand.tile, operand.pitch, operand.column_stride
+        if min(rows, columns) < lanes:
+            for row in range(rows):
+                for column in range(columns):
+                    source = origin + row * width + column * stride
+                    pick((width, 1, 1), (to + row * pitch + column * width, source))
+            return
+        # The last square of each side steps back to fit.
+        for left in range(0, columns, lanes):
+            column = min(left, columns - lanes)
+            for ahead in range(column + AHEAD, min(column + AHEAD + lanes, columns)):
+                for line in range(0, rows * width + 63, 64):
+                    prefetch(origin + ahead * stride + line)
+            for top in range(0, rows, lanes):
+                row = min(top, rows - lanes)
+                source = origin + row * width + column * stride
+                transpose(
+                    (width, lanes), (to + row * pitch + column * width, pitch, source, stride)
+                )
+
+    return run
+
+
+@kernel
+def bits(bitorder: str) -> Callable[..., None]:
+    """Bits that are dense along the row, a byte for each."""
+    flip = 7 if bitorder == "big" else 0
+
+    def run(record: int, scratch: int, origin: int, rows: int, columns: int) -> None:
+        operand = operand_at(record, 0)
+        for row in range(rows):
+            to, start = (
+                scratch + operand.tile + row * operand.pitch,
+                origin + row * operand.row_stride,
+            )
+            i = 0
+            while i < columns:
+                bit = start + i
+                if bit & 7 == 0 and i + 32 <= columns:
+                    words = (columns - i) >> 5
+                    for word in range(words):
+                        spread_bits(
+                            (32, flip), (to + i + 32 * word, int64(load("i4", bit >> 3, word)))
+                        )
+                    i += 32 * words
+                else:
+                    # The rest of this byte, moved to where a byte's first bit lies.
+                    byte = int64(load("u1", bit >> 3, 0))
+                    spread_bits(
+                        (8, flip), (to + i, byte << (bit & 7) if flip else byte >> (bit & 7))
+                    )
+                    i += 8 - (bit & 7)
+
+    return run

@@ -1,0 +1,103 @@
+"""What Numba lacks for working on raw addresses. All accesses may be unaligned."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import from_dtype, types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+I32, I64 = ir.IntType(32), ir.IntType(64)
+
+# NumPy's C ABI puts an array's data pointer straight after the object header.
+ARRAY_DATA = object.__basicsize__
+
+
+def literal_intrinsic(typer: Any) -> Any:
+    """An intrinsic whose constant arguments are known while it is compiled."""
+    return intrinsic(prefer_literal=True)(typer)
+
+
+def pointer(builder: Any, address: Any, kind: Any, index: Any = None) -> Any:
+    start = builder.inttoptr(address, kind.as_pointer())
+    return start if index is None else builder.gep(start, [index], inbounds=True)
+
+
+def _number(name: Any) -> Any:
+    return from_dtype(np.dtype(name.literal_value))
+
+
+@literal_intrinsic
+def load(_: Any, dtype: Any, address: Any, index: Any) -> Any:
+    number = _number(dtype)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        kind = context.get_data_type(number)
+        return builder.load(pointer(builder, args[1], kind, args[2]), align=1)
+
+    return number(dtype, types.int64, types.int64), emit
+
+
+@literal_intrinsic
+def store(_: Any, dtype: Any, address: Any, index: Any, value: Any) -> Any:
+    """Store `value`, cast to `dtype` as C would."""
+    number = _number(dtype)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        kind = context.get_data_type(number)
+        builder.store(args[3], pointer(builder, args[1], kind, args[2]), align=1)
+
+    return types.void(dtype, types.int64, types.int64, number), emit
+
+
+def record_at(dtype: np.dtype) -> Any:
+    """An intrinsic that views item `index` of the records of `dtype` at an address."""
+    record = from_dtype(dtype)
+
+    @intrinsic
+    def view(_: Any, address: Any, index: Any) -> Any:
+        def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+            return pointer(builder, args[0], context.get_data_type(record), args[1])
+
+        return record(types.int64, types.int64), emit
+
+    return view
+
+
+@intrinsic
+def call(_: Any, address: Any, arguments: Any) -> Any:
+    """Call the kernel at an address."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> None:
+        values = cgutils.unpack_tuple(builder, args[1])
+        kind = ir.FunctionType(ir.VoidType(), [I64] * len(values))
+        builder.call(pointer(builder, args[0], kind), values)
+
+    return types.void(types.int64, types.UniTuple(types.int64, len(arguments))), emit
+
+
+@intrinsic
+def fetch_add(_: Any, address: Any, amount: Any) -> Any:
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        return builder.atomic_rmw("add", pointer(builder, args[0], I64), args[1], "seq_cst")
+
+    return types.int64(types.int64, types.int64), emit
+
+
+@intrinsic
+def prefetch(_: Any, address: Any) -> Any:
+    """Start loading a line into the second-level cache. Never faults."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> None:
+        target = pointer(builder, args[0], ir.IntType(8))
+        kind = ir.FunctionType(ir.VoidType(), [target.type, I32, I32, I32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [target, I32(0), I32(2), I32(1)])
+
+    return types.void(types.int64), emit
+
+
+yield_processor = types.ExternalFunction("sched_yield", types.int32())

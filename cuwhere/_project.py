@@ -1,0 +1,87 @@
+"""`project`: an array seen through an index map."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ._access import Ints, Term, reach
+from ._affine import Expression, as_expression, symbols
+from ._operands import Mapped, private_view
+from ._options import checked_integer
+
+# The kernels add two such numbers in 64 signed bits.
+LIMIT = 2**62
+
+
+def project(array: Any, shape: int | Sequence[int], index: Callable[..., Any]) -> Projection:
+    """The array of `shape` whose element `(i, j, ...)` is `array[index(i, j, ...)]`.
+
+    `index` is called once, with symbols, and returns one expression per axis of `array`,
+    each of the form `(sum of integer * index + integer) // positive integer`.
+    """
+    extents = np.atleast_1d(np.array(shape, object))
+    shape = tuple(checked_integer("each extent of shape", n, least=0) for n in extents)
+    returned = index(*symbols(len(shape)))
+    expressions = returned if isinstance(returned, tuple | list) else (returned,)
+    return Projection(array, shape, [as_expression(e, len(shape)) for e in expressions])
+
+
+class Projection(Mapped):
+    def __init__(self, array: Any, shape: Ints, expressions: Sequence[Expression]) -> None:
+        array, plain = private_view("array", array)
+        if len(expressions) != array.ndim:
+            raise TypeError(
+                f"index returned {len(expressions)} expressions for an array {array.shape}"
+            )
+        access = plain._replace(shape=shape, strides=(0,) * len(shape), virtual=True)
+        for axis, expression in enumerate(expressions):
+            _check(expression, shape, axis, array.shape[axis])
+            scales, offset, divisor = expression.scales, expression.offset, expression.divisor
+            access = access.plus_floor(Term(array.strides[axis], scales, offset, divisor or 1))
+        self.shape, self.dtype = shape, array.dtype
+        self._expressions = tuple(expressions)
+        self._source = array, access
+
+    def materialize(self) -> Any:
+        array, access = self._source
+        if access.home == "cpu":
+            return self._expand(np)
+        with array.device:
+            return self._expand(sys.modules["cupy"])
+
+    def _expand(self, xp: Any) -> Any:
+        result = xp.empty(self.shape, self.dtype)
+        if result.size:
+            axes = xp.ix_(*(xp.arange(extent) for extent in self.shape))
+            indices = tuple(
+                (sum(scale * axis for scale, axis in zip(e.scales, axes) if scale) + e.offset)
+                // (e.divisor or 1)
+                for e in self._expressions
+            )
+            result[...] = self._source[0][indices]
+        return result
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Through the constructor, because the array comes back with other strides.
+        return Projection, (self._source[0], self.shape, self._expressions)
+
+    def __repr__(self) -> str:
+        array = self._source[0]
+        return f"project(<{array.dtype} {array.shape}>, {self.shape}, {self._expressions})"
+
+
+def _check(expression: Expression, shape: Ints, axis: int, extent: int) -> None:
+    divisor = expression.divisor or 1
+    low, high = (end + expression.offset for end in reach(expression.scales, shape))
+    if all(shape) and not 0 <= low // divisor <= high // divisor < extent:
+        raise IndexError(
+            f"index {expression} runs from {low // divisor} to {high // divisor} over shape "
+            f"{shape}, outside axis {axis} of the array, which has size {extent}"
+        )
+    products = sum(abs(scale) * max(n, 1) for scale, n in zip(expression.scales, shape))
+    if products + abs(expression.offset) + divisor >= LIMIT:
+        raise OverflowError(f"index {expression} could overflow 64 bits over shape {shape}")

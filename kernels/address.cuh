@@ -1,0 +1,72 @@
+// The plan's numbers, and the formula that addresses every operand:
+//
+//   start + sum(stride * index) + sum(stride * ((sum(scale * index) + residue) / divisor))
+//
+// `_cuda/geometry.py` writes these structs, field by field.
+
+// 32 bits when every count and span allows. Sums wrap as unsigned, then count as signed.
+using Index = Either<WIDE, u64, u32>::type;
+using Offset = Either<WIDE, i64, i32>::type;
+constexpr int LAST = NDIM - 1;
+
+struct Divisor {
+  u64 value, magic, shift;
+
+  // Exact for dividends below half of Index's range.
+  INLINE Index divide(Index n) const {
+    if constexpr (WIDE) return (__umul64hi(n, magic) + n) >> u32(shift);
+    else return (__umulhi(n, u32(magic)) + n) >> u32(shift);
+  }
+};
+
+struct Term {
+  i64 stride, scales[NDIM], residue;
+  Divisor divisor;
+};
+
+// An item of the loop nest, by its number and by its index. The compiler drops the unused one.
+struct Place {
+  Offset flat;
+  Index index[NDIM];
+};
+
+struct Map {
+  i64 start, low, high;  // [low, high) is all the memory that the operand spans
+  i64 strides[NDIM];
+  Term terms[MAX_TERMS];
+
+  INLINE Index quotient(int k, const Place& at, Index ahead) const {
+    Index dividend = Index(terms[k].residue) + ahead * Index(terms[k].scales[LAST]);
+    UNROLL for (int axis = 0; axis < NDIM; axis++) dividend += at.index[axis] * Index(terms[k].scales[axis]);
+    return terms[k].divisor.divide(dividend);
+  }
+
+  // Of the item `ahead` steps along the row. A LINEAR operand has the whole nest as its row.
+  template <bool LINEAR, int TERMS> INLINE Offset offset(const Place& at, Index ahead = 0) const {
+    Index sum = Index(start) + ahead * Index(strides[LAST]);
+    if constexpr (LINEAR) return sum + at.flat * Index(strides[LAST]);
+    UNROLL for (int axis = 0; axis < NDIM; axis++) sum += at.index[axis] * Index(strides[axis]);
+    UNROLL for (int k = 0; k < TERMS; k++) sum += quotient(k, at, ahead) * Index(terms[k].stride);
+    return sum;
+  }
+};
+
+struct Geometry {
+  u64 count;        // of packs
+  u64 head, edges;  // items before the first pack, and those plus the items after the last
+  u64 rows, columns;
+  Divisor grid[NDIM];  // the extents that work is numbered over
+  Map maps[5];
+
+  INLINE Place locate(Offset number) const {
+    Place at;
+    Index flat = at.flat = number;
+    UNROLL for (int axis = LAST; axis > 0; axis--) {
+      const Index outer = grid[axis].divide(flat);
+      at.index[axis] = flat - outer * Index(grid[axis].value);
+      flat = outer;
+    }
+    at.index[0] = flat;
+    return at;
+  }
+};

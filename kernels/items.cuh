@@ -1,0 +1,150 @@
+// Item types, and casts and tests with NumPy's answers.
+//
+// CuPy compiles with -ftz=true, which would flush float32 subnormals to zero. So whatever
+// touches a float32 is done on its bits or in PTX, where the flag does not reach.
+
+using u8 = unsigned char;
+using u16 = unsigned short;
+using u32 = unsigned int;
+using u64 = unsigned long long;
+using i8 = signed char;
+using i16 = short;
+using i32 = int;
+using i64 = long long;
+
+struct Bool { u8 bits; };  // true if not zero
+struct Half { u16 bits; };
+struct BFloat { u16 bits; };
+template <class T> struct alignas(2 * sizeof(T)) Complex { T re, im; };
+
+template <class A, class B> constexpr bool same = false;
+template <class A> constexpr bool same<A, A> = true;
+template <class T> constexpr bool is_complex = same<T, Complex<float>> || same<T, Complex<double>>;
+template <class T> constexpr bool is_short_float = same<T, Half> || same<T, BFloat>;
+template <class T> constexpr bool is_float = same<T, float> || same<T, double>;
+
+template <bool FIRST, class A, class B> struct Either { using type = A; };
+template <class A, class B> struct Either<false, A, B> { using type = B; };
+
+template <class To, class From> INLINE To bit_cast(const From& from) {
+  To to;
+  memcpy(&to, &from, sizeof(To));
+  return to;
+}
+
+INLINE double widen(float value) {
+  double wide;
+  asm("cvt.f64.f32 %0, %1;" : "=d"(wide) : "f"(value));
+  return wide;
+}
+
+INLINE float narrow(double value) {
+  float near;
+  asm("cvt.rn.f32.f64 %0, %1;" : "=f"(near) : "d"(value));
+  return near;
+}
+
+// To float32, making inexact results odd, so that rounding again is rounding once.
+template <class T> INLINE float odd_float(T value) {
+  if constexpr (same<T, i64> || same<T, u64>) {
+    const bool fits = value < (T(1) << 53) && (same<T, u64> || i64(value) > -(1ll << 53));
+    if (!fits) value = (value & ~T(0x7FF)) | (value & 0x7FF ? 0x800 : 0);
+  }
+  const double exact = value;
+  const float near = narrow(exact);
+  const u32 bits = bit_cast<u32>(near) - (fabs(widen(near)) > fabs(exact));
+  return bit_cast<float>(bits | (widen(near) != exact));
+}
+
+template <class T> INLINE bool truth(T value) {
+  if constexpr (same<T, Bool>) return value.bits;
+  else if constexpr (is_short_float<T>) return value.bits & 0x7FFF;
+  else if constexpr (same<T, float>) return bit_cast<u32>(value) << 1;
+  else if constexpr (is_complex<T>) return truth(value.re) || truth(value.im);
+  else return value != 0;
+}
+
+template <class To, class From> INLINE To cast(From value) {
+  if constexpr (same<To, From>) {
+    return value;
+  } else if constexpr (same<To, Bool>) {
+    return {truth(value)};
+  } else if constexpr (same<From, Bool>) {
+    return cast<To>(u8(truth(value)));
+  } else if constexpr (same<From, BFloat>) {
+    return cast<To>(bit_cast<float>(u32(value.bits) << 16));
+  } else if constexpr (same<From, Half>) {
+    float wide;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(value.bits));
+    return cast<To>(wide);
+  } else if constexpr (is_complex<To>) {
+    using Part = decltype(To::re);
+    if constexpr (is_complex<From>) return {cast<Part>(value.re), cast<Part>(value.im)};
+    else return {cast<Part>(value), 0};
+  } else if constexpr (is_short_float<To> && !same<From, float>) {
+    return cast<To>(sizeof(From) <= 2 ? float(value) : odd_float(value));
+  } else if constexpr (same<To, Half>) {
+    Half half;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half.bits) : "f"(value));
+    return half;
+  } else if constexpr (same<To, BFloat>) {
+    const u32 bits = bit_cast<u32>(value);
+    const bool nan = bits << 1 > 0xFF000000u;
+    return {u16(nan ? bits >> 16 | 0x40 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16)};
+  } else if constexpr (same<From, float>) {
+    return widen(value);
+  } else if constexpr (same<From, double>) {
+    return narrow(value);
+  } else {
+    return To(value);
+  }
+}
+
+template <class A, class B> INLINE bool equal(A a, B b) {
+  if constexpr (is_complex<A>) {
+    return equal(a.re, b.re) && equal(a.im, b.im);
+  } else if constexpr (same<A, float>) {
+    u32 result;
+    asm("set.eq.u32.f32 %0, %1, %2;" : "=r"(result) : "f"(a), "f"(b));
+    return result;
+  } else if constexpr (same<A, B>) {
+    return a == b;
+  } else {  // int64 against uint64, either way round
+    return u64(a) == u64(b) && i64(a) >= 0;
+  }
+}
+
+template <class A, class B> INLINE bool less(A a, B b) {
+  if constexpr (is_complex<A>) {
+    const bool ordered = equal(a.im, a.im) && equal(b.im, b.im);
+    return (less(a.re, b.re) && ordered) || (equal(a.re, b.re) && less(a.im, b.im));
+  } else if constexpr (same<A, float>) {
+    u32 result;
+    asm("set.lt.u32.f32 %0, %1, %2;" : "=r"(result) : "f"(a), "f"(b));
+    return result;
+  } else if constexpr (same<A, B>) {
+    return a < b;
+  } else if constexpr (same<A, i64>) {
+    return a < 0 || u64(a) < b;
+  } else {
+    return b >= 0 && a < u64(b);
+  }
+}
+
+template <class T> INLINE bool is_finite(T value) {
+  if constexpr (is_complex<T>) return is_finite(value.re) && is_finite(value.im);
+  else if constexpr (same<T, float>) return bit_cast<u32>(value) << 1 < 0xFF000000u;
+  else if constexpr (same<T, double>) return bit_cast<u64>(value) << 1 < 0xFFEull << 52;
+  else return true;
+}
+
+enum class Test { nonzero, less, less_equal, equal, not_equal, isnan, isfinite };
+
+template <Test WHICH, class A, class B> INLINE bool holds(A a, B b) {
+  if constexpr (WHICH == Test::less) return less(a, b);
+  else if constexpr (WHICH == Test::less_equal) return less(a, b) || equal(a, b);
+  else if constexpr (WHICH == Test::equal) return equal(a, b);
+  else if constexpr (WHICH == Test::not_equal) return !equal(a, b);
+  else if constexpr (WHICH == Test::isnan) return !equal(a, a);
+  else return is_finite(a);
+}

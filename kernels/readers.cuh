@@ -1,0 +1,193 @@
+// Readers. Each has `read<N>(geometry, data, place)`, which yields N items from that place on.
+// `_cuda/source.py` chooses one for each operand.
+
+enum Slot { LEFT, RIGHT, X, Y, OUT };
+constexpr int ANY_STEP = 99;
+
+// Whether N items from here lie in one row.
+template <int N> INLINE bool in_row(const Geometry& g, const Place& at) {
+  return N == 1 || !STRADDLES || at.index[LAST] + N <= Index(g.columns);
+}
+
+template <class T> INLINE T load_item(const char* from) {
+  return Pack<T, 1>::template load<BYTEWISE ? 1 : sizeof(T)>(from).get(0);
+}
+
+template <class T> struct Scalar {
+  using Item = T;
+  using Data = T;
+
+  template <int N> static INLINE Pack<T, N> read(const Geometry&, Data value, const Place&) {
+    return Pack<T, N>::filled(value);
+  }
+};
+
+// STEP is the stride along a row in items, if it is one that vector loads can serve. ALIGNED
+// promises that they are all aligned. The last MOVING of the TERMS change along a row.
+template <Slot SLOT, class T, bool LINEAR, int STEP, bool ALIGNED, int TERMS, int MOVING>
+struct Strided {
+  using Item = T;
+  using Data = char*;
+  static constexpr int SIZE = sizeof(T);
+
+  // A constant stride lets a thread's packs share one address register.
+  static INLINE i64 offset(const Geometry& g, const Place& at) {
+    if constexpr (LINEAR && STEP != ANY_STEP) return g.maps[SLOT].start + i64(at.flat) * (STEP * SIZE);
+    else return g.maps[SLOT].template offset<LINEAR, TERMS>(at);
+  }
+
+  static INLINE T item(const Geometry& g, Data data, const Place& at, Index ahead = 0) {
+    return load_item<T>(data + g.maps[SLOT].template offset<LINEAR, TERMS>(at, ahead));
+  }
+
+  template <int N> static INLINE Pack<T, N> read(const Geometry& g, Data data, const Place& at) {
+    using Result = Pack<T, N>;
+    if (!LINEAR && !in_row<N>(g, at)) {
+      return Result::of([&](int i) { return item(g, data, g.locate(at.flat + i)); });
+    }
+    const Map& map = g.maps[SLOT];
+    // Under one cell of a projection the whole pack moves as a plain array's would.
+    bool steady = N > 1;
+    UNROLL for (int k = TERMS - MOVING; k < TERMS; k++) {
+      steady &= map.quotient(k, at, 0) == map.quotient(k, at, N - 1);
+    }
+    if constexpr (STEP == 0) {
+      if (steady) return Result::filled(item(g, data, at));
+    } else if constexpr (STEP != ANY_STEP && N > 1 && (ALIGNED || Result::BYTES >= 4)) {
+      using Span = Pack<T, N * (STEP < 0 ? -STEP : STEP)>;
+      constexpr int ACCESS = Result::BYTES, MARGIN = ALIGNED ? 0 : ACCESS;
+      const i64 first = offset(g, at) - (STEP < 0 ? (N - 1) * SIZE : 0);
+      const bool inside = first >= map.low + MARGIN && first <= map.high - (Span::BYTES + MARGIN);
+      if (steady && ((ALIGNED && STEP <= 1) || inside)) {
+        Span span;
+        if constexpr (ALIGNED) span = Span::template load<ACCESS>(data + first);
+        else span = Span::template load_shifted<ACCESS>(data + first);
+        if constexpr (STEP == 1) return span;
+        else return Result::of([&](int i) { return span.get(STEP < 0 ? N - 1 - i : i * STEP); });
+      }
+    }
+    return Result::of([&](int i) { return item(g, data, at, i); });
+  }
+
+  template <int N> static INLINE void write(const Geometry& g, Data data, const Place& at, Pack<T, N> pack) {
+    char* to = data + offset(g, at);
+    if (N > 1 && STEP == 1 && (ALIGNED || u64(to) % pack.BYTES == 0)) return pack.template store<pack.BYTES>(to);
+    UNROLL for (int i = 0; i < N; i++) {
+      Pack<T, 1>::filled(pack.get(i)).template store<BYTEWISE ? 1 : SIZE>(to + i * Offset(g.maps[SLOT].strides[LAST]));
+    }
+  }
+};
+
+// A condition with one item for each row of only COLUMNS items, such as a mask over RGB pixels.
+template <Slot SLOT, class T, int COLUMNS> struct Widened {
+  using Item = Bool;
+  using Data = char*;
+  using Plain = Strided<SLOT, T, false, 0, false, 0, 0>;
+
+  template <int N> static INLINE Mask<N> mask(const Geometry& g, Data data, const Place& at) {
+    constexpr int ROWS = (N + 2 * COLUMNS - 2) / COLUMNS;
+    u32 bits = 0;
+    if (at.index[LAST - 1] + ROWS <= Index(g.rows)) {
+      const Map& map = g.maps[SLOT];
+      const char* from = data + map.offset<false, 0>(at);
+      UNROLL for (int row = 0; row < ROWS; row++) {
+        const bool set = truth(load_item<T>(from + row * Offset(map.strides[LAST - 1])));
+        bits |= set ? ((1u << COLUMNS) - 1) << row * COLUMNS : 0;
+      }
+      bits >>= at.index[LAST];
+    } else {
+      for (int i = 0; i < N; i++) bits |= truth(Plain::item(g, data, g.locate(at.flat + i))) << i;
+    }
+    return mask_of_bits<N>(bits);
+  }
+};
+
+// Addresses count bits. DENSE bits follow one another along a row.
+template <Slot SLOT, bool BIG, bool LINEAR, bool DENSE, int TERMS> struct Packed {
+  using Item = Bool;
+  using Data = char*;
+
+  static INLINE u32 byte(Data data, Offset bit) {
+    const u32 value = ((const u8*)data)[bit >> 3];
+    return BIG ? __brev(value) >> 24 : value;
+  }
+
+  template <int N> static INLINE u32 bits(const Geometry& g, Data data, const Place& at) {
+    const Map& map = g.maps[SLOT];
+    const bool together = LINEAR || in_row<N>(g, at);
+    u32 found = 0;
+    if (DENSE && together) {
+      const Offset first = map.offset<LINEAR, TERMS>(at);
+      UNROLL for (int b = 0; b < N + 7; b += 8) {
+        if (b < (first & 7) + N) found |= byte(data, first + b) << b;
+      }
+      return found >> (first & 7);
+    }
+    UNROLL for (int i = 0; i < N; i++) {
+      const Offset bit = together ? map.offset<LINEAR, TERMS>(at, i) : map.offset<false, TERMS>(g.locate(at.flat + i));
+      found |= (byte(data, bit) >> (bit & 7) & 1) << i;
+    }
+    return found;
+  }
+
+  template <int N> static INLINE Mask<N> mask(const Geometry& g, Data data, const Place& at) {
+    return mask_of_bits<N>(bits<N>(g, data, at));
+  }
+
+  template <int N> static INLINE Pack<Bool, N> read(const Geometry& g, Data data, const Place& at) {
+    const u32 found = bits<N>(g, data, at);
+    return Pack<Bool, N>::of([&](int i) { return Bool{u8(found >> i & 1)}; });
+  }
+};
+
+// A transposed operand, which its block first copies to shared memory along its dense axis.
+template <Slot SLOT, class T> struct Staged {
+  using Item = T;
+  using Data = char*;
+  // An odd number of words from column to column spreads a row over the banks.
+  static constexpr int PITCH = TILE_ROWS + (sizeof(T) < 4 ? 4 / sizeof(T) : 1);
+
+  static INLINE T& cell(u32 row, u32 column) {
+    __shared__ T tile[TILE_COLUMNS * PITCH];
+    return tile[column * PITCH + row];
+  }
+
+  static INLINE void stage(const Geometry& g, Data data, const Place& corner) {
+    constexpr int STRIDE = THREADS / TILE_ROWS, EACH = TILE_COLUMNS / STRIDE;
+    const u32 row = threadIdx.x % TILE_ROWS, column = threadIdx.x / TILE_ROWS;
+    Place at = corner;
+    at.index[ACROSS] += row;
+    at.index[LAST] += column;
+    if (at.index[ACROSS] >= Index(g.rows)) return;
+    const Offset first = g.maps[SLOT].template offset<false, 0>(at);
+    const Offset step = STRIDE * Offset(g.maps[SLOT].strides[LAST]);
+    const bool whole = corner.index[LAST] + TILE_COLUMNS <= Index(g.columns);
+    if (whole) {
+      UNROLL for (int i = 0; i < EACH; i++) cell(row, column + i * STRIDE) = load_item<T>(data + (first + i * step));
+    } else {
+      for (int i = 0; at.index[LAST] + i * STRIDE < Index(g.columns); i++) {
+        cell(row, column + i * STRIDE) = load_item<T>(data + (first + i * step));
+      }
+    }
+  }
+
+  template <int N> static INLINE Pack<T, N> read(const Geometry&, Data, const Place& at) {
+    const u32 row = at.index[ACROSS] % TILE_ROWS, column = at.index[LAST] % TILE_COLUMNS;
+    return Pack<T, N>::of([&](int i) { return cell(row, column + i); });
+  }
+};
+
+template <class R> constexpr bool is_scalar = !same<typename R::Data, char*>;
+
+// Optional members: `stage` before any read, and `mask` as a short cut for a condition.
+template <class R, class = void> constexpr bool is_staged = false;
+template <class R> constexpr bool is_staged<R, decltype(void(&R::stage))> = true;
+template <class R, class = void> constexpr bool yields_mask = false;
+template <class R> constexpr bool yields_mask<R, decltype(void(&R::template mask<1>))> = true;
+
+template <class As, class R, int N>
+INLINE Pack<As, N> read_as(const Geometry& g, typename R::Data data, const Place& at) {
+  const auto pack = R::template read<N>(g, data, at);
+  if constexpr (same<As, typename R::Item>) return pack;
+  else return Pack<As, N>::of([&](int i) { return cast<As>(pack.get(i)); });
+}

@@ -1,0 +1,110 @@
+"""Awkward values and awkward layouts."""
+
+import math
+import os
+
+import hypothesis
+import ml_dtypes
+import numpy as np
+from hypothesis import strategies as st
+
+BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+DTYPES = [*map(np.dtype, "? i1 u1 i2 u2 i4 u4 i8 u8 f2 f4 f8 c8 c16".split()), BFLOAT16]
+WIDTHS = [*map(np.dtype, "u1 f2 f4 i8 c16".split())]
+
+
+def examples(backend, host, device):
+    """Settings for a property test. CUWHERE_TEST_EFFORT=20 makes it a long hunt."""
+    effort = float(os.environ.get("CUWHERE_TEST_EFFORT", 1))
+    count = host if backend.name == "cpu" else device
+    return hypothesis.settings(max_examples=math.ceil(count * effort))
+
+
+def edge_values(dtype):
+    if dtype.kind == "b":
+        return np.array([0, 1, 2, 128, 255], np.uint8).view(bool)
+    if dtype.kind in "iu":
+        limits = np.iinfo(dtype)
+        # Sums of two powers, give or take one, sit on the ties of every float format.
+        ties = [2**a + 2 ** (a - b) + c for a in (14, 30, 62) for b in (8, 11) for c in (-1, 0, 1)]
+        values = [0, 1, -1, 256, 65519, 65520, 2**62 + 2**38 + 1, limits.min, limits.max]
+        values += [*ties, *(-tie for tie in ties)]
+        return np.array([v for v in values if limits.min <= v <= limits.max], dtype)
+    if dtype.kind == "c":
+        parts = edge_values(np.dtype(dtype.char.lower()))[:9]
+        return np.stack(np.meshgrid(parts, parts), -1).view(dtype).ravel()
+    tiny = float(ml_dtypes.finfo(dtype).smallest_subnormal)
+    values = [0.0, -0.0, 1.0, -1.0, np.nan, np.inf, -np.inf, tiny, -tiny, 65519.99, 65520, 1e-40]
+    values += [1 + 2.0**-b + c for b in (8, 11, 24) for c in (-(2.0**-40), 0, 2.0**-40)]
+    values += [2.0**-25, 2.0**-25 + 2.0**-60, 3 * 2.0**-25, 2.0**-14 - 2.0**-26, 3.4e38, 1e300]
+    with np.errstate(all="ignore"):
+        return np.array(values).astype(dtype)
+
+
+def values(shape, dtype, seed=0):
+    """Random bits, half of them replaced by edge values."""
+    rng, dtype = np.random.default_rng(seed), np.dtype(dtype)
+    size = int(np.prod(shape))
+    array = rng.integers(0, 256, size * dtype.itemsize, np.uint8).view(dtype)
+    chosen = rng.random(size) < 0.5
+    array[chosen] = rng.choice(edge_values(dtype), chosen.sum())
+    return array.reshape(shape)
+
+
+def mask(shape, seed=0, run=1):
+    size = int(np.prod(shape))
+    coarse = np.random.default_rng(seed).random(size // run + 1) < 0.5
+    return coarse.repeat(run)[:size].reshape(shape)
+
+
+@st.composite
+def shapes(draw):
+    """Mostly large enough for vectors, tiles and several blocks; sometimes degenerate."""
+    extents = [1, 2, 3, 4, 5, 12, 16, 17, 33, 64, 70, 130, 257, 1500, 5000]
+    shape = []
+    for _ in range(draw(st.sampled_from([1, 2, 2, 2, 3, 3, 4]))):
+        room = [n for n in extents if n * math.prod(shape) <= 40_000]
+        shape.append(draw(st.sampled_from(room[::-1])))
+    return tuple(draw(st.permutations(shape)))
+
+
+@st.composite
+def relaid(draw, array, unaligned=True):
+    """The same values in a view of any axis order, steps, padding and offset."""
+    ndim = array.ndim
+    if not ndim or draw(st.integers(0, 3)) == 0:
+        return array
+    axes = draw(st.one_of(st.just(range(ndim)), st.permutations(range(ndim))))
+    steps = [draw(st.sampled_from([1, 1, 1, 1, 1, -1, 2, -2])) for _ in range(ndim - 1)]
+    steps.append(draw(st.sampled_from([1, 1, 1, 1, -1, 2, 3, 4, 5])))
+    pads = [draw(st.sampled_from([0, 0, 1, 16])) for _ in range(ndim)]
+    extents = [array.shape[axis] for axis in axes]
+    padded = [n * abs(step) + min(pad, 4 * n) for n, step, pad in zip(extents, steps, pads)]
+    skew = draw(st.sampled_from([0, 0, 1, 3])) * array.itemsize
+    skew += unaligned and draw(st.integers(0, 15)) == 15
+    memory = np.full(skew + math.prod(padded) * array.itemsize, 0xA5, np.uint8)
+    view = np.ndarray(padded, array.dtype, memory, skew)
+    view = view[tuple(slice(None, None, step) for step in steps)][tuple(map(slice, extents))]
+    view = view.transpose(np.argsort(axes))
+    view[...] = array
+    return view
+
+
+@st.composite
+def broadcastable(draw, shape):
+    if draw(st.booleans()):
+        return shape
+    return tuple(draw(st.sampled_from([n, n, 1])) for n in shape)[draw(st.integers(0, 1)) :]
+
+
+@st.composite
+def operand(draw, shape, dtype):
+    return draw(relaid(values(draw(broadcastable(shape)), dtype, draw(st.integers(0, 99)))))
+
+
+@st.composite
+def condition(draw, shape):
+    shape, seed = draw(broadcastable(shape)), draw(st.integers(0, 99))
+    truth = mask(shape, seed, draw(st.sampled_from([1, 1, 20, 6000])))
+    dtype = draw(st.sampled_from(["?", "?", "?", "u1", "i2", "f4"]))
+    return draw(relaid(np.asarray(truth).astype(dtype)))

@@ -1,0 +1,63 @@
+import hypothesis
+import pytest
+from backends import Device, Host
+
+import cuwhere
+
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="count a skipped test as failed")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--no-skips"):
+        report.outcome = "failed"
+    return report
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "device" in item.fixturenames:
+            item.add_marker(pytest.mark.gpu)
+
+
+@pytest.fixture(autouse=True)
+def _everything_goes_to_the_kernels():
+    with cuwhere.options(min_size=0):
+        yield
+
+
+@pytest.fixture(scope="session")
+def host():
+    return Host()
+
+
+@pytest.fixture(scope="session")
+def device():
+    cupy = pytest.importorskip("cupy")
+    try:
+        cupy.cuda.runtime.getDeviceCount()
+    except cupy.cuda.runtime.CUDARuntimeError as error:
+        pytest.skip(f"no GPU: {error}")
+    return Device(cupy)
+
+
+@pytest.fixture(scope="session", params=["host", pytest.param("device", marks=pytest.mark.gpu)])
+def backend(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def cudasim(device):
+    return pytest.importorskip("cudasim", reason="only the simulator counts launches")

@@ -1,0 +1,132 @@
+"""Shapes, strides and alignment."""
+
+import arrays
+import numpy as np
+import pytest
+from arrays import WIDTHS, examples, mask, values
+from backends import assert_identical
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.lib.stride_tricks import as_strided
+
+import cuwhere
+
+
+def test_random_layouts(backend):
+    @examples(backend, host=400, device=40)
+    @given(st.data(), arrays.shapes(), st.sampled_from(WIDTHS))
+    def check(data, shape, dtype):
+        other = data.draw(st.sampled_from([dtype, dtype, np.dtype("i2")]))
+        condition = data.draw(arrays.condition(shape))
+        x = data.draw(arrays.relaid(values(shape, dtype)))
+        y = data.draw(arrays.operand(shape, other))
+        backend.check(condition, *data.draw(st.permutations([x, y])))
+
+    check()
+
+
+def test_memory_order_is_numpys(host):
+    @examples(host, host=600, device=0)
+    @given(st.data(), st.lists(st.integers(1, 3), max_size=5).map(tuple))
+    def check(data, shape):
+        x, y = (data.draw(arrays.operand(shape, "u1")) for _ in "xy")
+        host.check(data.draw(arrays.condition(shape)), x, y)
+
+    check()
+
+
+@pytest.mark.parametrize("dtype", WIDTHS, ids=str)
+class TestEachReader:
+    def test_steps(self, backend, dtype):
+        for first, second in [(2, -1), (3, 4)]:
+            x, y = (values(3000 * abs(s) - abs(s) + 1, dtype)[::s] for s in (first, second))
+            backend.check(mask(3001)[1:], x, y)
+
+    def test_every_misalignment(self, backend, dtype):
+        a = values(3016, dtype)
+        for shift in range(1, max(16 // dtype.itemsize, 2)):
+            backend.check(mask(3016)[shift:][:3000], a[shift:][:3000], a[:3000])
+
+    @pytest.mark.parametrize("shape", [(300, 144), (131, 1077)])
+    def test_transposed(self, backend, dtype, shape):
+        operands = mask(shape), values(shape[::-1], dtype).T, values(shape, dtype)
+        assert cuwhere.explain(*map(backend.put, operands)).kernel == "tiles"
+        backend.check(*operands)
+
+    def test_ragged_rows(self, backend, dtype):
+        backend.check(mask(141, run=9), values((37, 150), dtype)[:, 4:145], values((37, 1), dtype))
+
+
+@pytest.mark.parametrize("channels", [2, 3, 4, 5, 12, 15, 17])
+def test_mask_over_channels(backend, channels):
+    image = values((3, 31, 47, channels), "u1")
+    backend.check(mask((31, 47, 1)), image, values(channels, "u1"))
+
+
+def test_uniform_stretches_of_mask(backend):
+    x = values(90_000, "f4")
+    backend.check(mask(90_000, run=7001), x[::-1], values(90_000, "i2"))
+
+
+@pytest.mark.parametrize("shape", [(0,), (3, 0), (0, 5, 2)])
+def test_empty(backend, shape):
+    backend.check(np.zeros(shape, bool), np.zeros(shape, "f4"), 1)
+
+
+def test_64_dimensions(backend):
+    shape = (1,) * 58 + (2, 3, 2, 1, 3, 2)
+    backend.check(mask(shape), values(shape[::-1], "f4").T, values(2, "f4"))
+
+
+def test_unaligned_items(backend):
+    records = np.zeros(500, [("flag", "u1"), ("value", "f8"), ("pair", "c8")])
+    records["flag"], records["value"], records["pair"] = mask(500), np.arange(500), 1j
+    operands = records["flag"], records["value"], records["pair"]
+    backend.check(*operands)
+    kernel = cuwhere.explain(*map(backend.put, operands)).kernel
+    assert kernel == {"cpu": "rows", "cuda": "general"}[backend.name]
+
+
+def test_read_only_memory_map(host, tmp_path):
+    values((70, 90), "f4").tofile(tmp_path / "raster")
+    raster = np.memmap(tmp_path / "raster", "f4", "r", shape=(70, 90))
+    host.check(mask((70, 90)), raster, raster[::-1])
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_order_keyword(backend, order):
+    c, x = mask((20, 30, 4)), values((4, 20, 30), "f4").transpose(1, 2, 0)
+    actual = backend.where(backend.put(c), backend.put(x), 0, order=order)
+    assert_identical(backend.get(actual), np.asarray(np.where(c, x, 0), order=order))
+
+
+@pytest.mark.parametrize("threads", [1, 2, 7])
+def test_any_number_of_threads(host, threads):
+    x = values((1201, 1301), "f4")
+    with cuwhere.options(threads=threads):
+        host.check(mask(x.shape), x, 0)
+        host.check(mask(x.shape[::-1]), x.T, x.T[::-1])
+
+
+def test_a_span_beyond_4_gib(backend):
+    stride, xp = 2**31 + 16, backend.xp
+    memory = xp.empty(2 * stride + 3000, "u1")  # never touched between the rows
+    strided = as_strided if xp is np else xp.lib.stride_tricks.as_strided
+    rows, expected = strided(memory, (3, 3000), (stride, 1)), values((3, 3000), "u1")
+    for row, content in zip(rows, expected):
+        row[...] = backend.put(content)
+    c = mask((3, 3000))
+    assert_identical(backend.get(backend.where(backend.put(c), rows, 7)), np.where(c, expected, 7))
+    backend.where(backend.put(c), 9, rows, out=rows)
+    for row, content in zip(rows, np.where(c, 9, expected)):
+        assert_identical(backend.get(row), content)
+
+
+@pytest.mark.slow
+def test_more_than_2_to_the_31_elements(backend):
+    rows, columns = 2**15 + 1, 2**16 + 16
+    c, x, y = mask(columns), values((rows, 1), "u1"), values(columns, "u1")
+    result = backend.where(*map(backend.put, (c, x, y)))
+    assert result.size > 2**31
+    for row in (0, 1, rows // 2, rows - 10, rows - 9, rows - 8, rows - 2, rows - 1):
+        assert_identical(backend.get(result[row]), np.where(c, x[row], y))

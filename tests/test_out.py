@@ -1,0 +1,176 @@
+"""`out`, `dtype`, overlap and errors, on the kernels and when deferred."""
+
+import tracemalloc
+
+import arrays
+import numpy as np
+import pytest
+from arrays import WIDTHS, examples, mask, values
+from backends import assert_identical
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.lib.stride_tricks import as_strided
+
+import cuwhere
+
+
+@pytest.fixture(params=["host", "deferred", pytest.param("device", marks=pytest.mark.gpu)])
+def place(request):
+    """A back end, or the host with every call under min_size."""
+    deferred = request.param == "deferred"
+    with cuwhere.options(min_size=10**9 * deferred):
+        yield request.getfixturevalue("host" if deferred else request.param)
+
+
+def test_random_outs_are_filled_and_their_gaps_left_alone(backend):
+    @examples(backend, host=200, device=25)
+    @given(st.data(), arrays.shapes(), st.sampled_from(WIDTHS))
+    def check(data, shape, dtype):
+        c = data.draw(arrays.condition(shape))
+        x, y = (data.draw(arrays.operand(shape, dtype)) for _ in "xy")
+        view = data.draw(arrays.relaid(np.zeros(shape, dtype)))
+        memory = view if view.base is None else view.base
+        placed = backend.put(memory.copy())
+        offset = view.ctypes.data - memory.ctypes.data
+        if backend.name == "cpu":
+            out = np.ndarray(shape, dtype, placed, offset, view.strides)
+        else:
+            out = backend.xp.ndarray(shape, dtype, placed.data + offset, view.strides)
+        assert backend.where(*map(backend.put, (c, x, y)), out=out) is out
+        view[...] = np.where(c, x, y)
+        assert_identical(backend.get(placed), memory)
+
+    check()
+
+
+def test_any_overlap_is_as_if_the_inputs_were_read_first(backend):
+    views = st.tuples(st.sampled_from([0, 0, 1, 16, 2500]), st.sampled_from([1, 1, -1, 2]))
+
+    @examples(backend, host=150, device=10)
+    @given(st.lists(views, min_size=4, max_size=4))
+    def check(specs):
+        expected = values(8000, "u1") * mask(8000, run=5)
+        memory = backend.put(expected.copy())
+        *operands, out = (memory[::step][start // abs(step) :][:2500] for start, step in specs)
+        backend.where(*operands, out=out)
+        *operands, out = (expected[::step][start // abs(step) :][:2500] for start, step in specs)
+        out[...] = np.where(*operands)
+        assert_identical(backend.get(memory), expected)
+
+    check()
+
+
+def test_out_overlapping_its_transpose_or_a_broadcast_row(place):
+    c, a = mask((90, 90)), values((90, 90), "f4")
+    out = place.put(a.copy())
+    cuwhere.where(place.put(c), out.T, out[3], out=out)
+    assert_identical(place.get(out), np.where(c, a.T, a[3]))
+
+
+def test_a_scalar_that_views_out(host):
+    c, out = mask(9000), np.arange(9000.0)
+    expected = np.where(c, out[5, ...], -1)
+    assert_identical(host.where(c, out[5, ...], -1, out=out), expected)
+
+
+@pytest.mark.parametrize("which", [0, 1, 2])
+@pytest.mark.parametrize("run", [1, 9000])
+def test_in_place(place, which, run):
+    operands = [mask(50_000, run=run).view("u1"), values(50_000, "u1"), values(50_000, "u1", 1)]
+    expected, placed = np.where(*operands), [place.put(a.copy()) for a in operands]
+    cuwhere.where(*placed, out=placed[which])
+    assert_identical(place.get(placed[which]), expected)
+
+
+def test_no_temporary(host):
+    image = values((2000, 1000, 2), "f4")
+    calls = [
+        (mask(image.shape), image, 0, image),
+        (mask((2000, 1)), image[..., 0], values(1000, "i2"), image[..., 1]),
+        (cuwhere.compare(image, ">", 0), image[:], 0, image),
+        (mask((2000, 1000)).T, image[..., 0].T, values((1000, 2000), "f4"), np.empty((1000, 2000))),
+    ]
+    for *operands, out in calls:
+        host.where(*operands, out=out)
+        tracemalloc.start()
+        with cuwhere.options(threads=2):
+            host.where(*operands, out=out)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert peak < 2 * 2**20
+
+
+def test_dtype_casts_each_branch_directly(place):
+    c = mask(100)
+    x, y = np.full(100, 2**62 + 1), np.full(100, 2**62 + 3, "u8")
+    actual = cuwhere.where(*map(place.put, (c, x, y)), dtype="i8")
+    assert_identical(place.get(actual), np.where(c, x, y.astype("i8")))
+    actual = cuwhere.where(place.put(c), 255, 0, dtype="u1")
+    assert_identical(place.get(actual), c.astype("u1") * 255)
+
+
+def test_narrowing_elements_does_not_warn(place):
+    out = place.put(np.zeros((2, 100), "f4"))
+    cuwhere.where(place.put(mask(100)), place.put(np.full(100, 1e300)), np.float64(1e300), out=out)
+    assert_identical(place.get(out), np.full((2, 100), np.inf, "f4"))
+
+
+def test_dtype_keeps_the_memory_order(place):
+    c, x = mask((30, 1)), np.ones((40, 30)).T
+    actual = cuwhere.where(place.put(c), place.put(x), 0, dtype="f4")
+    assert_identical(place.get(actual), np.where(c, x, 0).astype("f4"))
+
+
+def test_big_endian_out():
+    out = np.zeros(100, ">f4")
+    cuwhere.where(mask(100), np.arange(100.0), 0, out=out)
+    assert_identical(out, np.where(mask(100), np.arange(100.0), 0).astype(">f4"))
+
+
+@pytest.mark.parametrize(
+    ("y", "keywords", "error", "message"),
+    [
+        (np.ones(5, "i2"), {}, ValueError, r"condition \(4, 6\), x \(6,\), y \(5,\)"),
+        (np.ones((2, 4, 6), "i2"), {}, ValueError, r"out has shape \(4, 6\)"),
+        (np.ones(6), {}, TypeError, "y from float64 to int16"),
+        (0.5, {}, TypeError, "y from float64 to int16"),
+        (2**15, {}, OverflowError, "y is 32768"),
+        (0, {"dtype": "i4"}, TypeError, "out has dtype int16"),
+        (0, {"order": "A"}, ValueError, "order must be"),
+    ],
+)
+def test_errors_name_the_cause_and_write_nothing(place, y, keywords, error, message):
+    c, x, out = map(place.put, (mask((4, 6)), np.ones(6, "i2"), np.full((4, 6), 9, "i2")))
+    with pytest.raises(error, match=message):
+        cuwhere.where(c, x, place.put(y), out=out, **keywords)
+    assert (place.get(out) == 9).all()
+
+
+@pytest.mark.parametrize("strides", [(0, 8), (8, 8), (16, 4)])
+def test_self_overlapping_out(place, strides):
+    out = place.put(as_strided(np.zeros(50), (3, 3), strides))
+    with pytest.raises(ValueError, match="overlaps itself"):
+        cuwhere.where(place.put(mask((3, 3))), 1, 2, out=out)
+
+
+def test_interleaved_axes_are_no_overlap(place):
+    out = place.put(as_strided(np.zeros(50), (3, 2), (16, 24)))
+    cuwhere.where(place.put(mask((3, 2))), 1.0, 2.0, out=out)
+    assert_identical(place.get(out), np.where(mask((3, 2)), 1.0, 2.0), layout=False)
+
+
+def test_unusable_outs():
+    with pytest.raises(ValueError, match="read-only"):
+        cuwhere.where(mask(4), 1, 2, out=np.frombuffer(bytes(32)))
+    for out in ([0] * 4, np.ma.zeros(4), cuwhere.project(np.zeros(4), 4, lambda i: i)):
+        with pytest.raises(TypeError, match="out must be"):
+            cuwhere.where(mask(4), 1, 2, out=out)
+
+
+def test_one_argument(place):
+    found = cuwhere.where(place.put(mask((5, 7))))
+    assert [place.get(a).tolist() for a in found] == [a.tolist() for a in mask((5, 7)).nonzero()]
+    with pytest.raises(ValueError, match="both or neither"):
+        cuwhere.where(place.put(mask(5)), 1)
+    with pytest.raises(TypeError, match="need x and y"):
+        cuwhere.where(place.put(mask(5)), dtype="f4")

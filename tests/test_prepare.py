@@ -1,0 +1,147 @@
+import gc
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from arrays import mask, values
+from backends import assert_identical
+
+import cuwhere
+from cuwhere import Bits, compare, pack, prepare, project
+
+SHAPE = (70, 144)
+C, X = mask(SHAPE), values(SHAPE, "f4")
+
+
+def test_knows_its_result_and_keeps_no_operand(backend):
+    c, x = backend.put(C.copy()), backend.put(X.copy())
+    op, watched = prepare(c, x, 0.5), weakref.ref(x)
+    assert (op.shape, op.dtype, op.kernel) == (SHAPE, np.float32, "rows")
+    for scalar in (0.5, -3, np.float32(2)):
+        assert_identical(backend.get(op(c, x, scalar)), np.where(C, X, scalar))
+    del x
+    gc.collect()
+    assert watched() is None
+
+
+def test_every_kernel_gives_the_same_bytes(backend):
+    operands = C, np.asfortranarray(X), X[::-1].copy()
+    placed = [*map(backend.put, operands)]
+    kernels = prepare(*placed).kernels
+    assert kernels == ("tiles", "rows", "general")[: 2 + (backend.name == "cuda")]
+    for kernel in kernels:
+        op = prepare(*placed, kernel=kernel)
+        assert op.kernel == kernel
+        assert_identical(backend.get(op(*placed)), np.where(*operands))
+    with pytest.raises(ValueError, match="'fastest' cannot serve"):
+        prepare(*placed, kernel="fastest")
+    with pytest.raises(ValueError, match="'tiles' cannot serve"):
+        prepare(*placed, kernel="tiles")(placed[0], placed[2], placed[2])
+
+
+def test_other_strides_are_planned_again(backend):
+    op = prepare(backend.put(C), backend.put(X), 0)
+    c, x = np.asfortranarray(C), values((145, 70), "f4")[1:].T
+    assert_identical(backend.get(op(backend.put(c), backend.put(x), 0)), np.where(c, x, 0))
+
+
+def test_an_operand_that_differs_is_named(backend):
+    c, x = backend.put(C), backend.put(X)
+    op = prepare(c, x, 0.5)
+    for name, operands in [
+        ("condition", (c[1:], x, 0.5)),
+        ("x", (c, x.view("i4"), 0.5)),
+        ("y", (c, x, x)),
+        ("y", (c, x, np.float64(1))),
+    ]:
+        with pytest.raises(ValueError, match=f"^{name} is"):
+            op(*operands)
+    for valid in [(71, 1), (1,), (-1, 1)]:
+        with pytest.raises(ValueError, match="valid"):
+            op(c, x, 0.5, valid=valid)
+    with pytest.raises(ValueError, match="out has shape"):
+        op(c, x, 0.5, out=x[:3], valid=(3, 144))
+
+
+def compiled_count(backend, monkeypatch):
+    """A list that grows with every kernel compiled or loaded from now on."""
+    import numba
+
+    owner, name = (numba, "cfunc") if backend.name == "cpu" else (backend.xp, "RawKernel")
+    calls, original = [], getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *a, **k: calls.append(a) or original(*a, **k))
+    return calls
+
+
+@pytest.mark.parametrize("kind", ["plain", "transposed", "lazy"])
+def test_valid_writes_only_its_box_and_compiles_nothing(backend, kind, monkeypatch):
+    c, x, y = backend.put(C), backend.put(X), X[0]
+    if kind == "transposed":
+        x = backend.put(np.asfortranarray(X))
+    if kind == "lazy":
+        c, x = Bits(pack(c)), project(backend.put(X.repeat(2, 1)), SHAPE, lambda i, j: (i, 2 * j))
+    operands = c, x, backend.put(y)
+    op, expected = prepare(*operands), np.where(C, X, y)
+    op(*operands, valid=(64, 128))
+    op(*operands, valid=(64, 128), out=backend.put(np.zeros(SHAPE, "f4")))
+    compiled = compiled_count(backend, monkeypatch)
+    for n, m in [SHAPE, (69, 143), (1, 144), (70, 1), (33, 7), (1, 1), (0, 9), (9, 0)]:
+        assert_identical(backend.get(op(*operands, valid=(n, m))), expected[:n, :m].copy())
+        padded = np.full(SHAPE, 9, "f4")
+        out = backend.put(padded.copy())
+        assert op(*operands, valid=(n, m), out=out).shape == (n, m)
+        padded[:n, :m] = expected[:n, :m]
+        assert_identical(backend.get(out), padded)
+    assert not compiled
+
+
+def test_new_shapes_and_scalars_compile_nothing(backend, monkeypatch):
+    backend.check(mask(5000), values(5000, "f8"), 1.5)
+    compiled = compiled_count(backend, monkeypatch)
+    for shape in [(7,), (31, 33), (9001,), (5, 6, 7)]:
+        backend.check(mask(shape), values(shape, "f8"), shape[0] / 3)
+    assert not compiled
+
+
+def test_valid_in_place_and_overlapping(backend):
+    x, expected = backend.put(X.copy()), X.copy()
+    op = prepare(compare(x, ">", 0), x, 0)
+    op(compare(x, ">", 0), x[::-1], 0, out=x, valid=(60, 99))
+    expected[:60, :99] = np.where(X > 0, X[::-1], 0)[:60, :99]
+    assert_identical(backend.get(x), expected)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_resize_takes_out_as_capacity(backend, order):
+    c, x = backend.put(C), backend.put(X)
+    op = prepare(c, x, 0, order=order)
+    for valid in (None, (5, 7)):
+        buffer = backend.put(np.full(C.size + 50, 9, "f4"))
+        expected = np.asarray(np.where(C, X, 0)[tuple(map(slice, valid or SHAPE))], order=order)
+        assert_identical(backend.get(op(c, x, 0, out=buffer, resize=True, valid=valid)), expected)
+        flat = backend.get(buffer)
+        assert_identical(flat[: expected.size], expected.ravel(order))
+        assert (flat[expected.size :] == 9).all()
+    for out, message in [(buffer[:99], "99 elements"), (buffer[::-1], "contiguous"), (None, "out")]:
+        with pytest.raises(ValueError, match=message):
+            op(c, x, 0, out=out, resize=True)
+
+
+def test_shared_between_threads(backend):
+    c, x = backend.put(C), backend.put(X)
+    op = prepare(c, x, 0.0)
+    with ThreadPoolExecutor(8) as pool:
+        results = list(pool.map(lambda i: op(c, x, float(i)), range(64)))
+    for i, result in enumerate(results):
+        assert_identical(backend.get(result), np.where(C, X, float(i)))
+
+
+def test_dtypes_that_numpy_serves():
+    words = np.array(["a", "bb", "ccc"])
+    op = prepare(mask((2, 3)), words, words[::-1])
+    assert (op.shape, op.dtype, op.kernel, op.kernels) == ((2, 3), words.dtype, None, ())
+    expected = np.where(mask((2, 3)), words, words[::-1])[:1, :2]
+    assert_identical(op(mask((2, 3)), words, words[::-1], valid=(1, 2)), expected)
+    with pytest.raises(TypeError, match="x is not a plain array"):
+        cuwhere.prepare(True, [1], 2)
