@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -73,6 +74,15 @@ class Bits(Mapped):
         octets = np.ascontiguousarray(words, words.dtype.newbyteorder("<")).view(np.uint8)
         bits = np.unpackbits(octets, axis=-1, bitorder=access.bitorder)  # type: ignore[call-overload]
         return np.ascontiguousarray(bits[..., self._offset :][..., : self.shape[-1]]).view(bool)
+
+    def _window(self, spans: Sequence[range]) -> Bits:
+        words, access = self._source
+        *outer, bits = spans
+        size = 8 * words.itemsize
+        first, offset = divmod(self._offset + bits.start, size)
+        last = -(-(self._offset + bits.stop) // size)
+        rows = words[(*(slice(span.start, span.stop) for span in outer), slice(first, last))]
+        return Bits(rows, len(bits), offset=offset, bitorder=access.bitorder)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Through the constructor, because the words come back with other strides.

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import sys
+from abc import abstractmethod
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,10 @@ class Mapped(Lazy):
 
     # Fixed at construction, over a private view, so that its bounds check stays true.
     _source: tuple[Any, Access]
+
+    @abstractmethod
+    def _window(self, spans: Sequence[range]) -> Mapped:
+        """The part that lies in one range of each axis."""
 
 
 def describe(operand: Any) -> tuple[Any, Signature]:

@@ -65,6 +65,17 @@ class Projection(Mapped):
             result[...] = self._source[0][indices]
         return result
 
+    def _window(self, spans: Sequence[range]) -> Projection:
+        moved = [
+            Expression(
+                e.scales,
+                e.offset + sum(scale * span.start for scale, span in zip(e.scales, spans)),
+                e.divisor,
+            )
+            for e in self._expressions
+        ]
+        return Projection(self._source[0], tuple(map(len, spans)), moved)
+
     def __reduce__(self) -> tuple[Any, ...]:
         # Through the constructor, because the array comes back with other strides.
         return Projection, (self._source[0], self.shape, self._expressions)

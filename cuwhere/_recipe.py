@@ -89,7 +89,7 @@ class Recipe:
             if i < 2:
                 data[i] = np.asarray(data[i]).astype(self.plan.read_as[i])
             elif self.requested or (self.backend == "cuda" and self.dtype.kind in "iu"):
-                data[i] = _dtypes.cast(NAMES[i], data[i], self.dtype)
+                data[i] = _dtypes.cast(NAMES[i], data[i], self.dtype).copy()  # it may view `out`
                 branches.clear()
             else:
                 branches[i - 2] = data[i]

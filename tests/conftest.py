@@ -3,6 +3,7 @@ import pytest
 from backends import Device, Host
 
 import cuwhere
+from cuwhere._recipe import Recipe
 
 hypothesis.settings.register_profile(
     "seeded",
@@ -61,3 +62,11 @@ def backend(request):
 @pytest.fixture
 def cudasim(device):
     return pytest.importorskip("cudasim", reason="only the simulator counts launches")
+
+
+@pytest.fixture
+def launches(monkeypatch):
+    """The back end of each pass that the kernels run from now on."""
+    seen, run = [], Recipe.run
+    monkeypatch.setattr(Recipe, "run", lambda self, *a: seen.append(self.backend) or run(self, *a))
+    return seen

@@ -254,7 +254,7 @@ def test_pickle_and_copy(backend):
 def test_repr_and_truth(host):
     assert [*map(repr, samples(host))] == [
         "Bits(<uint8 (5, 12)>, length=70, offset=3, bitorder='big')",
-        "compare(<uint8 (7, 9)>, '>=', 100)",
+        "compare(project(<uint8 (5, 12)>, (7, 9), ((1*i0) // 2, -1*i1 + 11)), '>=', 100)",
         "project(<uint8 (5, 12)>, (7, 9), (4, (1*i0 + 1*i1) // 2))",
     ]
     for lazy in samples(host):
@@ -290,7 +290,7 @@ WORDS = np.zeros((2, 4), "u1")
         (lambda: pack(True), ValueError, "one axis"),
         (lambda: compare(WORDS, "=", 1), ValueError, "op must be"),
         (lambda: compare(WORDS, "<", np.zeros(3)), ValueError, r"b \(3,\)"),
-        (lambda: compare(WORDS, "<", "text"), TypeError, "less"),
+        (lambda: compare(WORDS, "<", np.array("text")), TypeError, "less"),
         (lambda: project(WORDS, (5,), lambda i: (0, i)), IndexError, "0 to 4 .* axis 1"),
         (lambda: project(WORDS, (2,), lambda i: (i - 1, 0)), IndexError, "-1 to 0"),
         (lambda: project(WORDS, (2,), lambda i: i), TypeError, "1 expressions"),

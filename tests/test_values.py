@@ -14,18 +14,24 @@ PYTHON_NUMBERS = [True, 5, -1, 300, 2**40, 2**63, 2**70, 0.1, -0.0, -1e9, 1e300,
 STRONG_SCALARS = [np.float64(0.1), np.int16(-7), np.array(3, "u4"), np.bool_(True), np.float16(2)]
 
 
+def branches(first, second, target):
+    """ml_dtypes casts a bool byte of 2 to 2.0, where NumPy's own casts and cuwhere give 1."""
+    pair = values(N, first, 1), values(N, second, 2)
+    return [a.view("u1") != 0 if (a.dtype, target) == (bool, BFLOAT16) else a for a in pair]
+
+
 @pytest.mark.parametrize("first", DTYPES, ids=str)
 def test_every_dtype_pair(backend, first):
     # On a device a pair costs a compile, and its mirror image uses the same casts.
     for second in DTYPES[DTYPES.index(first) if backend.name == "cuda" else 0 :]:
-        backend.check(C, values(N, first, 1), values(N, second, 2))
+        backend.check(C, *branches(first, second, np.result_type(first, second)))
 
 
 @pytest.mark.parametrize("target", DTYPES, ids=str)
 def test_every_cast_that_dtype_allows(backend, target):
     sources = [source for source in DTYPES if np.can_cast(source, target, "same_kind")]
     for first, second in zip(sources[::2], [*sources[1::2], target]):
-        x, y = values(N, first, 1), values(N, second, 2)
+        x, y = branches(first, second, target)
         with np.errstate(all="ignore"):
             expected = np.where(C, x.astype(target), y.astype(target))
         actual = backend.where(*map(backend.put, (C, x, y)), dtype=target)

@@ -1,0 +1,82 @@
+"""`python -m cuwhere`: versions and devices, then each back end checked and timed beside NumPy."""
+
+from __future__ import annotations
+
+import platform
+import sys
+import timeit
+from collections.abc import Iterator
+from typing import Any
+
+import numba
+import numpy as np
+
+import cuwhere
+
+from ._cpu.threads import default_count
+
+
+def workloads(side: int) -> Iterator[tuple[str, tuple[Any, ...]]]:
+    rng = np.random.default_rng(0)
+    mask = rng.random((side, side), np.float32) < 0.5
+    x, y = rng.random((2, side, side), np.float32)
+    yield "float32", (mask, x, y)
+    yield "scalar fill", (mask, x, np.nan)
+    yield "transposed", (mask, x.T, y)
+    yield "RGB key", (mask[..., None], *rng.integers(0, 256, (2, side, side, 3), np.uint8))
+
+
+def find_cupy() -> Any:
+    try:
+        import cupy
+
+        devices = range(cupy.cuda.runtime.getDeviceCount())
+    except (ImportError, RuntimeError) as error:
+        print(f"devices: none ({str(error).strip().splitlines()[0]})")
+        return None
+    names = [cupy.cuda.runtime.getDeviceProperties(i)["name"].decode() for i in devices]
+    print(f"devices: {', '.join(names)} (CuPy {cupy.__version__})")
+    return cupy
+
+
+def host_times(operands: tuple[Any, ...]) -> str:
+    ours, theirs = (
+        1e3 * min(timeit.Timer(lambda: where(*operands)).repeat(5, 1))  # noqa: B023
+        for where in (cuwhere.where, np.where)
+    )
+    return f"{ours:7.2f} ms   np.where {theirs:7.2f} ms   {theirs / ours:4.1f}x"
+
+
+def device_times(cupy: Any, operands: tuple[Any, ...]) -> str:
+    if cupy.cuda.runtime.getDeviceProperties(0)["name"] == b"cudasim":
+        return "simulated, so not timed"
+    from cupyx.profiler import benchmark
+
+    ours, theirs = (
+        1e3 * benchmark(where, operands, n_repeat=20).gpu_times.min()
+        for where in (cuwhere.where, cupy.where)
+    )
+    return f"{ours:7.3f} ms   cupy.where {theirs:7.3f} ms   {theirs / ours:4.1f}x"
+
+
+def main() -> int:
+    print(
+        f"cuwhere {cuwhere.__version__}, NumPy {np.__version__}, Numba {numba.__version__}, "
+        f"Python {platform.python_version()}\nthreads: {default_count()}"
+    )
+    cupy, wrong = find_cupy(), 0
+    for name, operands in workloads(2000):
+        expected = np.where(*operands).tobytes()
+        for on_device in (False, True)[: 1 + bool(cupy)]:
+            if on_device:
+                operands = tuple(cupy.asarray(o) if np.ndim(o) else o for o in operands)
+            exact = cuwhere.where(*operands).tobytes() == expected
+            wrong += not exact
+            times = device_times(cupy, operands) if on_device else host_times(operands)
+            backend = cuwhere.explain(*operands).backend
+            print(f"{name:12} {backend:5} {'exact' if exact else 'WRONG'}  {times}")
+    return int(wrong > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,65 @@
+"""xarray reaches the kernels; pandas, pint, astropy and masked arrays get np.where's answer."""
+
+import numpy as np
+import pytest
+from arrays import mask
+from backends import assert_identical
+
+import cuwhere
+
+C, X = mask(40), np.arange(40.0)
+
+
+def test_xarray(backend, launches):
+    xr = pytest.importorskip("xarray")
+    holes = np.where(C, X, np.nan)
+    if backend.name == "cpu":
+        place, routing = cuwhere.wrap, cuwhere.options()
+    else:
+        place, routing = backend.put, cuwhere.install()
+    c, x, gappy = (xr.DataArray(place(a), dims="t") for a in (C, X, holes))
+    with routing:
+        results = xr.where(c, x, -1), x.where(c), gappy.fillna(-1)
+    assert launches == [backend.name] * 3
+    for result, expected in zip(results, (np.where(C, X, -1), holes, np.where(C, X, -1))):
+        assert_identical(np.asarray(backend.get(result.data)), expected)
+
+
+@pytest.fixture(params=["pandas", "pint", "astropy", "masked"])
+def foreign(request):
+    """Two branches of another library, in different units where it has units."""
+    if request.param == "masked":
+        return np.ma.array(X, mask=X > 9), np.ma.array(-X)
+    if request.param == "pandas":
+        return [pytest.importorskip("pandas").Series(a) for a in (X, -X)]
+    if request.param == "pint":
+        units = pytest.importorskip("pint").UnitRegistry()
+    else:
+        units = pytest.importorskip("astropy.units")
+    return X * units.m, X * units.km
+
+
+@pytest.mark.parametrize(
+    "condition", [C, cuwhere.wrap(C), cuwhere.compare(C, "==", True)], ids=["plain", "wrap", "lazy"]
+)
+def test_other_libraries_get_just_what_np_where_gives(foreign, condition):
+    expected = np.where(C, *foreign)
+    for where in (cuwhere.where, np.where):
+        actual = where(condition, *foreign)
+        assert type(actual) is type(expected)
+        assert repr(actual) == repr(expected)
+
+
+def test_keywords_need_a_plain_result(foreign):
+    expected = np.where(C, *foreign)
+    if type(expected) is np.ndarray:
+        assert_identical(cuwhere.where(C, *foreign, dtype="f4"), expected.astype("f4"))
+    else:
+        with pytest.raises(TypeError, match="Quantity"):
+            cuwhere.where(C, *foreign, dtype="f4")
+
+
+def test_comparisons_keep_units(foreign):
+    x, y = foreign
+    actual = cuwhere.where(cuwhere.compare(x, "<", y), 1, 0)
+    assert_identical(actual, np.where(x < y, 1, 0))
