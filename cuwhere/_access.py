@@ -42,12 +42,14 @@ class Access(NamedTuple):
         """The same items over other axes; None is a new axis that moves nothing."""
 
         def take(values: Ints, new: int = 0) -> Ints:
-            return tuple(new if axis is None else values[axis] for axis in axes)
+            return tuple([new if axis is None else values[axis] for axis in axes])
 
-        terms = tuple(term._replace(scales=take(term.scales)) for term in self.terms)
+        terms = self.terms and tuple(t._replace(scales=take(t.scales)) for t in self.terms)
         return self._replace(shape=take(self.shape, 1), strides=take(self.strides), terms=terms)
 
     def broadcast(self, ndim: int) -> Access:
+        if len(self.shape) == ndim and 1 not in self.shape:
+            return self
         kept = [axis if extent != 1 else None for axis, extent in enumerate(self.shape)]
         return self.take_axes([None] * (ndim - len(kept)) + kept)
 

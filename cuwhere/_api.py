@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import _cpu
-from ._access import ABSENT, Access, dense_strides
+from ._access import ABSENT, Access, Ints, dense_strides
 from ._call import NO_DATA, bind, deferral, select
 from ._dtypes import is_number
 from ._operands import describe
 from ._options import settings
-from ._plan import make_plan
+from ._plan import broadcast_shape, make_plan
 from ._recipe import launcher
-from ._routing import materialized
+from ._routing import HOST_ARRAYS, materialized
 
 
 class _Missing:
@@ -25,9 +25,15 @@ class _Missing:
 
 
 _MISSING: Any = _Missing()  # None is a value that `where` can select
-_NUMBERS = frozenset({bool, int, float, complex, *(np.dtype(c).type for c in "?bBhHiIlLqQefdFD")})
-_ndarray = np.ndarray
+_SHAPES = dict.fromkeys([bool, int, float, complex, *np.sctypeDict.values()], ())
 _numpy_where = np.where.__wrapped__  # type: ignore[attr-defined]  # skips a needless dispatch
+
+
+@functools.lru_cache(maxsize=512)
+def _result_size(condition: Ints, x: Ints | None, y: Ints | None) -> float:
+    if x is None or y is None:
+        return math.inf
+    return math.prod(broadcast_shape({"condition": condition, "x": x, "y": y}))
 
 
 def where(
@@ -49,20 +55,13 @@ def where(
     With `condition` alone, returns the indices of its non-zero elements.
     """
     plain = out is None and dtype is None and order == "K"
-    if plain and type(condition) is _ndarray:
-        # Small host calls cost less than planning them. `bound` is at least the result's size.
-        bound, shape = condition.size, condition.shape
-        if type(x) is _ndarray:
-            if x.shape != shape:
-                bound, shape = bound * x.size, x.shape
-        elif type(x) not in _NUMBERS:
-            bound = math.inf  # type: ignore[assignment]
-        if type(y) is _ndarray:
-            if y.shape != shape:
-                bound *= y.size
-        elif type(y) not in _NUMBERS:
-            bound = math.inf  # type: ignore[assignment]
-        if 0 < bound < settings.min_size:
+    if plain and type(condition) in HOST_ARRAYS:
+        # A small host call costs NumPy less than it costs to plan.
+        x_shape = x.shape if type(x) in HOST_ARRAYS else _SHAPES.get(type(x))
+        y_shape = y.shape if type(y) in HOST_ARRAYS else _SHAPES.get(type(y))
+        shape = condition.shape
+        alike = (x_shape == shape or x_shape == ()) and (y_shape == shape or y_shape == ())
+        if (condition.size if alike else _result_size(shape, x_shape, y_shape)) < settings.min_size:
             return _numpy_where(condition, x, y)
     if y is not _MISSING:
         return select((condition, x, y), out, dtype, order)

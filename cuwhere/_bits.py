@@ -12,7 +12,7 @@ import numpy as np
 import cuwhere
 
 from ._access import Access, Term
-from ._operands import Mapped, private_view
+from ._operands import Mapped, is_instance, private_view
 from ._options import checked_integer
 
 
@@ -53,12 +53,12 @@ class Bits(Mapped):
     @classmethod
     def from_arrow(cls, array: Any) -> Bits:
         """View a pyarrow array's validity bitmap: true where a value is present."""
-        arrow: Any = sys.modules.get("pyarrow")
-        if not isinstance(array, getattr(arrow, "Array", ())):
+        if not is_instance(array, "pyarrow", "Array"):
             raise TypeError(
                 f"from_arrow takes a pyarrow.Array, not {type(array).__name__} "
                 "(of a ChunkedArray, take each chunk)"
             )
+        arrow = sys.modules["pyarrow"]
         if arrow.types.is_union(array.type) or arrow.types.is_run_end_encoded(array.type):
             raise TypeError(f"{array.type} arrays keep their nulls outside a validity bitmap")
         bitmap = array.buffers()[0]

@@ -8,12 +8,12 @@ import numpy as np
 
 import cuwhere
 
-from ._dtypes import is_number
+from ._dtypes import is_number, name_of
 from ._operands import describe
 from ._plan import broadcast_shape
 from ._routing import Lazy, materialized
 
-OPERATORS = {
+OPERATORS: dict[str, Any] = {
     "<": np.less,
     "<=": np.less_equal,
     ">": np.greater,
@@ -21,7 +21,7 @@ OPERATORS = {
     "==": np.equal,
     "!=": np.not_equal,
 }
-UFUNCS: dict[str, Any] = {**OPERATORS, "isnan": np.isnan, "isfinite": np.isfinite}
+UFUNCS = {**OPERATORS, "isnan": np.isnan, "isfinite": np.isfinite}
 MIRRORED = {">": "<", ">=": "<="}  # the kernels swap the operands instead
 
 # The kernels compare these in a type that holds them exactly.
@@ -81,7 +81,7 @@ class Comparison(Lazy):
             if kinds[1 - at].kind in "iu" and kinds[at] is int:
                 test, operands[at] = _within_range(test, at, operands[at], loop[at])
             operands[at] = np.asarray(operands[at], loop[at])
-        dtypes = [np.dtype(WORKING_DTYPES.get(dtype.name, dtype.name)) for dtype in loop]
+        dtypes = [np.dtype(WORKING_DTYPES.get(name, name)) for name in map(name_of, loop)]
         step = -1 if test in MIRRORED else 1
         name = UFUNCS[MIRRORED.get(test, test)].__name__
         self._lowered = name, tuple(operands[::step]), tuple(dtypes[::step])

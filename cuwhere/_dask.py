@@ -61,7 +61,8 @@ def _chunked(operand: Any) -> Any:
     data, (home, *_) = describe(operand.materialize() if isinstance(operand, Mapped) else operand)
     if home in ("cpu", "cuda"):
         return da.from_array(data, asarray=False, name=False)
-    return da.asanyarray(data) if isinstance(data, list | tuple) or getattr(data, "ndim", 0) else data
+    has_axes = isinstance(data, list | tuple) or len(getattr(data, "shape", ())) > 0
+    return da.asanyarray(data) if has_axes else data
 
 
 class _Windows:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,9 +18,14 @@ _NUMBERS = {
 _BOTH = np.array([True, False])
 
 
+@functools.lru_cache(maxsize=128)
+def name_of(dtype: np.dtype) -> str:
+    return dtype.name  # NumPy works it out anew each time, in Python
+
+
 def is_number(dtype: np.dtype) -> bool:
     """Whether the kernels can cast and test this dtype."""
-    return dtype.name in _NUMBERS
+    return name_of(dtype) in _NUMBERS
 
 
 def is_movable(dtype: np.dtype) -> bool:

@@ -30,6 +30,11 @@ class Mapped(Lazy):
         """The part that lies in one range of each axis."""
 
 
+def is_instance(value: Any, module: str, name: str) -> bool:
+    """Without importing the module: if nobody has, no instance exists."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
 def describe(operand: Any) -> tuple[Any, Signature]:
     kind = type(operand)
     if kind in HOST_ARRAYS:
@@ -38,7 +43,7 @@ def describe(operand: Any) -> tuple[Any, Signature]:
             return operand, ("cpu" if shape else "scalar", dtype, shape, operand.strides)
     elif kind in _PYTHON_NUMBERS:
         return operand, _PYTHON_NUMBERS[kind]
-    elif isinstance(operand, getattr(sys.modules.get("cupy"), "ndarray", ())):
+    elif is_instance(operand, "cupy", "ndarray"):
         memory = operand.data
         layout = operand.dtype, operand.shape, operand.strides
         return operand, ("cuda", *layout, memory.device_id, memory.ptr & 15)
@@ -46,7 +51,7 @@ def describe(operand: Any) -> tuple[Any, Signature]:
         return operand._source
     elif isinstance(operand, np.generic | int | float | complex):
         return describe(np.asarray(operand))
-    elif isinstance(operand, getattr(sys.modules.get("dask.array"), "Array", ())):
+    elif is_instance(operand, "dask.array", "Array"):
         return operand, ("dask", operand.dtype)
     elif hasattr(operand, "__cuda_array_interface__"):
         from ._cuda.interop import view

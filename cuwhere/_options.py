@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import operator
-from dataclasses import dataclass
 from typing import Any, Self
 
 SCHEDULERS = ("pool", "prange")
 
 
-@dataclass
 class Settings:
     threads: int | None = None  # None until chosen: the default needs Numba, which loads late
     scheduler: str = "pool"
@@ -53,7 +51,8 @@ class options:
         vars(settings).update(self._before)
 
     def __repr__(self) -> str:
-        return repr(settings).replace("Settings", "options")
+        values = (f"{name}={getattr(settings, name)!r}" for name in Settings.__annotations__)
+        return f"options({', '.join(values)})"
 
 
 def checked_integer(name: str, value: Any, least: int) -> int:

@@ -29,9 +29,9 @@ def clobbers(out: Any, source: Any, in_place: bool) -> bool:
         return not in_place
     if not isinstance(out, np.ndarray):
         ours, theirs = out.data.mem, source.data.mem
-        if ours.ptr + ours.size <= theirs.ptr or theirs.ptr + theirs.size <= ours.ptr:
-            if ours.size and theirs.size:  # memory that CuPy does not own may claim no size
-                return False
+        apart = ours.ptr + ours.size <= theirs.ptr or theirs.ptr + theirs.size <= ours.ptr
+        if apart and ours.size and theirs.size:  # memory that CuPy does not own may claim no size
+            return False
         out, source = (_ghost(a.data.ptr, a.shape, a.strides, a.itemsize) for a in (out, source))
     if not np.may_share_memory(out, source) or (in_place and out.ctypes.data == source.ctypes.data):
         return False

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,7 @@ class Lazy(ABC):
         raise TypeError(f"{self!r} has no truth value; pass it to where() or materialize() it")
 
     def __array_function__(
-        self, func: Callable[..., Any], types: Collection[type], args: Any, kwargs: Any
+        self, func: Callable[..., Any], types: Iterable[type], args: Any, kwargs: Any
     ) -> Any:
         if func is not np.where or kwargs or not all(map(_known, types)):
             return NotImplemented
@@ -42,7 +42,7 @@ class Wrapped(np.ndarray):
     """A view of a host array for which `np.where` runs cuwhere's kernels."""
 
     def __array_function__(
-        self, func: Callable[..., Any], types: Collection[type], args: Any, kwargs: Any
+        self, func: Callable[..., Any], types: Iterable[type], args: Any, kwargs: Any
     ) -> Any:
         if func is not np.where or kwargs:
             return super().__array_function__(func, types, args, kwargs)

@@ -51,9 +51,9 @@ def _where(condition: torch.Tensor, input: torch.Tensor, other: torch.Tensor) ->
     else:
         import cupy
 
-        with cupy.cuda.Device(out.device.index):
-            with cupy.cuda.Stream.from_external(torch.cuda.current_stream(out.device)):
-                _select(condition, *tensors)
+        stream = torch.cuda.current_stream(out.device)
+        with cupy.cuda.Device(out.device.index), cupy.cuda.Stream.from_external(stream):
+            _select(condition, *tensors)
     return out
 
 
@@ -91,18 +91,17 @@ def _empty_result(
 
 def _remember(ctx: Any, inputs: tuple[torch.Tensor, ...], output: torch.Tensor) -> None:
     ctx.save_for_backward(inputs[0])
-    ctx.is_complex = [branch.is_complex() for branch in inputs[1:]]
 
 
 def _backward(ctx: Any, grad: torch.Tensor) -> tuple[Any, ...]:
     # Autograd itself sums each gradient to its input's shape and casts it to its dtype.
-    (condition,) = ctx.saved_tensors
-    grads: list[Any] = [None]
-    for is_input, needed, is_complex in zip((True, False), ctx.needs_input_grad[1:], ctx.is_complex):
-        part = grad if is_complex else grad.real
-        zero = part.new_zeros(())
-        grads.append(_where(condition, *((part, zero) if is_input else (zero, part))) if needed else None)
-    return tuple(grads)
+    (condition,), zero = ctx.saved_tensors, grad.new_zeros(())
+    _, for_input, for_other = ctx.needs_input_grad
+    return (
+        None,
+        _where(condition, grad, zero) if for_input else None,
+        _where(condition, zero, grad) if for_other else None,
+    )
 
 
 _where.register_fake(_empty_result)

@@ -9,8 +9,14 @@ import numpy as np
 from hypothesis import strategies as st
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
-DTYPES = [*map(np.dtype, "? i1 u1 i2 u2 i4 u4 i8 u8 f2 f4 f8 c8 c16".split()), BFLOAT16]
-WIDTHS = [*map(np.dtype, "u1 f2 f4 i8 c16".split())]
+DTYPES = [
+    *map(
+        np.dtype,
+        ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "c8", "c16"],
+    ),
+    BFLOAT16,
+]
+WIDTHS = [*map(np.dtype, ["u1", "f2", "f4", "i8", "c16"])]
 
 
 def examples(backend, host, device):

@@ -17,6 +17,7 @@ hypothesis.settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="count a skipped test as failed")
+    parser.addoption("--no-pool", action="store_true", help="allocate device arrays one by one")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -45,12 +46,14 @@ def host():
 
 
 @pytest.fixture(scope="session")
-def device():
+def device(pytestconfig):
     cupy = pytest.importorskip("cupy")
     try:
         cupy.cuda.runtime.getDeviceCount()
     except cupy.cuda.runtime.CUDARuntimeError as error:
         pytest.skip(f"no GPU: {error}")
+    if pytestconfig.getoption("--no-pool"):
+        cupy.cuda.set_allocator(None)
     return Device(cupy)
 
 

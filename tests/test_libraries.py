@@ -44,7 +44,8 @@ def foreign(request):
 )
 def test_other_libraries_get_just_what_np_where_gives(foreign, condition):
     expected = np.where(C, *foreign)
-    for where in (cuwhere.where, np.where):
+    # astropy's own override refuses np.where beside anything that is not an array.
+    for where in (cuwhere.where, np.where)[: 1 + isinstance(condition, np.ndarray)]:
         actual = where(condition, *foreign)
         assert type(actual) is type(expected)
         assert repr(actual) == repr(expected)

@@ -54,14 +54,18 @@ PLANS = {
     "rows": plan(array("?"), array("f2", misalignment=2), array("i8"), array("f8")),
     "channels": plan(array("?", (99, 1)), *[array("u1", (99, 3))] * 3),
     "lazy": plan(BITS, COARSE, Access("scalar", np.dtype("f2")), array("f2")),
-    "wide": plan(array("?", (2**32, 1)), array("f8", (3,)), array("f4", (3,)), array("f2", (2**32, 3))),
+    "wide": plan(
+        array("?", (2**32, 1)), array("f8", (3,)), array("f4", (3,)), array("f2", (2**32, 3))
+    ),
     "tiles": plan(array("f4"), *[array("c16", axes=(1, 0))] * 2, array("c16"), array("f2"), "less"),
     "pack": plan(array("f4"), ABSENT, ABSENT, BITS._replace(dtype=ABSENT.dtype)),
     "general": plan(array("?"), array("f4"), array("i2"), array("f4"), kernel="general"),
 }
 # CuPy wraps an ElementwiseKernel's body in a function much like this one.
 ELEMENTWISE = """
-extern "C" __global__ void cuwhere_general(cuwhere::Arguments a) { cuwhere::general(a, threadIdx.x); }
+extern "C" __global__ void cuwhere_general(cuwhere::Arguments a) {
+  cuwhere::general(a, threadIdx.x);
+}
 """
 
 

@@ -68,7 +68,7 @@ def compiled_count(backend, monkeypatch):
     """A list that grows with every kernel compiled or loaded from now on."""
     import numba
 
-    owner, name = (numba, "cfunc") if backend.name == "cpu" else (backend.xp, "RawKernel")
+    owner, name = (numba, "njit") if backend.name == "cpu" else (backend.xp, "RawKernel")
     calls, original = [], getattr(owner, name)
     monkeypatch.setattr(owner, name, lambda *a, **k: calls.append(a) or original(*a, **k))
     return calls

@@ -6,7 +6,18 @@ torch = pytest.importorskip("torch")
 
 from cuwhere.torch import where  # noqa: E402
 
-DTYPES = "bool uint8 int8 int32 int64 float16 bfloat16 float32 float64 complex64".split()
+DTYPES = [
+    "bool",
+    "uint8",
+    "int8",
+    "int32",
+    "int64",
+    "float16",
+    "bfloat16",
+    "float32",
+    "float64",
+    "complex64",
+]
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.hardware)])
@@ -47,7 +58,9 @@ def test_scalars(place, scalar):
     c = condition(place)
     for other in [*(random(place, shape, d) for d in DTYPES for shape in (50, ())), 2, 2.5]:
         try:
-            expected = torch.where(c.cpu(), scalar, other.cpu() if torch.is_tensor(other) else other)
+            expected = torch.where(
+                c.cpu(), scalar, other.cpu() if torch.is_tensor(other) else other
+            )
         except RuntimeError:
             with pytest.raises(RuntimeError, match="overflow"):
                 where(c, scalar, other)
@@ -72,7 +85,7 @@ def test_errors(place):
         where(x > 0, x, x[:3])
 
 
-@pytest.mark.parametrize("pair", ["float32 float32", "bfloat16 float32", "float64 complex64"])
+@pytest.mark.parametrize("pair", ["float32 float32", "bfloat16 float32", "complex128 complex64"])
 def test_gradients(place, pair):
     c, (first, second) = condition(place), pair.split()
     leaves = random(place, (3, 40, 1), first, grad=True), random(place, 50, second, grad=True)

@@ -14,7 +14,7 @@ from .._plan import Plan
 from . import threads
 
 # Below this much traffic a thread costs more to wake than it saves.
-BYTES_PER_THREAD = 768 << 10
+BYTES_PER_THREAD = 256 << 10
 
 
 @functools.cache
@@ -31,6 +31,8 @@ class Launcher:
         self._program: Any = None
 
     def compile(self) -> Any:
+        if 0 in self._shape:
+            return None
         with threads.compiling():
             from .program import Program
 
@@ -46,12 +48,13 @@ class Launcher:
         count = program.traffic // BYTES_PER_THREAD
         count = min(count, limit or settings.threads or threads.default_count()) or 1
         job = np.empty(program.job_words(count), np.int64)
-        job[0] = 0  # closed until the caller is in native code
         a, b, x, y = data
-        arguments = id(job), program.address, count, id(a), id(b), id(x), id(y), id(out)
+        arguments = program.address, count, id(job), id(a), id(b), id(x), id(y), id(out)
         if count == 1:
-            program.work(*arguments)
-        elif not (settings.scheduler == "prange" and threads.run_in_prange(arguments)):
-            threads.invite(count - 1, program.work, job)
-            program.work(*arguments)
+            program.lead(0, 0, *arguments)
+        elif settings.scheduler == "prange" and (lock := threads.prange_lock()):
+            with lock:
+                program.lead(0, threads.team_kernel("spread").address, *arguments)
+        else:
+            program.lead(threads.invite(count - 1), 0, *arguments)
         return out

@@ -11,12 +11,12 @@ from collections.abc import Callable
 from numba import int64
 
 from .jit import kernel
-from .native import load, prefetch
+from .native import AHEAD, load, prefetch
 from .records import operand_at
 from .simd import pick, repeat, spread_bits, transpose
 
 SLACK = 64
-AHEAD = 16  # columns; the hardware does not prefetch across such strides
+COLUMNS_AHEAD = 8  # the hardware does not prefetch across such strides
 
 
 @kernel
@@ -50,7 +50,7 @@ def strided(width: int, writes: bool) -> Callable[..., None]:
 def stepped(width: int, step: int) -> Callable[..., None]:
     """Every 2nd, 3rd or 4th item, or all in reverse: load whole vectors and shuffle."""
     lanes = 32 // width
-    lowest = min(0, (lanes - 1) * step * width)
+    lowest, ahead = min(0, (lanes - 1) * step * width), AHEAD if step > 0 else -AHEAD
 
     def run(record: int, scratch: int, origin: int, rows: int, columns: int) -> None:
         operand = operand_at(record, 0)
@@ -61,6 +61,8 @@ def stepped(width: int, step: int) -> Callable[..., None]:
             )
             i = 0
             while i + lanes < columns:  # a vector reaches almost to the item after its last
+                for line in range(0, 32 * abs(step), 64):
+                    prefetch(start + i * step * width + line + ahead)
                 pick((width, lanes, step), (to + i * width, start + i * step * width + lowest))
                 i += lanes
             while i < columns:
@@ -73,26 +75,29 @@ def stepped(width: int, step: int) -> Callable[..., None]:
 @kernel
 def repeated(width: int) -> Callable[..., None]:
     """One item for each row: a scalar, or a mask over channels."""
-    lanes = 32 // width
+    lanes, group = 32 // width, 16 // width  # shuffles are cheap within 16 bytes
 
     def run(record: int, scratch: int, origin: int, rows: int, columns: int) -> None:
         operand = operand_at(record, 0)
         to, pitch, stride = scratch + operand.tile, operand.pitch, operand.row_stride
         row = 0
         if stride == width and pitch == columns * width and 2 <= columns <= 4:
-            while row + lanes <= rows:
+            while row + group <= rows:
+                prefetch(origin + row * width + AHEAD)
                 ends = to + row * pitch, origin + row * width
                 if columns == 2:
-                    repeat((width, lanes, 2), ends)
+                    repeat((width, group, 2), ends)
                 elif columns == 3:
-                    repeat((width, lanes, 3), ends)
+                    repeat((width, group, 3), ends)
                 else:
-                    repeat((width, lanes, 4), ends)
-                row += lanes
+                    repeat((width, group, 4), ends)
+                row += group
         while row < rows:
-            done = 0
+            target, item = to + row * pitch, origin + row * stride
+            repeat((width, 1, lanes), (target, item))
+            done = lanes
             while done < columns:
-                repeat((width, 1, lanes), (to + row * pitch + done * width, origin + row * stride))
+                repeat((width, 1, lanes), (target + done * width, item))
                 done += lanes
             row += 1
 
@@ -116,12 +121,12 @@ def transposed(width: int) -> Callable[..., None]:
         # The last square of each side steps back to fit.
         for left in range(0, columns, lanes):
             column = min(left, columns - lanes)
-            for ahead in range(column + AHEAD, min(column + AHEAD + lanes, columns)):
-                for line in range(0, rows * width + 63, 64):
-                    prefetch(origin + ahead * stride + line)
             for top in range(0, rows, lanes):
                 row = min(top, rows - lanes)
                 source = origin + row * width + column * stride
+                if top * width & 63 == 0:
+                    for ahead in range(COLUMNS_AHEAD, COLUMNS_AHEAD + lanes):
+                        prefetch(source + ahead * stride + 64)
                 transpose(
                     (width, lanes), (to + row * pitch + column * width, pitch, source, stride)
                 )

@@ -80,11 +80,37 @@ def call(_: Any, address: Any, arguments: Any) -> Any:
 
 
 @intrinsic
-def fetch_add(_: Any, address: Any, amount: Any) -> Any:
+def word(_: Any, address: Any, index: Any) -> Any:
+    """An atomic int64. It also keeps LLVM from vectorising loops over two or three axes."""
+
     def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        return builder.atomic_rmw("add", pointer(builder, args[0], I64), args[1], "seq_cst")
+        return builder.load_atomic(pointer(builder, args[0], I64, args[1]), "seq_cst", 8)
 
     return types.int64(types.int64, types.int64), emit
+
+
+@intrinsic
+def least(_: Any, a: Any, b: Any) -> Any:
+    """`min` of two int64, which Numba would compile as a function of its own."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        return builder.select(builder.icmp_signed("<", *args), *args)
+
+    return types.int64(types.int64, types.int64), emit
+
+
+def _atomic(operation: str) -> Any:
+    @intrinsic
+    def update(_: Any, address: Any, value: Any) -> Any:
+        def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+            return builder.atomic_rmw(operation, pointer(builder, args[0], I64), args[1], "seq_cst")
+
+        return types.int64(types.int64, types.int64), emit
+
+    return update
+
+
+fetch_add, exchange = _atomic("add"), _atomic("xchg")
 
 
 @intrinsic
@@ -99,5 +125,7 @@ def prefetch(_: Any, address: Any) -> Any:
 
     return types.void(types.int64), emit
 
+
+AHEAD = 2048  # bytes that a stream is prefetched by; the hardware stops at every page
 
 yield_processor = types.ExternalFunction("sched_yield", types.int32())

@@ -20,12 +20,14 @@ PROGRAM = _record(
     "operands",  # -> OPERAND[5], in the order below
     "test",  # kernel, or 0 if the first operand is the mask already
     "mask",  # scratch offset for the test's result
+    "walk",  # kernel
+    "tile",  # kernel
     "select",  # kernel
     "scratch",  # bytes for each thread
 )
 LEFT, RIGHT, X, Y, OUT = range(5)
 
-AXIS = _record("extent", "step")
+AXIS = _record("extent", "step", "steps")
 
 OPERAND = _record(
     "unit",  # units of address in a byte: 8 for bits, else 1
@@ -39,6 +41,7 @@ OPERAND = _record(
     "move",  # kernel that copies a tile to or from scratch, or 0 to use it where it lies
     "tile",  # scratch offset of that copy
     "pitch",  # from one row of the tile to the next, wherever it lies
+    "ahead",  # how far ahead of a run the select prefetches; 0 if all fits the cache
     "swap",  # kernel that swaps a run's bytes, or 0
     "swapped",  # its scratch offset
     "cast",  # kernel that casts a run, or 0
@@ -48,25 +51,25 @@ OPERAND = _record(
 
 TERM = _record("stride", "scales", "row_scale", "column_scale", "residue", "divisor")
 
-# A thread's scratch starts with CURSOR[5], then the index of its tile's first item.
-CURSOR = _record("base", "origin", "held", "held_rows", "held_columns")
-INDEX = 5 * CURSOR.itemsize
-
-# A job's header, in bytes; the threads' scratch follows. Counters have cache lines to themselves.
-OPEN, SEATS, CHUNK, TILES, JOB_PROGRAM, BASES, NEXT, DONE, HEADER = (
-    0,
-    8,
-    16,
-    24,
-    32,
-    40,
-    192,
-    320,
-    448,
+# One call's memory: this header, then each thread's scratch.
+JOB = _record(
+    *("left", "right", "x", "y", "out"),  # the operands' data
+    "program",
+    "threads",
+    "share",  # tiles for each seat
+    "chunk",  # tiles claimed at a time
 )
+JOB_BYTES = 128
+
+# Scratch starts with a cache line that counts the seat's claimed tiles, then CURSOR[5], then
+# the index of the current tile's first item.
+CURSOR = _record("origin", "held", "held_rows", "held_columns")
+CURSORS = 64
+INDEX = CURSORS + 5 * CURSOR.itemsize
 
 program_at = record_at(PROGRAM)
 axis_at = record_at(AXIS)
 operand_at = record_at(OPERAND)
 term_at = record_at(TERM)
 cursor_at = record_at(CURSOR)
+job_at = record_at(JOB)

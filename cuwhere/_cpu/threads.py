@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import functools
 import math
 import os
@@ -10,16 +11,17 @@ import queue
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
-CGROUP = Path("/sys/fs/cgroup")
+import numpy as np
 
 
 class _State:
     def __init__(self, forked: bool) -> None:
-        self.invitations: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self.invitations: queue.SimpleQueue[None] = queue.SimpleQueue()
         self.workers = 0
+        self.team = np.zeros(8, np.int64)
+        self.team_address = self.team.ctypes.data
         self.hiring = threading.Lock()
         # Numba's workqueue layer aborts on a second caller, and its OpenMP layer in a forked
         # child: there this lock is never free.
@@ -40,56 +42,54 @@ def _reset_in_child() -> None:
 os.register_at_fork(after_in_child=_reset_in_child)
 
 
-def invite(count: int, work: Callable[..., None], job: Any) -> None:
-    """Ask `count` pool threads to join a job. It gets done whether or not they come."""
+def invite(count: int) -> int:
+    """Ask `count` pool threads to assist, and return their team. Jobs finish without them too."""
     state = _state
     if state.workers < count:
+        assist = ctypes.CFUNCTYPE(None, ctypes.c_int64)(team_kernel("assist").address)
         # No thread can start during shutdown or past the process's limit.
         with state.hiring, contextlib.suppress(RuntimeError):
             while state.workers < count:
                 name = f"cuwhere-{state.workers}"
-                threading.Thread(None, _serve, name, (state.invitations,), daemon=True).start()
+                threading.Thread(None, _serve, name, (state, assist), daemon=True).start()
                 state.workers += 1
-    for _ in range(min(count, state.workers - state.invitations.qsize())):
-        state.invitations.put((work, job))
+    for _ in range(min(count, state.workers) - state.invitations.qsize()):
+        state.invitations.put(None)
+    return state.team_address
 
 
-def _serve(invitations: queue.SimpleQueue[Any]) -> None:
+def _serve(state: _State, assist: Callable[[int], None]) -> None:
     while True:
-        work, job = invitations.get()
-        work(id(job), 0, 0, 0, 0, 0, 0, 0)
-        del job
+        state.invitations.get()
+        assist(state.team_address)
 
 
-def run_in_prange(arguments: tuple[int, ...]) -> bool:
-    """Run a job on Numba's threads, unless that is unsafe right now."""
-    lock = _state.prange
-    if lock.locked():
-        return False
-    with lock:
-        _prange_driver()(*arguments)
-    return True
+def prange_lock() -> threading.Lock | None:
+    """The lock to hold while on Numba's threads, or None if they cannot be used now."""
+    return None if _state.prange.locked() else _state.prange
 
 
 @functools.cache
-def _prange_driver() -> Callable[..., None]:
+def team_kernel(name: str) -> Any:
     with compiling():
-        from .walk import prange_driver
+        from . import team
 
-        return prange_driver()
+        return getattr(team, name)()
 
 
 @functools.cache
 def default_count() -> int:
     """Numba's thread count, capped by the container's CPU quota."""
-    quota = cpu_quota(CGROUP)
+    quota = cpu_quota("/sys/fs/cgroup")
     return min(sys.modules["numba"].config.NUMBA_NUM_THREADS, quota or sys.maxsize)
 
 
-def cpu_quota(cgroup: Path) -> int | None:
+def cpu_quota(cgroup: str) -> int | None:
+    from pathlib import Path  # slow to import, and needed once
+
     for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
         with contextlib.suppress(OSError, ValueError):  # no such cgroup version, or "max"
-            quota, period = map(int, " ".join((cgroup / n).read_text() for n in names).split())
+            quota, period = map(int, " ".join(Path(cgroup, n).read_text() for n in names).split())
             return math.ceil(quota / period) if quota > 0 else None
     return None
 

@@ -93,7 +93,7 @@ class Geometry:
         return [word % 2**64 for word in words]
 
     def _divisor(self, value: int) -> tuple[int, int, int]:
-        """Granlund and Montgomery's round-up method: n // value = (mulhi(n, magic) + n) >> shift."""
+        """Granlund and Montgomery's method: n // value = (mulhi(n, magic) + n) >> shift."""
         shift = (value - 1).bit_length()
         return value, ((2**shift - value) << (64 if self.wide else 32)) // value + 1, shift
 

@@ -23,6 +23,8 @@ class Launcher:
         self._launch: Any = None
 
     def compile(self) -> Any:
+        if 0 in self._shape:
+            return None
         geometry = Geometry(self._plan, tuning)
         words = np.array(geometry.words(), np.uint64)
         if geometry.family == "general":

@@ -1,0 +1,1 @@
+"""Benchmarks: an asv suite, and a report that needs no asv."""

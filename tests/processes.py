@@ -1,0 +1,58 @@
+"""Runs a snippet in a new interpreter, which must end well and in time."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+
+PRELUDE = """
+import os, signal, sys, threading, time
+import numpy as np
+import cuwhere
+
+C = np.random.default_rng(0).random(1_000_000) < 0.5
+X = np.arange(C.size, dtype="f4")
+
+def check(dtype="f4", backend="cpu"):
+    x = X.astype(dtype)
+    assert cuwhere.explain(C, x, X).backend == backend
+    assert cuwhere.where(C, x, X).tobytes() == np.where(C, x, X).tobytes()
+
+def forked(function):
+    pid = os.fork()
+    if not pid:
+        signal.alarm(100)
+        try:
+            function()
+            os._exit(0)
+        except BaseException:
+            sys.excepthook(*sys.exc_info())
+            os._exit(1)
+    assert os.waitpid(pid, 0)[1] == 0
+"""
+
+
+def start(code, root=ROOT, prelude=PRELUDE, **environment):
+    environment = os.environ | {"PYTHONPATH": str(root), "NUMBA_NUM_THREADS": "2"} | environment
+    command = [sys.executable, "-W", "ignore", "-c", prelude + textwrap.dedent(code)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen(
+        command, env={k: str(v) for k, v in environment.items()}, cwd=root, **pipes
+    )
+
+
+def finish(process):
+    try:
+        output, errors = process.communicate(timeout=240)
+    finally:
+        process.kill()
+    assert process.returncode == 0, errors
+    assert "Traceback" not in errors
+    return output
+
+
+def run(code, **keywords):
+    return finish(start(code, **keywords))

@@ -1,0 +1,83 @@
+"""Limits of memory: too much of it, the edge of it, and none of it leaked."""
+
+from processes import run
+
+
+def test_impossible_results_are_refused_at_once():
+    run("""
+    import resource
+    check()
+    resource.setrlimit(resource.RLIMIT_AS, (16 << 30, 16 << 30))
+    for side, error in [(2**20, MemoryError), (2**31, ValueError), (2**40, ValueError)]:
+        line = np.broadcast_to(1.0, side)
+        for where in (np.where, cuwhere.where):
+            try:
+                where(line, line[:, None], 0)
+            except error:
+                continue
+            raise AssertionError(side)
+    check()
+    """)
+
+
+def test_no_reader_touches_a_byte_outside_its_array():
+    run("""
+    import ctypes, mmap
+    cuwhere.options(min_size=0)
+    PAGE, SIZE = mmap.PAGESIZE, 1 << 18
+    memory = np.frombuffer(mmap.mmap(-1, SIZE + 2 * PAGE), "u1")
+    memory[:] = np.random.default_rng(0).integers(0, 4, memory.size)
+    for guard in (0, PAGE + SIZE):
+        address = ctypes.c_void_p(memory.ctypes.data + guard)
+        assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(PAGE), 0) == 0
+
+    def same(c, x):
+        plain = [a.materialize() if hasattr(a, "materialize") else a for a in (c, x)]
+        assert cuwhere.where(c, x, 1).tobytes() == np.where(*plain, 1).tobytes()
+
+    for dtype in ("u1", "f2", "f4", ">i4", "c16"):
+        items = memory[PAGE:-PAGE].view(dtype)
+        for rows, columns in [(1, 1), (5, 3), (64, 3), (33, 4), (17, 20), (64, 64), (67, 97)]:
+            n = rows * columns
+            for flat in (items[:n], items[-n:]):
+                a, full = flat.reshape(rows, columns), np.ones((rows, columns), dtype)
+                for view in (a, a[::-1, ::-1], flat.reshape(columns, rows).T):
+                    same(view, view)
+                    same(full, view)
+                    same(cuwhere.compare(view, "<=", a), view)
+                    assert np.array_equal(cuwhere.pack(view), np.packbits(view != 0, -1, "little"))
+                for step in (2, 3, 4, 5):
+                    same(True, flat[::step])
+                    same(True, flat[(n - 1) % step :: step])
+                    same(flat[:, None], np.ones((n, step), dtype))
+                    same(True, cuwhere.project(flat, n * step, lambda i: i // step))
+                    same(True, cuwhere.project(flat, n * step, lambda i: (n * step - i - 1)//step))
+                    same(True, cuwhere.project(a, a.shape, lambda i, j: (i, j * 2 // step)))
+                if dtype in ("u1", ">i4"):
+                    for offset in (0, 3):
+                        same(cuwhere.Bits(a, offset=offset), 0)
+                        same(cuwhere.Bits(a.view("u1"), offset=offset, bitorder="big"), 0)
+                cuwhere.where(full, 1, 0, out=a[:, ::-1])
+                cuwhere.where(full, a, 0, out=a)
+    """)
+
+
+def test_distinct_shapes_leave_memory_flat_and_operands_free():
+    run("""
+    import resource, weakref
+    cuwhere.options(min_size=0)
+
+    def peak_after(rows):
+        for n in rows:
+            for m in range(1, 401):
+                cuwhere.where(C[:n, None], X[:m], X[1 : m + 1])
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+    early, late = peak_after(range(1, 26)), peak_after(range(26, 251))
+    assert late - early < 8 << 10, (early, late)  # KiB
+
+    operands = [C.copy(), X.copy(), X.copy()]
+    watched = [weakref.ref(a) for a in (*operands, cuwhere.where(*operands))]
+    del operands
+    assert not any(reference() is not None for reference in watched)
+    """)

@@ -1,0 +1,174 @@
+"""cuwhere inside other people's threads, forks and signals. Each case is a process."""
+
+import pytest
+from processes import run
+
+from cuwhere._cpu.threads import cpu_quota
+
+schedulers = pytest.mark.parametrize("scheduler", ["pool", "prange"])
+
+
+@schedulers
+@pytest.mark.parametrize("layer", ["omp", "workqueue"])
+def test_eight_threads_at_once_then_fork_then_atexit(scheduler, layer):
+    code = f"""
+    import atexit
+    from concurrent.futures import ThreadPoolExecutor
+    cuwhere.options(scheduler="{scheduler}")
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(check, ["f4", "i2", "f8"] * 60))
+    if "{scheduler}" == "prange":
+        assert sys.modules["numba"].threading_layer() == "{layer}"
+    forked(check)
+    check()
+    atexit.register(lambda: print(check()))
+    """
+    assert run(code, NUMBA_THREADING_LAYER=layer) == "None\n"
+
+
+@schedulers
+def test_the_first_call_comes_from_atexit(scheduler):
+    code = f"""
+    import atexit
+    cuwhere.options(scheduler="{scheduler}")
+    atexit.register(lambda: print(check()))
+    """
+    assert run(code) == "None\n"
+
+
+def test_pool_threads_do_share_the_work():
+    run("""
+    check()
+    x = np.ones(20_000_000, "f4")
+    process, own = time.process_time(), time.thread_time()
+    for _ in range(40):
+        cuwhere.where(x, x, 0, out=x)
+    own = time.thread_time() - own
+    assert time.process_time() - process - own > 0.05 * own
+    """)
+
+
+@schedulers
+def test_fork_during_a_call(scheduler):
+    run(f"""
+    cuwhere.options(scheduler="{scheduler}")
+    check()
+    def busy():
+        while True:
+            cuwhere.where(C, X, X)
+    threading.Thread(target=busy, daemon=True).start()
+    for _ in range(20):
+        forked(check)
+    """)
+
+
+@pytest.mark.parametrize("delay", [0.05, 1.5])
+def test_fork_during_an_import_or_a_compile(delay, tmp_path):
+    code = f"""
+    thread = threading.Thread(target=check)
+    thread.start()
+    time.sleep({delay})
+    forked(lambda: check("i2"))
+    thread.join()
+    """
+    run(code, NUMBA_CACHE_DIR=tmp_path)
+
+
+def test_fork_while_the_user_holds_numbas_compiler():
+    code = """
+    check()
+    from numba.core.compiler_lock import global_compiler_lock
+    held = threading.Event()
+    def compile_for_a_while():
+        with global_compiler_lock:
+            held.set()
+            time.sleep(1)
+    threading.Thread(target=compile_for_a_while).start()
+    held.wait()
+    forked(lambda: check("u2"))
+    """
+    run(code)
+
+
+def test_spawn():
+    run("""
+    check()
+    import multiprocessing
+    multiprocessing.set_start_method("spawn")
+    with multiprocessing.Pool(1) as pool:
+        assert np.array_equal(pool.apply(cuwhere.where, (C, X, 0)), np.where(C, X, 0))
+    """)
+
+
+def test_the_users_own_prange_is_undisturbed():
+    run("""
+    import numba
+    @numba.njit(parallel=True)
+    def total(a):
+        result = 0
+        for i in numba.prange(a.size):
+            result += a[i]
+        return result
+
+    def both():
+        assert total(C) == C.sum()
+        numba.set_num_threads(1)
+        check()
+        assert total(C) == C.sum() and numba.get_num_threads() == 1
+
+    check()
+    forked(both)  # possible only if cuwhere has not started Numba's threads
+    both()
+    """)
+
+
+def test_the_users_own_torch_is_undisturbed():
+    pytest.importorskip("torch")
+    run("""
+    import torch
+    torch.set_num_threads(1)
+    def both():
+        assert torch.ones(10**6).sum() == 10**6
+        check()
+        assert torch.ones(10**6).sum() == 10**6 and torch.get_num_threads() == 1
+    both()
+    forked(both)
+    """)
+
+
+@schedulers
+def test_ctrl_c_leaves_no_worker_writing(scheduler):
+    run(f"""
+    cuwhere.options(scheduler="{scheduler}")
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    c, out = np.resize(C, 30_000_000), np.zeros(30_000_000, "f4")
+    cuwhere.where(c, 1, 2, out=out)
+    for delay in np.geomspace(1e-5, 0.03, 25):
+        try:
+            signal.setitimer(signal.ITIMER_REAL, delay)
+            while True:
+                cuwhere.where(c, 1, 2, out=out)
+        except KeyboardInterrupt:
+            assert out[0] == 0 or out[::1000].all()  # not begun, or finished
+            out[::-1000] = out[::1000] = 0
+        time.sleep(0.02)
+        assert not out[::1000].any()
+        check()
+    """)
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({}, None),
+        ({"cpu.max": "max 100000\n"}, None),
+        ({"cpu.max": "250000 100000\n"}, 3),
+        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, None),
+        ({"cpu/cpu.cfs_quota_us": "50000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 1),
+    ],
+)
+def test_container_quota(tmp_path, files, expected):
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    assert cpu_quota(tmp_path) == expected
