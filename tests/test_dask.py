@@ -74,8 +74,8 @@ def test_unknown_chunk_sizes_0d_arrays_and_distinct_scalars():
 
 
 def test_chunks_take_one_thread_each(monkeypatch):
-    invited = []
-    monkeypatch.setattr(threads, "invite", lambda count, *_: invited.append(count))
+    invited, invite = [], threads.invite
+    monkeypatch.setattr(threads, "invite", lambda count: invited.append(count) or invite(count))
     x = np.ones(4_000_000, "f4")
     with cuwhere.options(threads=4):
         assert cuwhere.where(True, da.from_array(x, 2_000_000), 0).sum().compute() == x.size

@@ -34,7 +34,7 @@ class Program:
 
         # An operand or a term takes one record and one word for each axis.
         parts = 8 + sum(len(access.terms) for access in accesses)
-        self._memory = np.empty(parts * (len(records.OPERAND) + len(shape)), np.int64)
+        self._memory = np.empty(parts * (records.OPERAND.itemsize // 8 + len(shape)), np.int64)
         self._base, self._words = self._memory.ctypes.data, list[int]()
 
         steps = [1] * len(shape)
