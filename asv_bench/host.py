@@ -82,7 +82,7 @@ def sizes() -> str:
     for name, size in [*cases, ("nodata_fill", 16), ("rgb_key", 16), ("rgb_key", 3000)]:
         operands = build(name, size)
         calls = available(on_host, ["cuwhere", "numpy"], operands, np.where(*operands))
-        times = race_short(calls) if size <= 100_000 else race(calls, 3)
+        times = race_short(calls) if size <= 100_000 else race(calls)
         memory.call = calls["cuwhere"]
         extra = memory.track_peak_beyond_output(name) / 1024
         rows[f"{name}, {size:,}"] = [1e6 * times["cuwhere"], 1e6 * times["numpy"], extra]

@@ -12,16 +12,18 @@ from typing import Any
 
 from .benchmarks.contenders import Call
 
+ROUNDS = 7
+TURN = 0.03  # seconds of calls for each contender in a round; at least two calls
 PAUSE = 0.05  # lets the last contender's spinning workers go to sleep
 
 
-def race(calls: Mapping[str, Call], rounds: int = 7) -> dict[str, float]:
-    """The best time of each, over rounds in which all take turns for 30 ms or two calls."""
+def race(calls: Mapping[str, Call]) -> dict[str, float]:
+    """The best time of each, over rounds in which all take turns."""
     best = dict.fromkeys(calls, math.inf)
-    for _ in range(rounds):
+    for _ in range(ROUNDS):
         for name, call in calls.items():
             time.sleep(PAUSE)
-            end, count = time.perf_counter() + 0.03, 0
+            end, count = time.perf_counter() + TURN, 0
             while count < 2 or time.perf_counter() < end:
                 start = time.perf_counter()
                 result = call()

@@ -8,24 +8,22 @@ import numpy as np
 
 import cuwhere
 
-from .contenders import HOST, check, on_host
+from .contenders import HOST, Call, check, on_host
 from .jobs import JOBS, WAYS
 from .workloads import HOST_SIZE, WORKLOADS, Maker, build
 
 
-class Timed:
+class _Timed:
     """Times `self.call`, which `setup` builds and checks."""
 
+    call: Call
     repeat, rounds, warmup_time, timeout = 7, 1, 0.05, 300
 
-    def setup(self, *_: object) -> None:
-        raise NotImplementedError
-
     def time_where(self, *_: object) -> None:
-        self.call()  # type: ignore[attr-defined]
+        self.call()
 
 
-class Workloads(Timed):
+class Workloads(_Timed):
     params, param_names = [[*WORKLOADS], HOST], ["workload", "implementation"]
 
     def setup(self, workload: str, implementation: str) -> None:
@@ -33,8 +31,8 @@ class Workloads(Timed):
         self.call = on_host(implementation, operands, np.where(*operands))
 
 
-class Sizes(Timed):
-    params = [[16, 1000, 30_000, 100_000, 1_000_000, HOST_SIZE, 10 * HOST_SIZE], HOST]
+class Sizes(_Timed):
+    params = [sorted({16, 1000, 30_000, 100_000, 1_000_000, HOST_SIZE, 10 * HOST_SIZE}), HOST]
     param_names = ["size", "implementation"]
 
     def setup(self, size: int, implementation: str) -> None:
@@ -42,7 +40,7 @@ class Sizes(Timed):
         self.call = on_host(implementation, operands, np.where(*operands))
 
 
-class Threads(Timed):
+class Threads(_Timed):
     params = [["in_cache", "dense_f32", "transposed"], ["one", "all"], ["pool", "prange"]]
     param_names = ["workload", "threads", "scheduler"]
 
@@ -55,7 +53,7 @@ class Threads(Timed):
         self.options.__exit__()
 
 
-class Output(Timed):
+class Output(_Timed):
     params = [["dense_f32", "long_runs", "rgb_key"], ["new", "out", "in place"]]
     param_names = ["workload", "output"]
 
@@ -67,7 +65,7 @@ class Output(Timed):
         check(self.call(), expected)
 
 
-class Jobs(Timed):
+class Jobs(_Timed):
     params, param_names = [[*JOBS], [*WAYS]], ["job", "implementation"]
 
     def setup(self, job: str, implementation: str) -> None:
@@ -93,6 +91,3 @@ class Memory:
 
     def peakmem_process(self, _: str) -> None:
         self.call()
-
-
-del Timed  # asv would run it too
