@@ -34,7 +34,7 @@ def main() -> None:
         print(f"\n{name}\n\n{text}", flush=True)
         if page.exists() and not (card == "cudasim" and name != "counts"):
             old = f"(?<=<!-- {name} -->\n).*?(?=\n<!-- end -->)"
-            page.write_text(re.sub(old, text, page.read_text(), flags=re.DOTALL))
+            page.write_text(re.sub(old, text, page.read_text(), count=1, flags=re.DOTALL))
 
 
 main()
