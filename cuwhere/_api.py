@@ -10,7 +10,7 @@ import numpy as np
 
 from . import _cpu
 from ._access import ABSENT, Access, Ints, dense_strides
-from ._call import NO_DATA, bind, deferral, select
+from ._call import NO_DATA, bind, deferral, select, unread
 from ._dtypes import is_number
 from ._operands import describe
 from ._options import settings
@@ -70,7 +70,10 @@ def where(
     if not plain:
         raise TypeError("out, dtype and order need x and y")
     data, signature = describe(materialized(condition))
-    return data.nonzero() if signature[0] == "cuda" else np.where(data)
+    if signature[0] != "cuda":
+        return np.where(data)
+    with data.device:
+        return data.nonzero()
 
 
 class Explanation(NamedTuple):
@@ -91,7 +94,7 @@ def explain(
 ) -> Explanation:
     """What `where` would do with these arguments, without doing it."""
     operands = condition, x, y
-    recipe, _, _, dtype = bind(operands, out, dtype, order)
+    recipe, _, _, dtype = bind(unread(*operands), out, dtype, order)
     backend, reason = deferral(recipe, settings.min_size)
     if reason is None:
         return Explanation(backend, recipe.plan.kernel, recipe.shape, recipe.dtype)

@@ -64,7 +64,7 @@ class Bits(Mapped):
         bitmap = array.buffers()[0]
         if bitmap is not None:
             return cls(np.frombuffer(bitmap, np.uint8), len(array), offset=array.offset)
-        byte = np.uint8(0 if arrow.types.is_null(array.type) else 255)
+        byte = np.uint8(0 if array.null_count else 255)
         return cls(np.broadcast_to(byte, (len(array) + 7) // 8), len(array))
 
     def materialize(self) -> Any:

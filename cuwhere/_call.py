@@ -67,8 +67,16 @@ def bind(
     if out is not None:
         out, out_signature = describe_out(out, dtype)
         dtype = out.dtype
-    recipe = recipe_for(test, test_dtypes, signatures, out_signature, dtype, order, box, kernel)
-    return recipe, data, out, dtype
+    arguments = test, test_dtypes, signatures, out_signature, dtype, order, box, kernel
+    if dtype is not None and dtype.metadata:  # which the cache cannot see
+        return Recipe(*arguments), data, out, dtype
+    return recipe_for(x_signature[1], y_signature[1], dtype, *arguments), data, out, dtype
+
+
+def unread(condition: Any, *branches: Any) -> tuple[Any, Any, Any]:
+    """Operands to `bind` for a recipe alone, without computing a comparison that is a branch."""
+    x, y = (b._unfilled() if type(b) is Comparison else b for b in branches)
+    return condition, x, y
 
 
 def deferral(recipe: Recipe, min_size: int) -> tuple[str, str | None]:

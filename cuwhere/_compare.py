@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import numpy as np
 
 import cuwhere
 
+from ._access import Access, dense_strides
 from ._dtypes import is_number, name_of
 from ._operands import describe
-from ._plan import broadcast_shape
+from ._plan import broadcast_shape, memory_order
 from ._routing import Lazy, materialized
 
 OPERATORS: dict[str, Any] = {
@@ -75,6 +77,8 @@ class Comparison(Lazy):
         kinds = [type(o) if w else describe(o)[1][1] for o, w in zip(operands, weak)]
         loop = UFUNCS[test].resolve_dtypes((*kinds, None))[:-1]
         if not all(map(is_number, loop)):
+            if "cuda" in self._homes:
+                raise TypeError(f"no device kernel can compute {self!r} in {loop[0]}")
             return
         if any(weak):
             at = weak.index(True)
@@ -91,6 +95,18 @@ class Comparison(Lazy):
             return cuwhere.where(self, True, False)
         result = UFUNCS[self._op](*map(materialized, self._operands))
         return np.asarray(result) if isinstance(result, np.generic) else result
+
+    def _unfilled(self) -> Any:
+        """An array that plans as the materialised one would, made without reading data."""
+        signatures = [Access(*describe(operand)[1]) for operand in self._operands]
+        if {"dask", "foreign"} & {*self._homes}:
+            return self
+        strides = dense_strides(self.shape, 1, memory_order("K", len(self.shape), signatures))
+        if "cuda" not in self._homes:
+            return np.ndarray(self.shape, bool, strides=strides)
+        cupy = sys.modules["cupy"]
+        with cupy.cuda.Device(max(access.device for access in signatures)):
+            return cupy.ndarray(self.shape, bool, strides=strides)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Comparison, (self._op, *self._operands)

@@ -25,7 +25,10 @@ def to_numpy(operands: Sequence[Any], out: Any, dtype: np.dtype | None, order: s
                 f"out, dtype and order need a plain result, but np.where returns "
                 f"{type(result).__name__} for these operands"
             )
-        operands = [True, result, result]
+        if all(follows_numpy(type(branch)) for branch in operands[1:]):
+            operands[0] = np.where(operands[0], True, False)
+        else:
+            operands = [True, result, result]
     condition, x, y = (o if type(o) in (int, float, complex) else np.asarray(o) for o in operands)
     if dtype is None:
         return np.asarray(np.where(condition, x, y), order=order)  # type: ignore[call-overload]
@@ -33,10 +36,11 @@ def to_numpy(operands: Sequence[Any], out: Any, dtype: np.dtype | None, order: s
     _dtypes.check_cast("x", x, dtype)
     _dtypes.check_cast("y", y, dtype)
     inputs = [_access(condition), ABSENT, _access(x), _access(y)]
-    shape, axes = result_layout(inputs, None if out is None else _access(out), order)
+    shape, axes = result_layout("nonzero", inputs, None if out is None else _access(out), order)
     result = np.where(condition, _dtypes.cast("x", x, dtype), _dtypes.cast("y", y, dtype))
     if out is None:
-        dtype = result.dtype if dtype.isnative else dtype  # "U" and "M8" are completed by NumPy
+        if dtype != result.dtype:  # NumPy completes a bare "U" or "M8"
+            dtype = result.dtype.newbyteorder(dtype.byteorder)
         out = np.ndarray(shape, dtype, strides=dense_strides(shape, dtype.itemsize, axes))
     out[...] = result
     return out

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import cuwhere
 
-_original: Any = None
+_replaced: Any = None
 
 
 class install:
@@ -20,7 +20,7 @@ class install:
     """
 
     def __init__(self) -> None:
-        global _original
+        global _replaced
         try:
             import cupy
         except ImportError as error:
@@ -29,7 +29,7 @@ class install:
             ) from error
         self._found = cupy.where
         if cupy.where is not _cupy_where:
-            _original, cupy.where = cupy.where, _cupy_where
+            _replaced, cupy.where = cupy.where, _cupy_where
 
     def __enter__(self) -> Self:
         return self
@@ -42,7 +42,7 @@ def uninstall() -> None:
     """Give `cupy.where` back to CuPy."""
     cupy: Any = sys.modules.get("cupy")
     if cupy is not None and cupy.where is _cupy_where:
-        cupy.where = _original
+        cupy.where = _replaced
 
 
 def _cupy_where(condition: Any, x: Any = None, y: Any = None) -> Any:
@@ -50,7 +50,7 @@ def _cupy_where(condition: Any, x: Any = None, y: Any = None) -> Any:
     cupy = sys.modules["cupy"]
     arrays = [operand for operand in (condition, x, y) if isinstance(operand, cupy.ndarray)]
     if x is None or y is None or not arrays or cupy._core.fusion._is_fusing():
-        return _original(condition, x, y)
+        return cupy._sorting.search.where(condition, x, y)
     result = cuwhere.where(condition, x, y, order="C")
     for array in arrays:
         # As in CuPy's ufuncs the first subclass wins; a cast condition has lost its own.

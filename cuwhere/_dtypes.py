@@ -53,9 +53,9 @@ def result_dtype(x: Access, y: Access, requested: np.dtype | None) -> np.dtype:
 
 
 def check_cast(name: str, branch: Any, dtype: np.dtype) -> None:
-    source = np.asarray(branch).dtype
-    weak = type(branch) in (int, float, complex) and dtype.kind in "iu"
-    if not (weak and source.kind in "iu") and not np.can_cast(source, dtype, "same_kind"):
+    source = np.dtype(int) if type(branch) is int else np.asarray(branch).dtype
+    weak = type(branch) is int and dtype.kind in "iu"  # its value decides, in `cast`
+    if not weak and not np.can_cast(source, dtype, "same_kind"):
         raise TypeError(f"cannot cast {name} from {source} to {dtype} under the rule 'same_kind'")
 
 

@@ -99,7 +99,7 @@ def make_plan(
     accesses = [access.take_axes(innermost or [None]) for access in accesses]
 
     across = _transposed_axis(accesses, shape)
-    kernels = _kernels(accesses, across)
+    kernels = _kernels(accesses, shape, across)
     if kernel is not None and kernel not in kernels:
         raise ValueError(f"kernel {kernel!r} cannot serve these operands; these can: {kernels}")
     if box:
@@ -127,18 +127,16 @@ def is_transposed(access: Access, axis: int) -> bool:
 
 
 def _transposed_axis(accesses: Sequence[Access], shape: Ints) -> int:
-    candidates = (
-        axis
-        for access in accesses
-        for axis in reversed(range(len(shape) - 1))
-        if is_transposed(access, axis) and min(shape[axis], shape[-1]) >= SMALLEST_TILE
-    )
-    return next(candidates, -1)
+    axes = [k for a in accesses for k in range(len(shape) - 1) if is_transposed(a, k)]
+    return max(axes, key=shape.__getitem__, default=-1)
 
 
-def _kernels(accesses: Sequence[Access], across: int) -> tuple[str, ...]:
+def _kernels(accesses: Sequence[Access], shape: Ints, across: int) -> tuple[str, ...]:
     out = accesses[-1]
-    planned = ("tiles", "rows") if across >= 0 and not out.bitorder else ("rows",)
+    planned: tuple[str, ...] = ("rows",)
+    if across >= 0 and not out.bitorder:
+        worthwhile = min(shape[across], shape[-1]) >= SMALLEST_TILE
+        planned = ("tiles", "rows") if worthwhile else ("rows", "tiles")
     if out.home != "cuda":
         return planned
     # A GPU faults on an item that is not at a multiple of its size.

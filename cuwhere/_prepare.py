@@ -10,7 +10,7 @@ import numpy as np
 
 from . import _defer
 from ._access import Access, Ints
-from ._call import bind, deferral, describe_out, overwrite
+from ._call import bind, deferral, describe_out, overwrite, unread
 from ._compare import Comparison
 from ._operands import describe
 from ._options import checked_integer
@@ -38,7 +38,7 @@ class Prepared:
     """Has `shape`, `dtype`, `kernel` and `kernels`, the names that could serve."""
 
     def __init__(self, operands: Operands, dtype: Any, order: str, kernel: str | None) -> None:
-        recipe, _, _, self._dtype = bind(operands, None, dtype, order, None, kernel)
+        recipe, _, _, self._dtype = bind(unread(*operands), None, dtype, order, None, kernel)
         backend, reason = deferral(recipe, min_size=0)
         if recipe.shape is None or backend == "cupy":
             raise TypeError(f"cannot prepare this call: {reason}")
@@ -71,7 +71,7 @@ class Prepared:
             self._refuse_unless_equivalent(operands, outlines)
         box = None if valid is None else self._box(valid)
         if resize:
-            axes = bind(operands, None, self._dtype, self._order)[0].axes
+            axes = bind(unread(*operands), None, self._dtype, self._order)[0].axes
             out = _start_of(out, box or self.shape, axes)
         elif out is not None and (box or getattr(out, "shape", None) != self.shape):
             target = describe_out(out, self._dtype)[0]
@@ -99,7 +99,7 @@ class Prepared:
             if given == prepared:
                 continue
             if given[0] in SCALARS and prepared[0] in SCALARS:
-                dtype = dtype or bind(operands, None, self._dtype, self._order)[0].dtype
+                dtype = dtype or bind(unread(*operands), None, self._dtype, self._order)[0].dtype
                 if name == "condition" or dtype == self.dtype:
                     continue
             raise ValueError(f"{name} is {_words(given)}, but {_words(prepared)} was prepared")
@@ -125,15 +125,18 @@ class Prepared:
 def _outline(operand: Any) -> tuple[Any, ...]:
     """What must stay the same from call to call: home, dtype and shape."""
     if type(operand) is Comparison:
-        return "cuda" if "cuda" in operand._homes else "cpu", operand.dtype, operand.shape
+        arrays = map(_outline, operand._operands)
+        return "comparison", *(outline for outline in arrays if outline[0] not in SCALARS)
     return describe(operand)[1][:3]
 
 
 def _words(outline: tuple[Any, ...]) -> str:
+    if outline[0] == "comparison":
+        return f"a comparison of {' and '.join(map(_words, outline[1:]))}"
     home, dtype, shape = Access(*outline)[:3]
     if home in SCALARS:
         return f"a {'Python ' * (home == 'weak')}{dtype} scalar"
-    return f"a {home} array, {dtype} {shape}," if home in ("cpu", "cuda") else f"a {home} object"
+    return f"a {dtype} {shape} {home} array" if home in ("cpu", "cuda") else f"a {home} object"
 
 
 def _start_of(buffer: Any, shape: Ints, axes: Ints) -> Any:

@@ -46,7 +46,7 @@ class Recipe:
         self.requested = dtype is not None
         self.dtype = _dtypes.result_dtype(inputs[2], inputs[3], dtype)
         # A boxed `out` has the box's shape, which must not steer the plan.
-        self.shape, self.axes = result_layout(inputs, None if box else out, order)
+        self.shape, self.axes = result_layout(test, inputs, None if box else out, order)
         self.size = math.prod(box or self.shape)
         self.strides = dense_strides(box or self.shape, self.dtype.itemsize, self.axes)
         self.reason = _unsupported(inputs, test_dtypes, self.dtype, self.backend)
@@ -100,7 +100,10 @@ class Recipe:
                     data[i] = pair[i - 2]
 
 
-recipe_for = functools.lru_cache(maxsize=512)(Recipe)
+@functools.lru_cache(maxsize=512, typed=True)
+def recipe_for(_x: np.dtype, _y: np.dtype, _result: np.dtype | None, *arguments: Any) -> Recipe:
+    """The three dtypes key the cache by class too: long and longlong compare equal."""
+    return Recipe(*arguments)
 
 
 def launcher(plan: Plan, shape: Ints, strides: Ints) -> Any:
@@ -114,11 +117,13 @@ def launcher(plan: Plan, shape: Ints, strides: Ints) -> Any:
     return Launcher(plan, shape, strides)
 
 
-def result_layout(inputs: Sequence[Access], out: Access | None, order: str) -> tuple[Ints, Ints]:
+def result_layout(
+    test: str, inputs: Sequence[Access], out: Access | None, order: str
+) -> tuple[Ints, Ints]:
     """The result's shape and its axes, slowest first. Raises unless `out` can hold it."""
     left, right, x, y = inputs
     condition = left
-    if right.home != "absent":  # it counts as the array that the comparison would have made
+    if test != "nonzero":  # it counts as the array that the comparison would have made
         shape = broadcast_shape({"a": left.shape, "b": right.shape})
         axes = memory_order("K", len(shape), (left, right))
         condition = Access(left.home, left.dtype, shape, dense_strides(shape, 1, axes))

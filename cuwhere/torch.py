@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 import torch
+from torch.autograd import forward_ad
 
 import cuwhere
 
@@ -21,6 +24,9 @@ def where(condition: torch.Tensor, input: Any, other: Any) -> torch.Tensor:
     """`torch.where(condition, input, other)`: the same dtype, values and gradients."""
     if not isinstance(condition, torch.Tensor):
         raise TypeError(f"condition must be a tensor, not {type(condition).__name__}")
+    if torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
+        # A custom op has no forward-mode rule, and would silently give zero tangents.
+        return torch.where(condition, input, other)
     if not (isinstance(input, torch.Tensor) and isinstance(other, torch.Tensor)):
         # torch converts the scalars itself, so its promotion and range checks apply.
         both = torch.tensor([True, False], device="cpu")
@@ -39,6 +45,8 @@ def _stand_in(branch: Any) -> Any:
 @torch.library.custom_op("cuwhere::where", mutates_args=(), device_types=("cpu", "cuda"))
 def _where(condition: torch.Tensor, input: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
     out = _empty_result(condition, input, other)
+    if not out.numel():
+        return out
     branches = [input, other]
     if {input.dtype, other.dtype} <= _NUMPY_HAS and out.dtype in _NUMPY_HAS:
         # Arrays are cast in the pass. A 0-d tensor may narrow, by rules that are torch's own.
@@ -65,7 +73,15 @@ def _select(*tensors: torch.Tensor) -> None:
 def _view(tensor: torch.Tensor) -> Any:
     tensor = tensor.detach().resolve_conj().resolve_neg()
     if tensor.is_cpu:
-        return tensor.numpy()
+        # Tensor.numpy() would leave the caller's storage unresizable for good.
+        interface = {
+            "data": (tensor.data_ptr(), False),
+            "shape": tuple(tensor.shape),
+            "strides": tuple(stride * tensor.itemsize for stride in tensor.stride()),
+            "typestr": np.dtype(str(tensor.dtype).removeprefix("torch.")).str,
+            "version": 3,
+        }
+        return np.asarray(SimpleNamespace(__array_interface__=interface, owner=tensor))
     import cupy
 
     return cupy.from_dlpack(tensor)
@@ -91,17 +107,19 @@ def _empty_result(
 
 def _remember(ctx: Any, inputs: tuple[torch.Tensor, ...], output: torch.Tensor) -> None:
     ctx.save_for_backward(inputs[0])
+    ctx.is_complex = [tensor.is_complex() for tensor in inputs]
 
 
 def _backward(ctx: Any, grad: torch.Tensor) -> tuple[Any, ...]:
     # Autograd itself sums each gradient to its input's shape and casts it to its dtype.
-    (condition,), zero = ctx.saved_tensors, grad.new_zeros(())
-    _, for_input, for_other = ctx.needs_input_grad
-    return (
-        None,
-        _where(condition, grad, zero) if for_input else None,
-        _where(condition, zero, grad) if for_other else None,
-    )
+    def gradient(at: int) -> torch.Tensor | None:
+        if not ctx.needs_input_grad[at]:
+            return None
+        part = grad if ctx.is_complex[at] else grad.real
+        zero = part.new_zeros(())
+        return _where(*ctx.saved_tensors, *((part, zero) if at == 1 else (zero, part)))
+
+    return None, gradient(1), gradient(2)
 
 
 _where.register_fake(_empty_result)

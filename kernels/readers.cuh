@@ -55,7 +55,7 @@ struct Strided {
       if (steady) return Result::filled(item(g, data, at));
     } else if constexpr (STEP != ANY_STEP && N > 1 && (ALIGNED || Result::BYTES >= 4)) {
       using Span = Pack<T, N * (STEP < 0 ? -STEP : STEP)>;
-      constexpr int ACCESS = Result::BYTES, MARGIN = ALIGNED ? 0 : ACCESS;
+      constexpr int ACCESS = Result::BYTES < 16 ? Result::BYTES : 16, MARGIN = ALIGNED ? 0 : ACCESS;
       const i64 first = offset(g, at) - (STEP < 0 ? (N - 1) * SIZE : 0);
       const bool inside = first >= map.low + MARGIN && first <= map.high - (Span::BYTES + MARGIN);
       if (steady && ((ALIGNED && STEP <= 1) || inside)) {

@@ -86,6 +86,7 @@ def test_work_goes_to_the_operands_device(device, cudasim):
         with cudasim.record() as trace:
             result = device.where(c, branch, 0)
         assert (result.device.id, trace.launches[0].device) == (1, 1)
+    assert cuwhere.where(c)[0].device.id == 1
     assert device.xp.cuda.Device().id == 0
     with pytest.raises(ValueError, match="condition is on device 1, x is on device 0"):
         cuwhere.where(c, here, 0)
@@ -112,3 +113,8 @@ def test_an_unselected_branch_is_not_read_nor_rewritten(device, cudasim):
             device.where(c, x, y, out=out)
         assert trace.total("read_bytes") == c.nbytes + written
         assert trace.total("written_bytes") == written
+
+
+def test_a_comparison_that_no_kernel_takes_is_refused(device):
+    with pytest.raises(TypeError, match="no device kernel"):
+        cuwhere.compare(device.put(X), "<", np.longdouble(2))

@@ -331,3 +331,9 @@ def test_reshaping_the_source_afterwards_changes_nothing(host):
     lazy = project(a, 24, lambda i: i // 2)
     a.resize((3, 4))
     assert_identical(host.where(True, lazy, 0), np.arange(12.0).repeat(2))
+
+
+def test_a_test_of_a_broadcast_array_orders_the_result_as_its_ufunc_would(host):
+    rows, columns = np.broadcast_to(np.arange(5.0), (4, 5)), np.ones((4, 5), order="F")
+    expected = np.where(np.isfinite(rows), columns, 0)
+    assert_identical(host.where(isfinite(rows), columns, 0), expected)

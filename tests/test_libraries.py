@@ -64,3 +64,8 @@ def test_comparisons_keep_units(foreign):
     x, y = foreign
     actual = cuwhere.where(cuwhere.compare(x, "<", y), 1, 0)
     assert_identical(actual, np.where(x < y, 1, 0))
+
+
+def test_scalars_stay_weak_beside_a_foreign_condition():
+    condition = pytest.importorskip("pint").Quantity(C.astype(int))
+    assert_identical(cuwhere.where(condition, 255, 0, dtype="u1"), C.astype("u1") * 255)

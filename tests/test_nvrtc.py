@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import re
 from importlib.metadata import files
 
 import numpy as np
@@ -22,7 +23,7 @@ def nvrtc():
     return ctypes.CDLL(next(path for name, path in paths.items() if name.startswith("libnvrtc.so")))
 
 
-def machine_code(text, architecture):
+def compiled(text, architecture, form="CUBIN"):
     library, program, size = nvrtc(), ctypes.c_void_p(), ctypes.c_size_t()
     library.nvrtcCreateProgram(ctypes.byref(program), text.encode(), b"kernel.cu", 0, None, None)
     options = [option.encode() for option in (*OPTIONS, "-ftz=true", f"-arch={architecture}")]
@@ -30,9 +31,9 @@ def machine_code(text, architecture):
     log = ctypes.create_string_buffer(1 << 20)
     library.nvrtcGetProgramLog(program, log)
     assert not failed, log.value.decode()
-    library.nvrtcGetCUBINSize(program, ctypes.byref(size))
+    getattr(library, f"nvrtcGet{form}Size")(program, ctypes.byref(size))
     code = ctypes.create_string_buffer(size.value)
-    library.nvrtcGetCUBIN(program, code)
+    getattr(library, f"nvrtcGet{form}")(program, code)
     return code.raw
 
 
@@ -58,7 +59,9 @@ PLANS = {
         array("?", (2**32, 1)), array("f8", (3,)), array("f4", (3,)), array("f2", (2**32, 3))
     ),
     "tiles": plan(array("f4"), *[array("c16", axes=(1, 0))] * 2, array("c16"), array("f2"), "less"),
-    "pack": plan(array("f4"), ABSENT, ABSENT, BITS._replace(dtype=ABSENT.dtype)),
+    "pack": plan(
+        array("f4", (100, 104)), ABSENT, ABSENT, BITS._replace(dtype=ABSENT.dtype, shape=(100, 104))
+    ),
     "general": plan(array("?"), array("f4"), array("i2"), array("f4"), kernel="general"),
 }
 # CuPy wraps an ElementwiseKernel's body in a function much like this one.
@@ -75,4 +78,11 @@ def test_compiles(name, architecture):
     geometry = Geometry(PLANS[name], Tuning())
     assert geometry.family == (name if name in ("tiles", "pack", "general") else "rows")
     text = source(geometry) + ELEMENTWISE * (name == "general")
-    assert f"cuwhere_{geometry.family}".encode() in machine_code(text, architecture)
+    assert f"cuwhere_{geometry.family}".encode() in compiled(text, architecture)
+
+
+def test_no_access_is_wider_than_the_alignment_that_is_checked():
+    """From sm_100 on there are 32-byte loads, and pointers are known only modulo 16."""
+    ptx = compiled(source(Geometry(PLANS["pack"], Tuning())), "compute_120", "PTX").decode()
+    loads = re.findall(r"ld\.global\.v(\d)\.\w(\d+)", ptx)
+    assert max(int(count) * int(bits) for count, bits in loads) == 128

@@ -174,3 +174,16 @@ def test_one_argument(place):
         cuwhere.where(place.put(mask(5)), 1)
     with pytest.raises(TypeError, match="need x and y"):
         cuwhere.where(place.put(mask(5)), dtype="f4")
+
+
+def test_huge_python_integers_under_dtype(place):
+    c = place.put(mask(9))
+    assert_identical(place.get(cuwhere.where(c, 2**70, 0, dtype="f8")), mask(9) * 2.0**70)
+    with pytest.raises(OverflowError, match="does not fit uint8"):
+        cuwhere.where(c, 2**70, 0, dtype="u1")
+
+
+@pytest.mark.parametrize(("dtype", "full"), [("U", "U2"), (">U", ">U2"), (object, object)])
+def test_numpy_completes_a_flexible_dtype(dtype, full):
+    actual = cuwhere.where([True, False], "ab", "c", dtype=dtype)
+    assert (actual.tolist(), actual.dtype) == (["ab", "c"], full)

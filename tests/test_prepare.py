@@ -93,6 +93,7 @@ def test_valid_writes_only_its_box_and_compiles_nothing(backend, kind, monkeypat
         assert op(*operands, valid=(n, m), out=out).shape == (n, m)
         padded[:n, :m] = expected[:n, :m]
         assert_identical(backend.get(out), padded)
+        op(*operands, valid=(n, m), out=out, resize=True)
     assert not compiled
 
 
@@ -145,3 +146,22 @@ def test_dtypes_that_numpy_serves():
     assert_identical(op(mask((2, 3)), words, words[::-1], valid=(1, 2)), expected)
     with pytest.raises(TypeError, match="x is not a plain array"):
         cuwhere.prepare(True, [1], 2)
+
+
+def test_comparisons_are_checked_but_not_computed(backend, monkeypatch):
+    x = backend.put(X)
+    positive = compare(x, ">", 0)
+    with monkeypatch.context() as patch:
+        patch.delattr(type(positive), "materialize")
+        op = prepare(positive, positive, False)
+        assert cuwhere.explain(positive, positive, False).shape == SHAPE
+    assert_identical(backend.get(op(compare(x, "<", 9), positive, False)), (X < 9) & (X > 0))
+    with pytest.raises(ValueError, match="condition is a comparison of a int32"):
+        op(compare(x.view("i4"), ">", 0), positive, False)
+
+
+def test_a_forced_kernel_serves_boxes_too(backend):
+    c, x = mask((4, 4, 32)), values((32, 4, 4), "f4").transpose(1, 2, 0)
+    operands = backend.put(c), backend.put(x), 0
+    actual = prepare(*operands, kernel="tiles")(*operands, valid=(4, 3, 31))
+    assert_identical(backend.get(actual), np.where(c, x, 0)[:, :3, :31].copy())

@@ -120,3 +120,22 @@ def test_compile(place, launches):
         assert_same(*results)
         assert_same(*(torch.autograd.grad(r[..., 0].sum(), scores) for r in results))
         assert launches == [place] * 2
+
+
+def test_a_real_tensor_beside_a_complex_scalar_gets_a_real_gradient(place):
+    c, x = condition(place), random(place, (40, 50), grad=True)
+    assert_same(*(torch.autograd.grad(f(c, x, 1j).abs().sum(), x) for f in (where, torch.where)))
+
+
+def test_forward_mode_and_function_transforms(place):
+    c, x, dual = condition(place), random(place, (40, 50)), torch.autograd.forward_ad
+    assert_same(torch.func.jvp(lambda x: where(c, x, 0), (x,), (x,))[1], x * c)
+    assert_same(torch.func.grad(lambda x: where(c, x, 0).sum())(x), c.float())
+    with dual.dual_level():
+        assert_same(dual.unpack_dual(where(c, dual.make_dual(x, x), 0)).tangent, x * c)
+
+
+def test_tensors_stay_resizable(place):
+    c, x = condition(place), random(place, (40, 50))
+    for tensor in (where(c, x, 0), c, x):
+        assert tensor.resize_(9000).numel() == 9000

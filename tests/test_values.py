@@ -136,3 +136,12 @@ def test_dtype_metadata_does_not_leak_between_calls():
     tagged = np.ones(N, np.dtype("i4", metadata={"enum": 1}))
     for x in (tagged, np.ones(N, "i4"), tagged):
         assert cuwhere.where(C, x, x).dtype.metadata == np.where(C, x, x).dtype.metadata
+
+
+def test_equal_but_distinct_dtypes_do_not_share_a_plan(host):
+    for code in "qlq":
+        x = np.ones(N, code)
+        assert host.where(C, x, x).dtype.char == np.where(C, x, x).dtype.char
+        assert host.where(C, 1, 0, dtype=code).dtype.char == code
+    for dtype in (np.dtype("f8", metadata={"unit": "m"}), np.dtype("f8")):
+        assert host.where(C, 1, 0, dtype=dtype).dtype.metadata == dtype.metadata

@@ -12,7 +12,7 @@ import numpy as np
 
 from .._access import Access, dense_strides
 from .._plan import is_transposed
-from .geometry import Geometry
+from .geometry import VECTOR_BYTES, Geometry
 
 OPTIONS = ("--std=c++17",)
 HEADERS = ("items.cuh", "packs.cuh", "address.cuh", "readers.cuh", "select.cuh")
@@ -41,7 +41,10 @@ def source(geometry: Geometry) -> str:
         **{f"{slot}_READER": reader for slot, reader in zip(SLOTS, readers[:-1])},
         "OUT_WRITER": readers[-1],
     }
-    x, y = (a.dtype == plan.out.dtype and plan.in_place(a) for a in plan.inputs[2:])
+    # For a box this would vary with its extents, and compile anew.
+    x, y = (
+        not plan.boxed and a.dtype == plan.out.dtype and plan.in_place(a) for a in plan.inputs[2:]
+    )
     constants = {
         "NDIM": len(plan.shape),
         "MAX_TERMS": geometry.max_terms,
@@ -93,7 +96,7 @@ def _reader(geometry: Geometry, slot: str, access: Access) -> str:
     first = access.misalignment + access.start + stride * (lanes - 1 if step < 0 else 0)
     jumps = [first + geometry.head * stride, *(term.stride for term in access.terms)]
     jumps += () if linear else access.strides[:-1]
-    aligned = not any(jump % (lanes * access.width) for jump in jumps)
+    aligned = not any(jump % min(lanes * access.width, VECTOR_BYTES) for jump in jumps)
     aligned &= (linear or not geometry.straddles) and not (plan.boxed and slot == "OUT")
     # Loads beyond a pack's own items need the exact span, which floor terms blur.
     vectors = step in VECTOR_STEPS and not (terms and (step > 1 or (step and not aligned)))
