@@ -17,24 +17,32 @@ import cuwhere
 imported = time.perf_counter()
 cuwhere.options(min_size=0)
 cuwhere.where(c, x, x)
-print(imported - start, time.perf_counter() - imported)
+called = time.perf_counter()
+for n in range(100, 300):
+    cuwhere.where(c[:n], x[:n], x[:n])
+print(imported - start, called - imported, (time.perf_counter() - called) / 200)
 """
+STEPS = ["import", "first call, compiling", "first call, from the disk cache", "planning a shape"]
+
+
+def _run(cache: str) -> list[float]:
+    environment = os.environ | {"NUMBA_CACHE_DIR": cache, "PYTHONDONTWRITEBYTECODE": ""}
+    output = subprocess.check_output([sys.executable, "-c", SCRIPT], env=environment)
+    return [*map(float, output.split())]
 
 
 def startup_seconds() -> dict[str, float]:
-    with tempfile.TemporaryDirectory() as cache:
-        command, env = [sys.executable, "-c", SCRIPT], os.environ | {"NUMBA_CACHE_DIR": cache}
-        cold, *warm = (subprocess.check_output(command, env=env).split() for _ in range(4))
-    return {
-        "import": min(float(run[0]) for run in warm),
-        "first call, compiling": float(cold[1]),
-        "first call, from the disk cache": min(float(run[1]) for run in warm),
-    }
+    """The best of three."""
+    rounds = []
+    for _ in range(3):
+        with tempfile.TemporaryDirectory() as cache:
+            cold, warm = _run(cache), _run(cache)
+        rounds.append([warm[0], cold[1], warm[1], warm[2]])
+    return dict(zip(STEPS, map(min, zip(*rounds))))
 
 
 class Startup:
-    params = [["import", "first call, compiling", "first call, from the disk cache"]]
-    param_names, unit = ["step"], "seconds"
+    params, param_names, unit, timeout = [STEPS], ["step"], "seconds", 300
 
     def setup_cache(self) -> dict[str, float]:
         return startup_seconds()

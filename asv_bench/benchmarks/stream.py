@@ -11,7 +11,7 @@ import numpy as np
 BLOCK = 1024  # words
 
 
-@numba.njit(parallel=True, nogil=True)
+@numba.njit(parallel=True, nogil=True, cache=True)
 def _stream(out: np.ndarray, whole: np.ndarray, rest: np.ndarray) -> None:
     blocks = -(-out.size // BLOCK)
     share = -(-rest.size // blocks)
@@ -40,4 +40,5 @@ def stream(read: int, written: int) -> Callable[[], np.ndarray]:
         _stream(out, whole, rest)
         return out
 
+    run()  # compiles
     return run
