@@ -35,7 +35,10 @@ def race(calls: Mapping[str, Call]) -> dict[str, float]:
 
 def race_short(calls: Mapping[str, Call]) -> dict[str, float]:
     """The same for calls too short to time singly."""
-    rounds = [{n: timeit.timeit(c, number=200) / 200 for n, c in calls.items()} for _ in range(15)]
+    rounds = [
+        {name: timeit.timeit(call, number=20) / 20 for name, call in calls.items()}
+        for _ in range(100 * ROUNDS)
+    ]
     return {name: min(times[name] for times in rounds) for name in calls}
 
 

@@ -25,15 +25,17 @@ class _Missing:
 
 
 _MISSING: Any = _Missing()  # None is a value that `where` can select
-_SHAPES = dict.fromkeys([bool, int, float, complex, *np.sctypeDict.values()], ())
+_SCALARS = {bool, int, float, complex, *np.sctypeDict.values()}
 _numpy_where = np.where.__wrapped__  # type: ignore[attr-defined]  # skips a needless dispatch
 
 
 @functools.lru_cache(maxsize=512)
-def _result_size(condition: Ints, x: Ints | None, y: Ints | None) -> float:
-    if x is None or y is None:
+def _result_size(*operands: Ints | type) -> float:
+    """From each host array's shape and anything else's type; infinite unless that is a scalar."""
+    if any(isinstance(kind, type) and kind not in _SCALARS for kind in operands):
         return math.inf
-    return math.prod(broadcast_shape({"condition": condition, "x": x, "y": y}))
+    shapes = (() if isinstance(shape, type) else shape for shape in operands)
+    return math.prod(broadcast_shape(dict(zip(("condition", "x", "y"), shapes))))
 
 
 def where(
@@ -54,20 +56,20 @@ def where(
 
     With `condition` alone, returns the indices of its non-zero elements.
     """
-    plain = out is None and dtype is None and order == "K"
-    if plain and type(condition) in HOST_ARRAYS:
+    if type(condition) in HOST_ARRAYS and out is None and dtype is None and order == "K":
         # A small host call costs NumPy less than it costs to plan.
-        x_shape = x.shape if type(x) in HOST_ARRAYS else _SHAPES.get(type(x))
-        y_shape = y.shape if type(y) in HOST_ARRAYS else _SHAPES.get(type(y))
-        shape = condition.shape
-        alike = (x_shape == shape or x_shape == ()) and (y_shape == shape or y_shape == ())
-        if (condition.size if alike else _result_size(shape, x_shape, y_shape)) < settings.min_size:
+        size = _result_size(
+            condition.shape,
+            x.shape if type(x) in HOST_ARRAYS else type(x),
+            y.shape if type(y) in HOST_ARRAYS else type(y),
+        )
+        if size < settings.min_size:
             return _numpy_where(condition, x, y)
     if y is not _MISSING:
         return select((condition, x, y), out, dtype, order)
     if x is not _MISSING:
         raise ValueError("either both or neither of x and y should be given")
-    if not plain:
+    if out is not None or dtype is not None or order != "K":
         raise TypeError("out, dtype and order need x and y")
     data, signature = describe(materialized(condition))
     if signature[0] != "cuda":

@@ -9,9 +9,9 @@ struct Arguments {
 };
 
 INLINE void general(const Arguments& a, Index item) {
-  const Operands data = {
-      bit_cast<Left::Data>(a.operands[LEFT]), bit_cast<Right::Data>(a.operands[RIGHT]),
-      bit_cast<XReader::Data>(a.operands[X]), bit_cast<YReader::Data>(a.operands[Y]),
-      bit_cast<char*>(a.operands[OUT])};
+  const Operands data = {bit_cast<Left::Data>(a.operands[LEFT]),
+                         bit_cast<Right::Data>(a.operands[RIGHT]),
+                         bit_cast<XReader::Data>(a.operands[X]),
+                         bit_cast<YReader::Data>(a.operands[Y]), bit_cast<char*>(a.operands[OUT])};
   select_item(a.g, data, a.g.locate(item));
 }

@@ -12,10 +12,18 @@ using i16 = short;
 using i32 = int;
 using i64 = long long;
 
-struct Bool { u8 bits; };  // true if not zero
-struct Half { u16 bits; };
-struct BFloat { u16 bits; };
-template <class T> struct alignas(2 * sizeof(T)) Complex { T re, im; };
+struct Bool {
+  u8 bits;
+};  // true if not zero
+struct Half {
+  u16 bits;
+};
+struct BFloat {
+  u16 bits;
+};
+template <class T> struct alignas(2 * sizeof(T)) Complex {
+  T re, im;
+};
 
 template <class A, class B> constexpr bool same = false;
 template <class A> constexpr bool same<A, A> = true;
@@ -23,8 +31,12 @@ template <class T> constexpr bool is_complex = same<T, Complex<float>> || same<T
 template <class T> constexpr bool is_short_float = same<T, Half> || same<T, BFloat>;
 template <class T> constexpr bool is_float = same<T, float> || same<T, double>;
 
-template <bool FIRST, class A, class B> struct Either { using type = A; };
-template <class A, class B> struct Either<false, A, B> { using type = B; };
+template <bool FIRST, class A, class B> struct Either {
+  using type = A;
+};
+template <class A, class B> struct Either<false, A, B> {
+  using type = B;
+};
 
 template <class To, class From> INLINE To bit_cast(const From& from) {
   To to;

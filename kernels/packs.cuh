@@ -3,7 +3,9 @@
 // Packs are 32-bit words whatever the item, because vectors of single bytes have been
 // miscompiled for sm_90 (PyTorch issue 174977).
 
-template <int BYTES> struct alignas(BYTES) Words { u32 word[BYTES / 4]; };
+template <int BYTES> struct alignas(BYTES) Words {
+  u32 word[BYTES / 4];
+};
 
 template <class T, int N> struct Pack {
   static constexpr int BYTES = N * sizeof(T);
@@ -15,7 +17,7 @@ template <class T, int N> struct Pack {
       return bit_cast<T>(word[i * sizeof(T) / 4] >> (i * sizeof(T) % 4 * 8));
     } else {
       Words<sizeof(T)> words;
-      UNROLL for (int w = 0; w < sizeof(T) / 4; w++) words.word[w] = word[i * sizeof(T) / 4 + w];
+    UNROLL for (int w = 0; w < sizeof(T) / 4; w++) words.word[w] = word[i * sizeof(T) / 4 + w];
       return bit_cast<T>(words);
     }
   }

@@ -32,7 +32,8 @@ struct Strided {
 
   // A constant stride lets a thread's packs share one address register.
   static INLINE i64 offset(const Geometry& g, const Place& at) {
-    if constexpr (LINEAR && STEP != ANY_STEP) return g.maps[SLOT].start + i64(at.flat) * (STEP * SIZE);
+    if constexpr (LINEAR && STEP != ANY_STEP)
+      return g.maps[SLOT].start + i64(at.flat) * (STEP * SIZE);
     else return g.maps[SLOT].template offset<LINEAR, TERMS>(at);
   }
 

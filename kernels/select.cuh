@@ -16,7 +16,7 @@ struct Operands {
 };
 
 #define PARAMETERS \
-  const Geometry g, Left::Data left, Right::Data right, XReader::Data x, YReader::Data y, char* out
+  const Geometry g, Left::Data left, Right::Data right, XReader::Data x, YReader::Data y, char *out
 
 template <int N, class L = Left, class R = Right>
 INLINE Mask<N> condition(const Geometry& g, const Operands& data, const Place& at) {
@@ -41,7 +41,8 @@ template <class R> INLINE bool is_out(typename R::Data branch, const Operands& d
 
 // COUNT packs of N items. All loads come before the first store, so that they overlap.
 template <int N, int COUNT>
-INLINE void select(const Geometry& g, const Operands& data, const Place (&at)[COUNT], const bool (&live)[COUNT]) {
+INLINE void select(const Geometry& g, const Operands& data, const Place (&at)[COUNT],
+                   const bool (&live)[COUNT]) {
   Mask<N> mask[COUNT] = {};
   Pack<Result, N> x[COUNT] = {}, y[COUNT] = {};
   UNROLL for (int p = 0; p < COUNT; p++) {

@@ -1,6 +1,7 @@
 // RawKernel "tiles": a block selects one tile, reading transposed operands through shared memory.
 
-template <class R> INLINE void stage(const Geometry& g, typename R::Data data, const Place& corner) {
+template <class R>
+INLINE void stage(const Geometry& g, typename R::Data data, const Place& corner) {
   if constexpr (is_staged<R>) R::stage(g, data, corner);
 }
 
@@ -14,7 +15,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) cuwhere_tiles(PARAMETERS) 
   stage<YReader>(g, y, corner);
   __syncthreads();
 
-  constexpr int PER_ROW = TILE_COLUMNS / LANES, STRIDE = THREADS / PER_ROW, COUNT = TILE_ROWS / STRIDE;
+  constexpr int PER_ROW = TILE_COLUMNS / LANES, STRIDE = THREADS / PER_ROW,
+                COUNT = TILE_ROWS / STRIDE;
   Place at[COUNT];
   bool live[COUNT];
   UNROLL for (int p = 0; p < COUNT; p++) {
