@@ -60,8 +60,8 @@ def where(
         # A small host call costs NumPy less than it costs to plan.
         size = _result_size(
             condition.shape,
-            x.shape if type(x) in HOST_ARRAYS else type(x),
-            y.shape if type(y) in HOST_ARRAYS else type(y),
+            x.shape if type(x) in HOST_ARRAYS else type(x),  # type: ignore[arg-type]
+            y.shape if type(y) in HOST_ARRAYS else type(y),  # type: ignore[arg-type]
         )
         if size < settings.min_size:
             return _numpy_where(condition, x, y)

@@ -64,7 +64,9 @@ class Comparison(Lazy):
         if "cuda" in self._homes and {"cpu", "foreign"} & {*self._homes}:
             raise TypeError(f"{self!r} mixes host and device arrays")
         # What the kernels run: a test, its operands and the dtypes that it reads them as.
-        self._lowered: tuple[str, tuple[Any, ...], tuple[np.dtype, ...]] = op, self._operands, ()
+        # Objects, which no kernel reads, stand until `_lower` finds better.
+        self._lowered: tuple[str, tuple[Any, ...], tuple[np.dtype, ...]]
+        self._lowered = op, self._operands, (np.dtype(object),) * len(operands)
         if "foreign" not in self._homes:
             self._lower()
 

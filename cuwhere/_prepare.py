@@ -14,7 +14,7 @@ from ._call import bind, deferral, describe_out, overwrite, unread
 from ._compare import Comparison
 from ._operands import describe
 from ._options import checked_integer
-from ._recipe import SCALARS
+from ._placement import SCALARS
 from ._routing import materialized
 
 Operands = tuple[Any, Any, Any]

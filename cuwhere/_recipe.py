@@ -12,10 +12,8 @@ import numpy as np
 
 from . import _cpu, _dtypes, _overlap
 from ._access import ABSENT, Access, Ints, dense_strides
+from ._placement import NAMES, SCALARS, place, unsupported
 from ._plan import Plan, broadcast_shape, make_plan, memory_order
-
-NAMES = ("condition", "condition", "x", "y")
-SCALARS = ("scalar", "weak")
 
 
 class Recipe:
@@ -36,25 +34,25 @@ class Recipe:
         box: Ints | None = None,
         kernel: str | None = None,
     ) -> None:
-        self.inputs = inputs = [Access(*signature) for signature in signatures]
+        inputs = [Access(*signature) for signature in signatures]
         out = out_signature and Access(*out_signature)
-        self.backend, self.reason = _place(inputs, out)
+        self.backend, self.reason = place(inputs, out)
         if out and _overlap.overlaps_itself(out):
             raise ValueError(f"out overlaps itself: shape {out.shape}, strides {out.strides}")
         if self.reason:
             return
-        self.requested = dtype is not None
+        self._requested = dtype is not None
         self.dtype = _dtypes.result_dtype(inputs[2], inputs[3], dtype)
         # A boxed `out` has the box's shape, which must not steer the plan.
         self.shape, self.axes = result_layout(test, inputs, None if box else out, order)
         self.size = math.prod(box or self.shape)
         self.strides = dense_strides(box or self.shape, self.dtype.itemsize, self.axes)
-        self.reason = _unsupported(inputs, test_dtypes, self.dtype, self.backend)
+        read_as = (*test_dtypes, ABSENT.dtype)[:2] + (self.dtype,) * 2
+        self.reason = unsupported(inputs, read_as, self.backend)
         if self.reason:
             self.backend = "numpy" if self.backend == "cpu" else "cupy"
             return
 
-        read_as = (*test_dtypes, ABSENT.dtype)[:2] + (self.dtype,) * 2
         self._scalars = [i for i, access in enumerate(inputs) if access.home in SCALARS]
         self._stand_ins = [_dtypes.stand_in(branch) for branch in inputs[2:]]
         planned = [
@@ -79,16 +77,16 @@ class Recipe:
 
     def run(self, data: list[Any], out: Any, threads: int | None = None) -> Any:
         if self._scalars:
-            self.convert_scalars(data)
+            self._convert_scalars(data)
         return self.launcher(data, out, threads)
 
-    def convert_scalars(self, data: list[Any]) -> None:
+    def _convert_scalars(self, data: list[Any]) -> None:
         """Turn each scalar into one item of the dtype that the kernel reads."""
         branches = self._stand_ins.copy()
         for i in self._scalars:
             if i < 2:
                 data[i] = np.asarray(data[i]).astype(self.plan.read_as[i])
-            elif self.requested or (self.backend == "cuda" and self.dtype.kind in "iu"):
+            elif self._requested or (self.backend == "cuda" and self.dtype.kind in "iu"):
                 data[i] = _dtypes.cast(NAMES[i], data[i], self.dtype).copy()  # it may view `out`
                 branches.clear()
             else:
@@ -134,37 +132,3 @@ def result_layout(
     if broadcast_shape({**shapes, "out": out.shape}) != out.shape:
         raise ValueError(f"out has shape {out.shape}, but the operands broadcast to {shape}")
     return out.shape, tuple(sorted(range(len(out.shape)), key=lambda a: -abs(out.strides[a])))
-
-
-def _place(inputs: Sequence[Access], out: Access | None) -> tuple[str, str | None]:
-    """Where the call runs, and why if that is another library."""
-    names = {access.home: name for name, access in zip(NAMES, inputs)}
-    devices = {access.device: name for name, access in zip(NAMES, inputs) if access.home == "cuda"}
-    host = names.get("cpu") or names.get("foreign")
-    if "dask" in names:
-        return "dask", f"{names['dask']} is a Dask array"
-    if devices and host:
-        raise TypeError(f"{host} is on the host, but {names['cuda']} is a device array")
-    if len(devices) > 1:
-        places = ", ".join(f"{name} is on device {device}" for device, name in devices.items())
-        raise ValueError(f"operands are on different devices: {places}")
-    if out and (out.device not in devices if devices else host and out.home == "cuda"):
-        place = "the host" if out.device < 0 else f"device {out.device}"
-        raise ValueError(f"out is on {place}, but {host or names['cuda']} is not")
-    if "foreign" in names:
-        return "numpy", f"{names['foreign']} is not a plain array or number"
-    return "cuda" if devices or (out and out.home == "cuda") else "cpu", None
-
-
-def _unsupported(
-    inputs: Sequence[Access], test_dtypes: Sequence[np.dtype], dtype: np.dtype, backend: str
-) -> str | None:
-    if not (_dtypes.is_movable(dtype) and (backend == "cpu" or _dtypes.is_number(dtype))):
-        return f"no kernel writes {dtype}"
-    if not test_dtypes:
-        return f"no kernel tests {inputs[0].dtype}"
-    for name, access, target in zip(NAMES, inputs, (*test_dtypes, ABSENT.dtype)[:2] + (dtype,) * 2):
-        castable = _dtypes.is_number(access.dtype) and _dtypes.is_number(target)
-        if not (castable or access.dtype == target or access.home in SCALARS):
-            return f"no kernel reads {name} from {access.dtype} as {target}"
-    return None

@@ -37,7 +37,8 @@ struct Map {
 
   INLINE Index quotient(int k, const Place& at, Index ahead) const {
     Index dividend = Index(terms[k].residue) + ahead * Index(terms[k].scales[LAST]);
-    UNROLL for (int axis = 0; axis < NDIM; axis++) dividend += at.index[axis] * Index(terms[k].scales[axis]);
+    UNROLL for (int axis = 0; axis < NDIM; axis++)
+      dividend += at.index[axis] * Index(terms[k].scales[axis]);
     return terms[k].divisor.divide(dividend);
   }
 
@@ -45,8 +46,10 @@ struct Map {
   template <bool LINEAR, int TERMS> INLINE Offset offset(const Place& at, Index ahead = 0) const {
     Index sum = Index(start) + ahead * Index(strides[LAST]);
     if constexpr (LINEAR) return sum + at.flat * Index(strides[LAST]);
-    UNROLL for (int axis = 0; axis < NDIM; axis++) sum += at.index[axis] * Index(strides[axis]);
-    UNROLL for (int k = 0; k < TERMS; k++) sum += quotient(k, at, ahead) * Index(terms[k].stride);
+    UNROLL for (int axis = 0; axis < NDIM; axis++)
+      sum += at.index[axis] * Index(strides[axis]);
+    UNROLL for (int k = 0; k < TERMS; k++)
+      sum += quotient(k, at, ahead) * Index(terms[k].stride);
     return sum;
   }
 };

@@ -17,7 +17,8 @@ template <class T, int N> struct Pack {
       return bit_cast<T>(word[i * sizeof(T) / 4] >> (i * sizeof(T) % 4 * 8));
     } else {
       Words<sizeof(T)> words;
-    UNROLL for (int w = 0; w < sizeof(T) / 4; w++) words.word[w] = word[i * sizeof(T) / 4 + w];
+      UNROLL for (int w = 0; w < sizeof(T) / 4; w++)
+        words.word[w] = word[i * sizeof(T) / 4 + w];
       return bit_cast<T>(words);
     }
   }
@@ -31,25 +32,30 @@ template <class T, int N> struct Pack {
         pack.word[i * sizeof(T) / 4] |= u32(bit_cast<Bits>(T(item(i)))) << (i * sizeof(T) % 4 * 8);
       } else {
         const auto words = bit_cast<Words<sizeof(T)>>(T(item(i)));
-        UNROLL for (int w = 0; w < sizeof(T) / 4; w++) pack.word[i * sizeof(T) / 4 + w] = words.word[w];
+        UNROLL for (int w = 0; w < sizeof(T) / 4; w++)
+          pack.word[i * sizeof(T) / 4 + w] = words.word[w];
       }
     }
     return pack;
   }
 
-  static INLINE Pack filled(T value) { return of([&](int) { return value; }); }
+  static INLINE Pack filled(T value) {
+    return of([&](int) { return value; });
+  }
 
   // `from` must be a multiple of ACCESS.
   template <int ACCESS> static INLINE Pack load(const char* from) {
     Pack pack;
     if constexpr (ACCESS < 4) {
       using Unit = typename Either<ACCESS == 1, u8, u16>::type;
-      const auto units = Pack<Unit, BYTES / ACCESS>::of([&](int i) { return ((const Unit*)from)[i]; });
+      const auto units =
+          Pack<Unit, BYTES / ACCESS>::of([&](int i) { return ((const Unit*)from)[i]; });
       pack = bit_cast<Pack>(units);
     } else {
       UNROLL for (int i = 0; i < BYTES / ACCESS; i++) {
         const Words<ACCESS> words = ((const Words<ACCESS>*)from)[i];
-        UNROLL for (int w = 0; w < ACCESS / 4; w++) pack.word[i * ACCESS / 4 + w] = words.word[w];
+        UNROLL for (int w = 0; w < ACCESS / 4; w++)
+          pack.word[i * ACCESS / 4 + w] = words.word[w];
       }
     }
     return pack;
@@ -66,7 +72,8 @@ template <class T, int N> struct Pack {
     }
     Pack pack;
     UNROLL for (int w = 0; w < WORDS; w++) {
-      pack.word[w] = sizeof(T) < 4 ? __funnelshift_r(wide.word[w], wide.word[w + 1], 8 * skew) : wide.word[w];
+      pack.word[w] =
+          sizeof(T) < 4 ? __funnelshift_r(wide.word[w], wide.word[w + 1], 8 * skew) : wide.word[w];
     }
     return pack;
   }
@@ -75,11 +82,13 @@ template <class T, int N> struct Pack {
     if constexpr (ACCESS < 4) {
       using Unit = typename Either<ACCESS == 1, u8, u16>::type;
       const auto units = bit_cast<Pack<Unit, BYTES / ACCESS>>(*this);
-      UNROLL for (int i = 0; i < BYTES / ACCESS; i++) ((Unit*)to)[i] = units.get(i);
+      UNROLL for (int i = 0; i < BYTES / ACCESS; i++)
+        ((Unit*)to)[i] = units.get(i);
     } else {
       UNROLL for (int i = 0; i < BYTES / ACCESS; i++) {
         Words<ACCESS> words;
-        UNROLL for (int w = 0; w < ACCESS / 4; w++) words.word[w] = word[i * ACCESS / 4 + w];
+        UNROLL for (int w = 0; w < ACCESS / 4; w++)
+          words.word[w] = word[i * ACCESS / 4 + w];
         ((Words<ACCESS>*)to)[i] = words;
       }
     }
@@ -108,13 +117,15 @@ template <int N> INLINE Mask<N> mask_of_bits(u32 bits) {
 
 template <int N> INLINE bool any_of(Mask<N> mask) {
   u32 seen = 0;
-  UNROLL for (int w = 0; w < mask.WORDS; w++) seen |= mask.word[w];
+  UNROLL for (int w = 0; w < mask.WORDS; w++)
+    seen |= mask.word[w];
   return seen;
 }
 
 template <int N> INLINE bool all_of(Mask<N> mask) {
   u32 seen = mask.word[0];
-  UNROLL for (int w = 1; w < mask.WORDS; w++) seen &= mask.word[w];
+  UNROLL for (int w = 1; w < mask.WORDS; w++)
+    seen &= mask.word[w];
   return seen == TOP_BITS >> (N < 4 ? 32 - 8 * N : 0);
 }
 
@@ -123,11 +134,16 @@ template <class T, int N> INLINE Pack<T, N> blend(Mask<N> mask, Pack<T, N> x, Pa
   UNROLL for (int w = 0; w < result.WORDS; w++) {
     // Selector 8 + k of `prmt` fills a byte with the top bit of byte k.
     const int item = 4 * w / sizeof(T);
-    const u32 selectors = 0x8888 + item % 4 * 0x1111 + (sizeof(T) == 1 ? 0x3210 : sizeof(T) == 2 ? 0x1100 : 0);
+    const u32 selectors = 0x8888 + item % 4 * 0x1111 +
+                          (sizeof(T) == 1   ? 0x3210
+                           : sizeof(T) == 2 ? 0x1100
+                                            : 0);
     u32 wide;
     asm("prmt.b32 %0, %1, 0, %2;" : "=r"(wide) : "r"(mask.word[item / 4]), "r"(selectors));
     // wide ? x : y, bit by bit
-    asm("lop3.b32 %0, %1, %2, %3, 0xCA;" : "=r"(result.word[w]) : "r"(wide), "r"(x.word[w]), "r"(y.word[w]));
+    asm("lop3.b32 %0, %1, %2, %3, 0xCA;"
+        : "=r"(result.word[w])
+        : "r"(wide), "r"(x.word[w]), "r"(y.word[w]));
   }
   return result;
 }

@@ -55,7 +55,7 @@ struct Strided {
     if constexpr (STEP == 0) {
       if (steady) return Result::filled(item(g, data, at));
     } else if constexpr (STEP != ANY_STEP && N > 1 && (ALIGNED || Result::BYTES >= 4)) {
-      using Span = Pack<T, N * (STEP < 0 ? -STEP : STEP)>;
+      using Span = Pack<T, N*(STEP < 0 ? -STEP : STEP)>;
       constexpr int ACCESS = Result::BYTES < 16 ? Result::BYTES : 16, MARGIN = ALIGNED ? 0 : ACCESS;
       const i64 first = offset(g, at) - (STEP < 0 ? (N - 1) * SIZE : 0);
       const bool inside = first >= map.low + MARGIN && first <= map.high - (Span::BYTES + MARGIN);
@@ -70,11 +70,14 @@ struct Strided {
     return Result::of([&](int i) { return item(g, data, at, i); });
   }
 
-  template <int N> static INLINE void write(const Geometry& g, Data data, const Place& at, Pack<T, N> pack) {
+  template <int N>
+  static INLINE void write(const Geometry& g, Data data, const Place& at, Pack<T, N> pack) {
     char* to = data + offset(g, at);
-    if (N > 1 && STEP == 1 && (ALIGNED || u64(to) % pack.BYTES == 0)) return pack.template store<pack.BYTES>(to);
+    if (N > 1 && STEP == 1 && (ALIGNED || u64(to) % pack.BYTES == 0))
+      return pack.template store<pack.BYTES>(to);
     UNROLL for (int i = 0; i < N; i++) {
-      Pack<T, 1>::filled(pack.get(i)).template store<BYTEWISE ? 1 : SIZE>(to + i * Offset(g.maps[SLOT].strides[LAST]));
+      Pack<T, 1>::filled(pack.get(i))
+          .template store<BYTEWISE ? 1 : SIZE>(to + i * Offset(g.maps[SLOT].strides[LAST]));
     }
   }
 };
@@ -125,7 +128,8 @@ template <Slot SLOT, bool BIG, bool LINEAR, bool DENSE, int TERMS> struct Packed
       return found >> (first & 7);
     }
     UNROLL for (int i = 0; i < N; i++) {
-      const Offset bit = together ? map.offset<LINEAR, TERMS>(at, i) : map.offset<false, TERMS>(g.locate(at.flat + i));
+      const Offset bit = together ? map.offset<LINEAR, TERMS>(at, i)
+                                  : map.offset<false, TERMS>(g.locate(at.flat + i));
       found |= (byte(data, bit) >> (bit & 7) & 1) << i;
     }
     return found;
@@ -164,7 +168,8 @@ template <Slot SLOT, class T> struct Staged {
     const Offset step = STRIDE * Offset(g.maps[SLOT].strides[LAST]);
     const bool whole = corner.index[LAST] + TILE_COLUMNS <= Index(g.columns);
     if (whole) {
-      UNROLL for (int i = 0; i < EACH; i++) cell(row, column + i * STRIDE) = load_item<T>(data + (first + i * step));
+      UNROLL for (int i = 0; i < EACH; i++)
+        cell(row, column + i * STRIDE) = load_item<T>(data + (first + i * step));
     } else {
       for (int i = 0; at.index[LAST] + i * STRIDE < Index(g.columns); i++) {
         cell(row, column + i * STRIDE) = load_item<T>(data + (first + i * step));

@@ -55,8 +55,10 @@ INLINE void select(const Geometry& g, const Operands& data, const Place (&at)[CO
   UNROLL for (int p = 0; p < COUNT; p++) {
     const bool needs_x = !SKIPS || any_of(mask[p]), needs_y = !SKIPS || !all_of(mask[p]);
     changes[p] = live[p] && (needs_y || !keeps_x) && (needs_x || !keeps_y);
-    if (is_scalar<XReader> || (changes[p] && needs_x)) x[p] = read_as<Result, XReader, N>(g, data.x, at[p]);
-    if (is_scalar<YReader> || (changes[p] && needs_y)) y[p] = read_as<Result, YReader, N>(g, data.y, at[p]);
+    if (is_scalar<XReader> || (changes[p] && needs_x))
+      x[p] = read_as<Result, XReader, N>(g, data.x, at[p]);
+    if (is_scalar<YReader> || (changes[p] && needs_y))
+      y[p] = read_as<Result, YReader, N>(g, data.y, at[p]);
   }
   UNROLL for (int p = 0; p < COUNT; p++) {
     if (changes[p]) Writer::write<N>(g, data.out, at[p], blend(mask[p], x[p], y[p]));
@@ -69,9 +71,11 @@ INLINE void select_item(const Geometry& g, const Operands& data, const Place& at
 
 // Packs that each start within a row. One that the row's end cuts short goes item by item.
 template <int COUNT>
-INLINE void select_in_rows(const Geometry& g, const Operands& data, const Place (&at)[COUNT], const bool (&live)[COUNT]) {
+INLINE void select_in_rows(const Geometry& g, const Operands& data, const Place (&at)[COUNT],
+                           const bool (&live)[COUNT]) {
   bool whole[COUNT];
-  UNROLL for (int p = 0; p < COUNT; p++) whole[p] = live[p] && at[p].index[LAST] + LANES <= Index(g.columns);
+  UNROLL for (int p = 0; p < COUNT; p++)
+    whole[p] = live[p] && at[p].index[LAST] + LANES <= Index(g.columns);
   select<LANES>(g, data, at, whole);
   UNROLL for (int p = 0; p < COUNT; p++) {
     if (LANES == 1 || whole[p] || !live[p]) continue;

@@ -28,6 +28,7 @@ LAYERS = [
     "_bits",
     "_project",
     "_compare",
+    "_placement",
     "_recipe",
     "_defer",
     "_dask",
