@@ -36,7 +36,8 @@ def forked(function):
 
 
 def start(code, root=ROOT, prelude=PRELUDE, **environment):
-    environment = os.environ | {"PYTHONPATH": str(root), "NUMBA_NUM_THREADS": "2"} | environment
+    path = os.pathsep.join([str(root), os.environ.get("PYTHONPATH", "")])
+    environment = os.environ | {"PYTHONPATH": path, "NUMBA_NUM_THREADS": "2"} | environment
     command = [sys.executable, "-W", "ignore", "-c", prelude + textwrap.dedent(code)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     return subprocess.Popen(

@@ -137,5 +137,5 @@ def test_installed_it_keeps_what_cupy_code_relies_on(device):
         assert cupy.where(c, None, None)[1].get().tolist() == C.nonzero()[1].tolist()
         with pytest.raises(ValueError, match="both"):
             cupy.where(c, x, None)
-        fused = cupy.fuse(lambda c, x: cupy.where(c, x, x + x))
+        fused = cupy.fuse(kernel_name="fused")(lambda c, x: cupy.where(c, x, x + x))
         assert_identical(device.get(fused(c, x)), np.where(C, 1, 2).astype("f4"))

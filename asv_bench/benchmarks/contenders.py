@@ -116,7 +116,8 @@ def on_device(name: str, placed: Operands, expected: np.ndarray) -> Call:
         call = _torch(placed, expected.dtype)
     elif name == "cupy.fuse":
         typed = [o if np.ndim(o) else expected.dtype.type(o) for o in placed]
-        call = functools.partial(cupy.fuse(lambda c, x, y: cupy.where(c != 0, x, y)), *typed)
+        fused = cupy.fuse(kernel_name="fused")(lambda c, x, y: cupy.where(c != 0, x, y))
+        call = functools.partial(fused, *typed)
     else:
         call = functools.partial(cuwhere.where if name == "cuwhere" else cupy.where, *placed)
     check(call(), expected)
