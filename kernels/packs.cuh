@@ -1,7 +1,7 @@
 // A pack is N neighbouring items held in registers, and moved by the widest access that fits.
 //
 // Packs are 32-bit words whatever the item, because vectors of single bytes have been
-// miscompiled for sm_90 (PyTorch issue 174977).
+// miscompiled for sm_90.
 
 template <int BYTES> struct alignas(BYTES) Words {
   u32 word[BYTES / 4];
