@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
@@ -90,3 +91,12 @@ def dense_strides(shape: Ints, width: int, axes: Sequence[int] | None = None) ->
         strides[axis] = width
         width *= max(shape[axis], 1)
     return tuple(strides)
+
+
+def array_at(
+    address: int, shape: Ints, strides: Ints, typestr: str, owner: object = None
+) -> np.ndarray:
+    """A NumPy array over the memory at an address, which keeps `owner` alive."""
+    layout = {"shape": shape, "strides": strides, "typestr": typestr}
+    interface = {"data": (address, False), "version": 3, **layout}
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))

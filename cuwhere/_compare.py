@@ -100,9 +100,9 @@ class Comparison(Lazy):
 
     def _unfilled(self) -> Any:
         """An array that plans as the materialised one would, made without reading data."""
-        signatures = [Access(*describe(operand)[1]) for operand in self._operands]
         if {"dask", "foreign"} & {*self._homes}:
             return self
+        signatures = [Access(*describe(operand)[1]) for operand in self._operands]
         strides = dense_strides(self.shape, 1, memory_order("K", len(self.shape), signatures))
         if "cuda" not in self._homes:
             return np.ndarray(self.shape, bool, strides=strides)

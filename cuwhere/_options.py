@@ -5,6 +5,8 @@ from __future__ import annotations
 import operator
 from typing import Any, Self
 
+import numpy as np
+
 SCHEDULERS = ("pool", "prange")
 
 
@@ -63,3 +65,9 @@ def checked_integer(name: str, value: Any, least: int) -> int:
     if number < least:
         raise ValueError(f"{name} must be at least {least}, not {number}")
     return number
+
+
+def checked_extents(name: str, value: Any) -> tuple[int, ...]:
+    """A shape from one integer or several."""
+    extents = np.atleast_1d(np.array(value, object))
+    return tuple(checked_integer(f"each extent of {name}", n, least=0) for n in extents)

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from ._access import Access, Ints
+from ._access import Access, Ints, array_at
 
 # The exact answer can take exponential time. Past this effort an input counts as overlapping.
 EFFORT = 10_000
@@ -40,5 +39,4 @@ def clobbers(out: Any, source: Any, in_place: bool) -> bool:
 
 def _ghost(address: int, shape: Ints, strides: Ints, width: int) -> np.ndarray:
     """An array for NumPy's overlap solver, which looks at addresses and never reads them."""
-    interface = {"data": (address, True), "shape": shape, "strides": strides, "version": 3}
-    return np.asarray(SimpleNamespace(__array_interface__=interface | {"typestr": f"|V{width}"}))
+    return array_at(address, shape, strides, f"|V{width}")

@@ -13,7 +13,7 @@ from ._access import Access, Ints
 from ._call import bind, deferral, describe_out, overwrite, unread
 from ._compare import Comparison
 from ._operands import describe
-from ._options import checked_integer
+from ._options import checked_extents
 from ._placement import SCALARS
 from ._routing import materialized
 
@@ -105,8 +105,7 @@ class Prepared:
             raise ValueError(f"{name} is {_words(given)}, but {_words(prepared)} was prepared")
 
     def _box(self, valid: Sequence[int]) -> Ints:
-        extents = np.atleast_1d(np.array(valid, object))
-        box = tuple(checked_integer("each extent of valid", n, least=0) for n in extents)
+        box = checked_extents("valid", valid)
         if len(box) != len(self.shape) or any(n > limit for n, limit in zip(box, self.shape)):
             raise ValueError(f"valid {box} is not a box within the shape {self.shape}")
         return box

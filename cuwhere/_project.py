@@ -11,7 +11,7 @@ import numpy as np
 from ._access import Ints, Term, reach
 from ._affine import Expression, as_expression, symbols
 from ._operands import Mapped, private_view
-from ._options import checked_integer
+from ._options import checked_extents
 
 # The kernels add two such numbers in 64 signed bits.
 LIMIT = 2**62
@@ -23,8 +23,7 @@ def project(array: Any, shape: int | Sequence[int], index: Callable[..., Any]) -
     `index` is called once, with symbols, and returns one expression per axis of `array`,
     each of the form `(sum of integer * index + integer) // positive integer`.
     """
-    extents = np.atleast_1d(np.array(shape, object))
-    shape = tuple(checked_integer("each extent of shape", n, least=0) for n in extents)
+    shape = checked_extents("shape", shape)
     returned = index(*symbols(len(shape)))
     expressions = returned if isinstance(returned, tuple | list) else (returned,)
     return Projection(array, shape, [as_expression(e, len(shape)) for e in expressions])

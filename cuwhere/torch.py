@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,8 @@ import torch
 from torch.autograd import forward_ad
 
 import cuwhere
+
+from ._access import array_at
 
 __all__ = ["where"]
 
@@ -74,14 +75,9 @@ def _view(tensor: torch.Tensor) -> Any:
     tensor = tensor.detach().resolve_conj().resolve_neg()
     if tensor.is_cpu:
         # Tensor.numpy() would leave the caller's storage unresizable for good.
-        interface = {
-            "data": (tensor.data_ptr(), False),
-            "shape": tuple(tensor.shape),
-            "strides": tuple(stride * tensor.itemsize for stride in tensor.stride()),
-            "typestr": np.dtype(str(tensor.dtype).removeprefix("torch.")).str,
-            "version": 3,
-        }
-        return np.asarray(SimpleNamespace(__array_interface__=interface, owner=tensor))
+        strides = tuple(stride * tensor.itemsize for stride in tensor.stride())
+        typestr = np.dtype(str(tensor.dtype).removeprefix("torch.")).str
+        return array_at(tensor.data_ptr(), tuple(tensor.shape), strides, typestr, tensor)
     import cupy
 
     return cupy.from_dlpack(tensor)
