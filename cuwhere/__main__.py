@@ -1,19 +1,21 @@
-"""`python -m cuwhere`: versions and devices, then each back end checked and timed beside NumPy."""
+"""Versions and devices, then each back end checked and timed beside NumPy."""
 
 from __future__ import annotations
 
+import argparse
 import platform
 import sys
 import timeit
 from collections.abc import Iterator
+from importlib.metadata import version
 from typing import Any
 
-import numba
 import numpy as np
 
 import cuwhere
 
 from ._cpu.threads import default_count
+from ._precompile import COMMON, precompile
 
 
 def workloads(side: int) -> Iterator[tuple[str, tuple[Any, ...]]]:
@@ -60,8 +62,20 @@ def device_times(cupy: Any, operands: tuple[Any, ...]) -> str:
 
 
 def main() -> int:
+    parser = argparse.ArgumentParser("python -m cuwhere", description=__doc__)
+    parser.add_argument(
+        "--precompile",
+        nargs="*",
+        type=np.dtype,
+        metavar="DTYPE",
+        help=f"instead, fill the host kernels' disk cache (default: {' '.join(COMMON)})",
+    )
+    dtypes = parser.parse_args().precompile
+    cuwhere.options(min_size=0)
+    if dtypes is not None:
+        return precompile(dtypes or [*map(np.dtype, COMMON)])
     print(
-        f"cuwhere {cuwhere.__version__}, NumPy {np.__version__}, Numba {numba.__version__}, "
+        f"cuwhere {cuwhere.__version__}, NumPy {np.__version__}, Numba {version('numba')}, "
         f"Python {platform.python_version()}\nthreads: {default_count()}"
     )
     cupy, wrong = find_cupy(), 0
@@ -79,4 +93,5 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    if status := main():
+        sys.exit(status)

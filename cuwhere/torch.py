@@ -8,9 +8,8 @@ import numpy as np
 import torch
 from torch.autograd import forward_ad
 
-import cuwhere
-
-from ._access import array_at
+from ._api.where import where as _cuwhere
+from ._plan.access import array_at
 
 __all__ = ["where"]
 
@@ -68,7 +67,7 @@ def _where(condition: torch.Tensor, input: torch.Tensor, other: torch.Tensor) ->
 
 def _select(*tensors: torch.Tensor) -> None:
     *operands, out = map(_view, tensors)
-    cuwhere.where(*operands, out=out)
+    _cuwhere(*operands, out=out)
 
 
 def _view(tensor: torch.Tensor) -> Any:

@@ -30,10 +30,8 @@ struct Place {
   Index index[NDIM];
 };
 
-struct Map {
-  i64 start, low, high;  // [low, high) is all the memory that the operand spans
-  i64 strides[NDIM];
-  Term terms[MAX_TERMS];
+template <int COUNT> struct Terms {
+  Term terms[COUNT];
 
   INLINE Index quotient(int k, const Place& at, Index ahead) const {
     Index dividend = Index(terms[k].residue) + ahead * Index(terms[k].scales[LAST]);
@@ -42,6 +40,21 @@ struct Map {
     return terms[k].divisor.divide(dividend);
   }
 
+  INLINE Index term(int k, const Place& at, Index ahead) const {
+    return quotient(k, at, ahead) * Index(terms[k].stride);
+  }
+};
+
+// Takes no room, as parameters end at 4 KiB.
+template <> struct Terms<0> {
+  INLINE Index quotient(int, const Place&, Index) const { return 0; }
+  INLINE Index term(int, const Place&, Index) const { return 0; }
+};
+
+struct Map : Terms<MAX_TERMS> {
+  i64 start, low, high;  // [low, high) is all the memory that the operand spans
+  i64 strides[NDIM];
+
   // Of the item `ahead` steps along the row. A LINEAR operand has the whole nest as its row.
   template <bool LINEAR, int TERMS> INLINE Offset offset(const Place& at, Index ahead = 0) const {
     Index sum = Index(start) + ahead * Index(strides[LAST]);
@@ -49,27 +62,34 @@ struct Map {
     UNROLL for (int axis = 0; axis < NDIM; axis++)
       sum += at.index[axis] * Index(strides[axis]);
     UNROLL for (int k = 0; k < TERMS; k++)
-      sum += quotient(k, at, ahead) * Index(terms[k].stride);
+      sum += term(k, at, ahead);
     return sum;
   }
 };
 
-struct Geometry {
-  u64 count;        // of packs
-  u64 head, edges;  // items before the first pack, and those plus the items after the last
-  u64 rows, columns;
-  Divisor grid[NDIM];  // the extents that work is numbered over
-  Map maps[5];
+// The extents that work is numbered over.
+struct Grid {
+  Divisor extents[NDIM];
 
   INLINE Place locate(Offset number) const {
     Place at;
     Index flat = at.flat = number;
     UNROLL for (int axis = LAST; axis > 0; axis--) {
-      const Index outer = grid[axis].divide(flat);
-      at.index[axis] = flat - outer * Index(grid[axis].value);
+      const Index outer = extents[axis].divide(flat);
+      at.index[axis] = flat - outer * Index(extents[axis].value);
       flat = outer;
     }
     at.index[0] = flat;
     return at;
   }
+};
+
+struct Geometry {
+  u64 count;        // of packs; for marks, of items
+  u64 head, edges;  // items before the first pack, and those plus the items after the last
+  u64 rows, columns;
+  Grid grid;
+  Map maps[MAPS];  // the arrays among the leaves, then the output
+
+  INLINE Place locate(Offset number) const { return grid.locate(number); }
 };

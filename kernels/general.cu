@@ -5,13 +5,12 @@
 
 struct Arguments {
   Geometry g;
-  u64 operands[5][2];
+  u64 operands[LEAVES + 1][2];
 };
 
+#define UNPACKED(k) bit_cast<Reader##k::Data>(a.operands[k]),
+
 INLINE void general(const Arguments& a, Index item) {
-  const Operands data = {bit_cast<Left::Data>(a.operands[LEFT]),
-                         bit_cast<Right::Data>(a.operands[RIGHT]),
-                         bit_cast<XReader::Data>(a.operands[X]),
-                         bit_cast<YReader::Data>(a.operands[Y]), bit_cast<char*>(a.operands[OUT])};
-  select_item(a.g, data, a.g.locate(item));
+  const Operands data = {FOR_LEAVES(UNPACKED) bit_cast<char*>(a.operands[LEAVES])};
+  store_item(a.g, data, a.g.locate(item));
 }

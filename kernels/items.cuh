@@ -103,6 +103,11 @@ template <class To, class From> INLINE To cast(From value) {
     const u32 bits = bit_cast<u32>(value);
     const bool nan = bits << 1 > 0xFF000000u;
     return {u16(nan ? bits >> 16 | 0x40 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16)};
+  } else if constexpr (is_float<From> && !is_float<To>) {
+    // As x86 compilers convert, which NumPy leaves it to: -1.0 and 300.0 wrap to uint8.
+    if constexpr (same<To, u64>) return value < 0 ? u64(i64(value)) : u64(value);
+    else if constexpr (sizeof(To) == 8 || same<To, u32>) return To(i64(value));
+    else return To(i32(value));
   } else if constexpr (same<From, float>) {
     return widen(value);
   } else if constexpr (same<From, double>) {
@@ -112,51 +117,8 @@ template <class To, class From> INLINE To cast(From value) {
   }
 }
 
-template <class A, class B> INLINE bool equal(A a, B b) {
-  if constexpr (is_complex<A>) {
-    return equal(a.re, b.re) && equal(a.im, b.im);
-  } else if constexpr (same<A, float>) {
-    u32 result;
-    asm("set.eq.u32.f32 %0, %1, %2;" : "=r"(result) : "f"(a), "f"(b));
-    return result;
-  } else if constexpr (same<A, B>) {
-    return a == b;
-  } else {  // int64 against uint64, either way round
-    return u64(a) == u64(b) && i64(a) >= 0;
-  }
-}
-
-template <class A, class B> INLINE bool less(A a, B b) {
-  if constexpr (is_complex<A>) {
-    const bool ordered = equal(a.im, a.im) && equal(b.im, b.im);
-    return (less(a.re, b.re) && ordered) || (equal(a.re, b.re) && less(a.im, b.im));
-  } else if constexpr (same<A, float>) {
-    u32 result;
-    asm("set.lt.u32.f32 %0, %1, %2;" : "=r"(result) : "f"(a), "f"(b));
-    return result;
-  } else if constexpr (same<A, B>) {
-    return a < b;
-  } else if constexpr (same<A, i64>) {
-    return a < 0 || u64(a) < b;
-  } else {
-    return b >= 0 && a < u64(b);
-  }
-}
-
-template <class T> INLINE bool is_finite(T value) {
-  if constexpr (is_complex<T>) return is_finite(value.re) && is_finite(value.im);
-  else if constexpr (same<T, float>) return bit_cast<u32>(value) << 1 < 0xFF000000u;
-  else if constexpr (same<T, double>) return bit_cast<u64>(value) << 1 < 0xFFEull << 52;
-  else return true;
-}
-
-enum class Test { nonzero, less, less_equal, equal, not_equal, isnan, isfinite };
-
-template <Test WHICH, class A, class B> INLINE bool holds(A a, B b) {
-  if constexpr (WHICH == Test::less) return less(a, b);
-  else if constexpr (WHICH == Test::less_equal) return less(a, b) || equal(a, b);
-  else if constexpr (WHICH == Test::equal) return equal(a, b);
-  else if constexpr (WHICH == Test::not_equal) return !equal(a, b);
-  else if constexpr (WHICH == Test::isnan) return !equal(a, a);
-  else return is_finite(a);
+// A ufunc's result as its dtype: a bool is one byte, and nothing else changes.
+template <class To, class From> INLINE To narrowed(From value) {
+  if constexpr (same<To, Bool> && !same<From, Bool>) return {u8(value != 0)};
+  else return value;
 }

@@ -115,6 +115,19 @@ template <int N> INLINE Mask<N> mask_of_bits(u32 bits) {
   return mask;
 }
 
+template <class T, int N> INLINE Mask<N> mask_of(Pack<T, N> items) {
+  if constexpr (sizeof(T) == 1) return mask_of_bytes(bit_cast<Pack<Bool, N>>(items));
+  else return Mask<N>::of([&](int i) { return u8(truth(items.get(i)) ? 0x80 : 0); });
+}
+
+template <int N> INLINE u32 bits_of(Mask<N> mask) {
+  u32 bits = 0;
+  // The product gathers a word's four top bits into its highest four.
+  UNROLL for (int w = 0; w < mask.WORDS; w++)
+    bits |= mask.word[w] * 0x00204081 >> 28 << 4 * w;
+  return bits;
+}
+
 template <int N> INLINE bool any_of(Mask<N> mask) {
   u32 seen = 0;
   UNROLL for (int w = 0; w < mask.WORDS; w++)

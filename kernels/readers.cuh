@@ -1,7 +1,6 @@
 // Readers. Each has `read<N>(geometry, data, place)`, which yields N items from that place on.
 // `_cuda/source.py` chooses one for each operand.
 
-enum Slot { LEFT, RIGHT, X, Y, OUT };
 constexpr int ANY_STEP = 99;
 
 // Whether N items from here lie in one row.
@@ -24,7 +23,7 @@ template <class T> struct Scalar {
 
 // STEP is the stride along a row in items, if it is one that vector loads can serve. ALIGNED
 // promises that they are all aligned. The last MOVING of the TERMS change along a row.
-template <Slot SLOT, class T, bool LINEAR, int STEP, bool ALIGNED, int TERMS, int MOVING>
+template <int SLOT, class T, bool LINEAR, int STEP, bool ALIGNED, int TERMS, int MOVING>
 struct Strided {
   using Item = T;
   using Data = char*;
@@ -83,7 +82,7 @@ struct Strided {
 };
 
 // A condition with one item for each row of only COLUMNS items, such as a mask over RGB pixels.
-template <Slot SLOT, class T, int COLUMNS> struct Widened {
+template <int SLOT, class T, int COLUMNS> struct Widened {
   using Item = Bool;
   using Data = char*;
   using Plain = Strided<SLOT, T, false, 0, false, 0, 0>;
@@ -107,7 +106,7 @@ template <Slot SLOT, class T, int COLUMNS> struct Widened {
 };
 
 // Addresses count bits. DENSE bits follow one another along a row.
-template <Slot SLOT, bool BIG, bool LINEAR, bool DENSE, int TERMS> struct Packed {
+template <int SLOT, bool BIG, bool LINEAR, bool DENSE, int TERMS> struct Packed {
   using Item = Bool;
   using Data = char*;
 
@@ -146,7 +145,7 @@ template <Slot SLOT, bool BIG, bool LINEAR, bool DENSE, int TERMS> struct Packed
 };
 
 // A transposed operand, which its block first copies to shared memory along its dense axis.
-template <Slot SLOT, class T> struct Staged {
+template <int SLOT, class T> struct Staged {
   using Item = T;
   using Data = char*;
   // An odd number of words from column to column spreads a row over the banks.
@@ -183,17 +182,14 @@ template <Slot SLOT, class T> struct Staged {
   }
 };
 
-template <class R> constexpr bool is_scalar = !same<typename R::Data, char*>;
-
 // Optional members: `stage` before any read, and `mask` as a short cut for a condition.
 template <class R, class = void> constexpr bool is_staged = false;
 template <class R> constexpr bool is_staged<R, decltype(void(&R::stage))> = true;
 template <class R, class = void> constexpr bool yields_mask = false;
 template <class R> constexpr bool yields_mask<R, decltype(void(&R::template mask<1>))> = true;
 
-template <class As, class R, int N>
-INLINE Pack<As, N> read_as(const Geometry& g, typename R::Data data, const Place& at) {
-  const auto pack = R::template read<N>(g, data, at);
-  if constexpr (same<As, typename R::Item>) return pack;
-  else return Pack<As, N>::of([&](int i) { return cast<As>(pack.get(i)); });
+template <class R, int N>
+INLINE Mask<N> read_mask(const Geometry& g, typename R::Data data, const Place& at) {
+  if constexpr (yields_mask<R>) return R::template mask<N>(g, data, at);
+  else return mask_of(R::template read<N>(g, data, at));
 }

@@ -1,11 +1,11 @@
-// RawKernel "rows": each thread selects PACKS packs, and a warp's packs are neighbours.
+// RawKernel "rows": each thread evaluates PACKS packs, and a warp's packs are neighbours.
 //
 // A dense output is one run, cut into aligned packs that may straddle rows. Only whole warps take
 // packs, so they check no bounds; later threads take the items left at either end, one each.
 // Any other output has each row cut into packs of its own.
 
 extern "C" __global__ void __launch_bounds__(THREADS) cuwhere_rows(PARAMETERS) {
-  const Operands data = {left, right, x, y, out};
+  const Operands data = OPERANDS;
   const Offset thread = Offset(blockIdx.x) * THREADS + threadIdx.x;
   const Offset first = (thread & -32) * PACKS + (thread & 31);
   Place at[PACKS];
@@ -15,10 +15,10 @@ extern "C" __global__ void __launch_bounds__(THREADS) cuwhere_rows(PARAMETERS) {
     live[p] = DENSE_OUT || first + 32 * p < Offset(g.count);
   }
   if constexpr (!DENSE_OUT) {
-    select_in_rows(g, data, at, live);
+    store_in_rows(g, data, at, live);
   } else if (first < Offset(g.count)) {
-    select<LANES>(g, data, at, live);
+    store<LANES>(g, data, at, live);
   } else if (const Index edge = thread - Index(g.count) / PACKS; edge < Index(g.edges)) {
-    select_item(g, data, g.locate(edge < Index(g.head) ? edge : edge + Index(g.count) * LANES));
+    store_item(g, data, g.locate(edge < Index(g.head) ? edge : edge + Index(g.count) * LANES));
   }
 }

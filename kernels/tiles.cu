@@ -1,18 +1,17 @@
-// RawKernel "tiles": a block selects one tile, reading transposed operands through shared memory.
+// RawKernel "tiles": a block evaluates one tile, reading transposed operands through shared memory.
 
 template <class R>
 INLINE void stage(const Geometry& g, typename R::Data data, const Place& corner) {
   if constexpr (is_staged<R>) R::stage(g, data, corner);
 }
 
+#define STAGE(k) stage<Reader##k>(g, leaf##k, corner);
+
 extern "C" __global__ void __launch_bounds__(THREADS) cuwhere_tiles(PARAMETERS) {
   Place corner = g.locate(blockIdx.x);
   corner.index[ACROSS] *= TILE_ROWS;
   corner.index[LAST] *= TILE_COLUMNS;
-  stage<Left>(g, left, corner);
-  stage<Right>(g, right, corner);
-  stage<XReader>(g, x, corner);
-  stage<YReader>(g, y, corner);
+  FOR_LEAVES(STAGE)
   __syncthreads();
 
   constexpr int PER_ROW = TILE_COLUMNS / LANES, STRIDE = THREADS / PER_ROW,
@@ -25,5 +24,5 @@ extern "C" __global__ void __launch_bounds__(THREADS) cuwhere_tiles(PARAMETERS) 
     at[p].index[LAST] += threadIdx.x % PER_ROW * LANES;
     live[p] = at[p].index[ACROSS] < Index(g.rows);
   }
-  select_in_rows(g, {left, right, x, y, out}, at, live);
+  store_in_rows(g, OPERANDS, at, live);
 }

@@ -8,7 +8,7 @@ from numpy.lib.array_utils import byte_bounds
 import cuwhere
 
 
-def assert_identical(actual, expected, *, any_nan=False, layout=True):
+def assert_identical(actual, expected, *, any_nan=False, layout=True, note=""):
     assert type(actual) is np.ndarray
     assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
     if layout and expected.size:
@@ -20,7 +20,7 @@ def assert_identical(actual, expected, *, any_nan=False, layout=True):
         rows = [np.frombuffer(a.tobytes(), f"V{a.itemsize}") for a in (actual, expected)]
         wrong = np.flatnonzero(rows[0] != rows[1])
         first = actual.ravel()[wrong[0]], expected.ravel()[wrong[0]]
-        raise AssertionError(f"{wrong.size} items differ, from {wrong[0]}: {first}")
+        raise AssertionError(f"{note} {wrong.size} items differ, from {wrong[0]}: {first}")
 
 
 def one_nan(array):

@@ -3,13 +3,16 @@ import pytest
 from backends import Device, Host
 
 import cuwhere
-from cuwhere._recipe import Recipe
+from cuwhere._cpu import cache
+from cuwhere._run import Call
+from cuwhere._settings import settings
 
 hypothesis.settings.register_profile(
     "seeded",
     derandomize=True,
     deadline=None,
     database=None,
+    phases=[hypothesis.Phase.explicit, hypothesis.Phase.generate],  # shrinking would compile
     suppress_health_check=list(hypothesis.HealthCheck),
 )
 hypothesis.settings.load_profile("seeded")
@@ -70,6 +73,22 @@ def cudasim(device):
 @pytest.fixture
 def launches(monkeypatch):
     """The back end of each pass that the kernels run from now on."""
-    seen, run = [], Recipe.run
-    monkeypatch.setattr(Recipe, "run", lambda self, *a: seen.append(self.backend) or run(self, *a))
+    seen, run = [], Call.run
+
+    def spy(call, data, out=None, min_size=None, threads=None):
+        floor = settings.min_size if min_size is None else min_size
+        if not (call.deferral(floor)[1] or call.structure.stages):
+            seen.append(call.structure.backend.value)
+        return run(call, data, out, min_size, threads)
+
+    monkeypatch.setattr(Call, "run", spy)
     return seen
+
+
+@pytest.fixture
+def compiles(backend, monkeypatch):
+    """A list that grows with every kernel compiled or loaded from now on."""
+    owner, name = (cache, "_load") if backend.name == "cpu" else (backend.xp, "RawKernel")
+    calls, original = [], getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *a, **k: calls.append(a) or original(*a, **k))
+    return calls

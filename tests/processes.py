@@ -13,6 +13,7 @@ import os, signal, sys, threading, time
 import numpy as np
 import cuwhere
 
+cuwhere.options(min_size=0)
 C = np.random.default_rng(0).random(1_000_000) < 0.5
 X = np.arange(C.size, dtype="f4")
 

@@ -1,16 +1,11 @@
-"""Numba's disk cache and switches. Each case is a process."""
+"""The kernels' disk cache, and Numba's switches. Each case is a process."""
 
 import shutil
 
 import pytest
 from processes import ROOT, finish, run, start
 
-COUNT_COMPILES = """
-from numba.core import event
-with event.install_recorder("numba:compile") as compiles:
-    check("i2")
-print(len(compiles.buffer))
-"""
+COMPILES = "check('i2'); print('numba' in sys.modules)"
 
 
 @pytest.fixture
@@ -20,12 +15,62 @@ def copy(tmp_path):
     return tmp_path
 
 
-def test_a_truncated_cache_is_repaired(tmp_path):
+def test_a_damaged_cache_is_repaired_and_a_sound_one_needs_no_numba(tmp_path):
     run("check('i2')", NUMBA_CACHE_DIR=tmp_path)
-    for number, path in enumerate(sorted(tmp_path.rglob("*.nb?"))):
-        path.write_bytes(path.read_bytes()[: (0, 40, 10**9)[number % 3]])
-    assert int(run(COUNT_COMPILES, NUMBA_CACHE_DIR=tmp_path)) > 0
-    assert int(run(COUNT_COMPILES, NUMBA_CACHE_DIR=tmp_path)) == 0
+    paths = sorted(tmp_path.rglob("*.kernel"))
+    sound = [path.read_bytes() for path in paths]
+    damaged = [b"", sound[1][:40], sound[2][:-99] + bytes(99), sound[4]]
+    for path, contents in zip(paths, damaged):
+        path.write_bytes(contents)
+    assert run(COMPILES, NUMBA_CACHE_DIR=tmp_path) == "True\n"
+    assert all(path.read_bytes() != contents for path, contents in zip(paths, damaged))
+    assert run(COMPILES, NUMBA_CACHE_DIR=tmp_path) == "False\n"
+
+    elsewhere = """
+    import llvmlite.binding as llvm
+    features = llvm.get_host_cpu_features()
+    features["sse4a"] = not features.get("sse4a")
+    llvm.get_host_cpu_features = lambda: features
+    import cuwhere._cpu.kernels.jit as jit
+    jit.object_code = lambda *_: sys.exit(print("compiles"))
+    check("i2")
+    """
+    assert run(elsewhere, NUMBA_CACHE_DIR=tmp_path) == "compiles\n"
+
+
+def test_a_process_with_little_to_select_loads_nothing():
+    code = """
+    import sys, numpy as np, cuwhere
+    c = np.ones(900_000, bool)
+    assert cuwhere.explain(cuwhere.lazy(c) & c, c, 0).backend == "cpu"
+    for call in [
+        lambda: cuwhere.where(c, 1, 0),
+        lambda: cuwhere.where(c, c, False, out=c),
+        lambda: cuwhere.where(~cuwhere.lazy(c[:99_999]), 1, 0),
+        lambda: cuwhere.where(c),
+        lambda: [cuwhere.where(c, 1, 0) for _ in range(5)],
+    ]:
+        call()
+        print("llvmlite" in sys.modules)
+    """
+    assert run(code, prelude="").split() == ["False"] * 4 + ["True"]
+
+
+def test_precompile_fills_the_cache(tmp_path):
+    fill = """
+    import runpy
+    sys.argv[1:] = ["--precompile", "int16"]
+    runpy.run_module("cuwhere", run_name="__main__")
+    """
+    assert "[1/" in run(fill, NUMBA_CACHE_DIR=tmp_path)
+    use = """
+    x = X.astype("i2").reshape(1000, 1000)
+    lazy = cuwhere.lazy(x)
+    np.where(lazy > 0, lazy.astype("f4") / 2, np.nan), cuwhere.where(x > 9, x.T, x[0])
+    cuwhere.where(lazy > 9), cuwhere.extract(lazy > 9, x)
+    print("numba" in sys.modules)
+    """
+    assert run(use, NUMBA_CACHE_DIR=tmp_path) == "False\n"
 
 
 def test_no_writable_directory(copy):
@@ -33,7 +78,7 @@ def test_no_writable_directory(copy):
     blocker = copy / "cuwhere" / "_cpu" / "__pycache__"
     blocker.touch()
     run("check()", root=copy, HOME=blocker, XDG_CACHE_HOME=blocker, NUMBA_CACHE_DIR=blocker)
-    assert not [*copy.rglob("*.nbi")]
+    assert not [*copy.rglob("*.kernel")]
 
 
 def test_four_processes_fill_one_cache(tmp_path):
@@ -45,7 +90,10 @@ def test_four_processes_fill_one_cache(tmp_path):
 
 
 def test_an_upgrade_does_not_use_the_old_cache(copy):
-    code, helper = "print(cuwhere.where(C, 1, 2)[C][0])", copy / "cuwhere" / "_cpu" / "simd.py"
+    code, helper = (
+        "print(cuwhere.where(C, 1, 2)[C][0])",
+        copy / "cuwhere" / "_cpu" / "kernels" / "simd.py",
+    )
     right = helper.read_text()
     helper.write_text(right.replace("for address in (x, y)", "for address in (y, x)"))
     assert run(code, root=copy) == "2\n"

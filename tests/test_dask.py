@@ -73,9 +73,16 @@ def test_unknown_chunk_sizes_0d_arrays_and_distinct_scalars():
         assert repr(result) == repr(np.where(np.arange(10) < 5, y, np.arange(0, 20, 2)))
 
 
+def test_object_arrays_beside_dask_arrays():
+    words = np.array([None, "a"] * 45, object)
+    for y in (words, cuwhere.project(words, 90, lambda i: i), words[1, ...]):
+        actual = cuwhere.where(da.from_array(C, 25), da.from_array(Y, 50), y).compute()
+        assert repr(actual) == repr(np.where(C, Y, np.asarray(y)))
+
+
 def test_chunks_take_one_thread_each(monkeypatch):
     invited, invite = [], threads.invite
-    monkeypatch.setattr(threads, "invite", lambda count: invited.append(count) or invite(count))
+    monkeypatch.setattr(threads, "invite", lambda n, kernel: invited.append(n) or invite(n, kernel))
     x = np.ones(4_000_000, "f4")
     with cuwhere.options(threads=4):
         assert cuwhere.where(True, da.from_array(x, 2_000_000), 0).sum().compute() == x.size
@@ -116,6 +123,6 @@ def test_a_cluster_with_too_little_memory_survives_losing_a_worker():
             import sys
 
             helpers = [t for t in threading.enumerate() if t.name.startswith("cuwhere")]
-            return "cuwhere._cpu.walk" in sys.modules and not helpers
+            return "cuwhere._cpu.launch" in sys.modules and not helpers
 
         assert any(client.run(ran_alone).values())

@@ -1,11 +1,14 @@
 """What only a device has: streams, graphs, several devices and other libraries' arrays."""
 
+import array
+
 import numpy as np
 import pytest
 from arrays import BFLOAT16, mask, values
 from backends import assert_identical
 
 import cuwhere
+from cuwhere import _run
 
 C, X = mask((50, 64)), values((50, 64), "f4")
 
@@ -13,9 +16,9 @@ C, X = mask((50, 64)), values((50, 64), "f4")
 class Exported:
     """Another library's device array."""
 
-    def __init__(self, array, **changes):
-        self.array = array
-        self.__cuda_array_interface__ = array.__cuda_array_interface__ | changes
+    def __init__(self, inner, **changes):
+        self.array = inner
+        self.__cuda_array_interface__ = inner.__cuda_array_interface__ | changes
 
 
 def test_host_arrays_are_never_copied_silently(device):
@@ -67,15 +70,82 @@ def test_an_exported_array_overlapping_out(device):
     assert_identical(device.get(x), np.where(C, X[::-1], 0))
 
 
-def test_the_current_stream_waits_for_the_producer(device, monkeypatch):
-    cupy, recorded = device.xp, []
-    producer, record = cupy.cuda.Stream(non_blocking=True), cupy.cuda.runtime.eventRecord
-    c, x = device.put(C), Exported(device.put(X), stream=producer.ptr)
+def test_imported_arrays_overlap_by_pointer(device):
+    cupy, a = device.xp, values((512, 64), "f4")
+    base = device.put(a)
+    x, out = cupy.from_dlpack(base[100:356]), cupy.from_dlpack(base[:256])
+    device.where(device.put(mask((256, 64))), x, 0, out=out)
+    assert_identical(device.get(out), np.where(mask((256, 64)), a[100:356], 0))
+
+
+def test_our_stream_and_the_producers_wait_for_each_other(device, monkeypatch):
+    cupy, events = device.xp, []
+    runtime, producer = cupy.cuda.runtime, cupy.cuda.Stream(non_blocking=True)
+    record, wait = runtime.eventRecord, runtime.streamWaitEvent
+    c, x = device.put(C), device.put(X)
+    exported, words = (Exported(a, stream=producer.ptr) for a in (x.copy(), cuwhere.pack(c)))
+    bits, same = cuwhere.Bits(words), cuwhere.project(exported, X.shape, lambda i, j: (i, j))
+    formula, op = cuwhere.lazy(exported) > 0, cuwhere.prepare(c, exported, 0)
     monkeypatch.setattr(
-        cupy.cuda.runtime, "eventRecord", lambda *a: recorded.append(a[1]) or record(*a)
+        runtime, "eventRecord", lambda e, s: events.append(("record", s)) or record(e, s)
     )
-    assert_identical(device.get(cuwhere.where(c, x, 0)), np.where(C, X, 0))
-    assert recorded == [producer.ptr]
+    monkeypatch.setattr(
+        runtime, "streamWaitEvent", lambda s, e: events.append(("wait", s)) or wait(s, e)
+    )
+    for call in 2 * [
+        lambda: cuwhere.where(c, exported, 0),
+        lambda: cuwhere.where(c, x, 0, out=exported),
+        lambda: cuwhere.where(bits, x, 0),
+        lambda: cuwhere.where(c, same, exported),
+        lambda: cuwhere.where(formula, 1, 0),
+        lambda: cuwhere.where(formula),
+        lambda: op(c, exported, 0),
+    ]:
+        events.clear()
+        with cupy.cuda.Stream() as ours:
+            call()
+        before, after = (
+            [("record", producer.ptr), ("wait", ours.ptr)],
+            [("record", ours.ptr), ("wait", producer.ptr)],
+        )
+        assert events == before + after
+
+
+def test_an_empty_export_is_on_any_device(device, cudasim):
+    empty = Exported(device.xp.empty(0, "f4"))
+    with device.xp.cuda.Device(1):
+        c = device.xp.empty(0, bool)
+    assert cuwhere.where(c, empty, 0).device.id == 1
+    assert cuwhere.where(c, 1, cuwhere.lazy(c) * empty, out=empty) is empty
+
+
+def test_on_rocm_cupy_serves_every_call(device, monkeypatch):
+    a = np.random.default_rng(0).normal(size=C.shape).astype("f4")
+    c, x = device.put(C), device.put(a)
+    bits, out = cuwhere.Bits(device.put(np.packbits(C, -1, "little"))), device.put(a.copy())
+    halved = cuwhere.project(x, a.shape, lambda i, j: (i // 2, j))
+    monkeypatch.setattr(device.xp.cuda.runtime, "is_hip", True)
+    monkeypatch.setattr(device.xp, "RawKernel", None)
+    _run.forget()
+    try:
+        assert cuwhere.explain(c, x, 0).backend == "cupy"
+        with cuwhere.install():
+            assert_identical(device.get(np.where(c, x, 0)), np.where(C, a, 0))
+        cuwhere.where(bits, cuwhere.lazy(x) * 2, halved, out=out)
+        assert_identical(device.get(out), np.where(C, a * 2, a.repeat(2, 0)[:50]))
+        assert_identical(device.get(cuwhere.prepare(c, x, 0)(c, x, 1)), np.where(C, a, 1))
+    finally:
+        _run.forget()
+
+
+def test_cupys_private_interfaces(device):
+    from cuwhere._cuda import private
+
+    cupy, out = device.xp, device.xp.zeros(1, "i8")
+    code = 'struct P { long long a, b; }; extern "C" __global__ void k(P p, long long* o) { *o = p.b; }'
+    private.compiled(code, "k", ())((1,), (1,), (private.by_value(array.array("q", [3, 4])), out))
+    assert out.get().tolist() == [4]
+    assert (private.own_where, private.is_fusing()) == (cupy.where, False)
 
 
 def test_work_goes_to_the_operands_device(device, cudasim):

@@ -61,10 +61,8 @@ def test_an_unknown_type_gets_its_turn():
     "operands",
     [
         (C, None, None),
-        (C, "yes", "never"),
+        (C, X.astype("U3"), "never"),
         (C, X.astype(object), 0),
-        (C.tolist(), X.tolist(), 0),
-        (C, X, [0.5]),
         (np.array(["", "a"]), 1, 2),
         (C[0, :2], np.array([1, 2], "M8[s]"), np.array([3, 4], "M8[ms]")),
     ],

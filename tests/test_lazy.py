@@ -87,6 +87,21 @@ def test_arrow_fill_null(host, start):
         Bits.from_arrow(pa.chunked_array([column]))
 
 
+def test_arrow_nulls_outside_the_bitmap_are_refused(host):
+    pa = pytest.importorskip("pyarrow")
+    column = pa.array([1, None, 2])
+    assert_stands_for(
+        host, Bits.from_arrow(column.dictionary_encode()), np.array([True, False, True])
+    )
+    runs = pytest.importorskip("pyarrow.compute").run_end_encode(column)
+    hidden = [column.dictionary_encode(null_encoding="encode"), runs]
+    hidden.append(pa.DictionaryArray.from_arrays([0, 1], runs))
+    hidden += [pa.opaque(a.type, "any", "any").wrap_array(a) for a in hidden]
+    for array in hidden:
+        with pytest.raises(TypeError, match="outside its validity bitmap"):
+            Bits.from_arrow(array)
+
+
 def test_random_comparisons(backend):
     @examples(backend, host=120, device=15)
     @given(st.data(), arrays.shapes(), st.sampled_from([*OPERATORS]))
@@ -264,8 +279,9 @@ def test_repr_and_truth(host):
 
 def test_other_branches_materialize_and_defer(host):
     for lazy in samples(host):
-        assert cuwhere.explain(lazy, "yes", "no").backend == "numpy"
-        assert_identical(np.where(lazy, "yes", "no"), np.where(lazy.materialize(), "yes", "no"))
+        assert cuwhere.explain(lazy, "yes", None).backend == "numpy"
+        expected = np.where(lazy.materialize(), "yes", None)
+        assert np.where(lazy, "yes", None).tolist() == expected.tolist()
     days = np.array(["2020-01-01", "NaT", "2024-01-01"], "M8[D]")
     assert cuwhere.where(compare(days, ">", days[0]), 1, 0).tolist() == [0, 0, 1]
     assert cuwhere.where(isnan(days), 1, 0).tolist() == [0, 1, 0]

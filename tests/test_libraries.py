@@ -1,9 +1,9 @@
-"""xarray reaches the kernels; pandas, pint, astropy and masked arrays get np.where's answer."""
+"""Other libraries' arrays get np.where's answer, from the kernels if it would convert them."""
 
 import numpy as np
 import pytest
 from arrays import mask
-from backends import assert_identical
+from backends import assert_identical, outcome
 
 import cuwhere
 
@@ -69,3 +69,39 @@ def test_comparisons_keep_units(foreign):
 def test_scalars_stay_weak_beside_a_foreign_condition():
     condition = pytest.importorskip("pint").Quantity(C.astype(int))
     assert_identical(cuwhere.where(condition, 255, 0, dtype="u1"), C.astype("u1") * 255)
+
+
+def test_what_np_where_would_convert_reaches_the_kernels(host):
+    pd, xr = pytest.importorskip("pandas"), pytest.importorskip("xarray")
+    frame = pd.DataFrame({"a": X - 9, "b": -X})
+    for operands in [
+        (frame.a > 0, frame.a, frame.b),
+        (frame > 0, frame, 0),
+        (xr.DataArray(C), xr.DataArray(X), np.nan),
+        (C.tolist(), np.ma.array(X, mask=X > 9), tuple(X)),
+    ]:
+        assert_identical(host.where(*operands), np.where(*operands))
+    assert_identical(host.where(cuwhere.compare(frame.a, ">", 0), 1, 0), np.where(X > 9, 1, 0))
+
+
+def test_a_wrapped_array_beside_another_type_is_a_plain_one(foreign):
+    class Tagged(np.ndarray):
+        pass
+
+    def stacked(a, b):
+        return np.concatenate([a, b])
+
+    for other in (foreign[1], X.view(Tagged)):
+        for function in (np.dot, np.multiply, np.outer, np.cross, np.kron, np.append, stacked):
+            expected, actual = (outcome(function, a, other)[0] for a in (X, cuwhere.wrap(X)))
+            assert repr(actual) == repr(expected), function
+
+
+def test_quantities_over_dask_keep_their_units():
+    da, pint = pytest.importorskip("dask.array"), pytest.importorskip("pint")
+    units = pint.UnitRegistry()
+    c, x = da.from_array(C, 16), da.from_array(X, 16)
+    operands = c, units.Quantity(x, "m"), units.Quantity(x, "km")
+    actual, expected = cuwhere.where(*operands), np.where(*operands)
+    assert (type(actual), actual.units) == (type(expected), expected.units)
+    assert_identical(actual.magnitude.compute(), expected.magnitude.compute())

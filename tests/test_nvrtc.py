@@ -4,14 +4,19 @@ import ctypes
 import functools
 import re
 from importlib.metadata import files
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from cuwhere._access import ABSENT, Access, Term, dense_strides
+import cuwhere
+from cuwhere import _cuda
+from cuwhere._api.lowering import lower
 from cuwhere._cuda.geometry import Geometry, Tuning
-from cuwhere._cuda.source import OPTIONS, source
-from cuwhere._plan import make_plan
+from cuwhere._cuda.source import OPTIONS, indices_source, source
+from cuwhere._plan.access import CPU, CUDA, Access
+from cuwhere._plan.structure import Request, Structure
+from cuwhere._plan.tape import Sink
 
 pytest.importorskip("nvidia", reason="needs the nvidia-cuda-nvrtc wheel")
 
@@ -37,32 +42,39 @@ def compiled(text, architecture, form="CUBIN"):
     return code.raw
 
 
-def array(dtype, shape=(100, 100), axes=None, **fields):
-    dtype = np.dtype(dtype)
-    access = Access("cuda", dtype, shape, dense_strides(shape, dtype.itemsize, axes), 0)
-    return access._replace(**fields)
+def kernel(*operands, sink=Sink.WHERE, **request):
+    """The family and source for device arrays laid out as these host arrays are."""
+    statement, _, signatures = lower(sink, operands)
+    leaves = [Access(*fields) for fields in signatures]
+    leaves = [a._replace(home=CUDA, device=0) if a.home is CPU else a for a in leaves]
+    structure = Structure(statement, leaves, None, Request(**request))
+    structure.fit(SimpleNamespace(**vars(_cuda) | {"refusal": lambda: None}))
+    assert not (structure.reason or structure.stages)
+    geometry = Geometry(structure.one_pass, Tuning())
+    variant = geometry.numbers(geometry.plan.shape, [a.strides for a in geometry.arrays]).variant
+    return geometry.family, source(structure.one_pass, geometry, variant)
 
 
-def plan(left, x, y, out, right=ABSENT, test="nonzero", kernel=None):
-    tested = [np.dtype(bool if test == "nonzero" else "f4")] * 2
-    inputs, read_as = [left, right, x, y], [*tested, out.dtype, out.dtype]
-    return make_plan(test, inputs, read_as, out, (0, 1), None, kernel)
+def array(dtype, shape=(100, 100)):
+    return np.zeros(shape, dtype)
 
 
-BITS = array("?", strides=(104, 1), bitorder="little")
-COARSE = array("f2", strides=(50, 0), terms=(Term(2, (0, 1), 0, 4),))
-PLANS = {
-    "rows": plan(array("?"), array("f2", misalignment=2), array("i8"), array("f8")),
-    "channels": plan(array("?", (99, 1)), *[array("u1", (99, 3))] * 3),
-    "lazy": plan(BITS, COARSE, Access("scalar", np.dtype("f2")), array("f2")),
-    "wide": plan(
-        array("?", (2**32, 1)), array("f8", (3,)), array("f4", (3,)), array("f2", (2**32, 3))
-    ),
-    "tiles": plan(array("f4"), *[array("c16", axes=(1, 0))] * 2, array("c16"), array("f2"), "less"),
-    "pack": plan(
-        array("f4", (100, 104)), ABSENT, ABSENT, BITS._replace(dtype=ABSENT.dtype, shape=(100, 104))
-    ),
-    "general": plan(array("?"), array("f4"), array("i2"), array("f4"), kernel="general"),
+X, H, U = cuwhere.lazy(array("f4"), array("f2"), array("u2"))
+BITS = cuwhere.Bits(array("u1", (100, 13)), 100)
+COARSE = cuwhere.project(array("f2", (100, 25)), (100, 100), lambda i, j: (i, j // 4))
+TALL = np.broadcast_to(array("?", (1, 1)), (2**32, 1))
+KERNELS = {
+    "rows": lambda: kernel(array("?"), array("f2", (100, 101))[:, 1:], array("i8")),
+    "channels": lambda: kernel(array("?", (99, 1)), *[array("u1", (99, 3))] * 2),
+    "lazy": lambda: kernel(BITS, COARSE, 0.5),
+    "wide": lambda: kernel(TALL, array("f8", 3), array("f4", 3)),
+    "formula": lambda: kernel((U & 24) == 0, np.log(X) / H**2, np.maximum(X // 3, U % 7)),
+    "tiles": lambda: kernel(X < H, array("c16").T, array("c16")),
+    "pack": lambda: kernel(array("f4", (100, 104)), sink=Sink.PACK),
+    "mark": lambda: kernel(X > 3, sink=Sink.MARK),
+    "extract": lambda: kernel(X > 3, X * 2, sink=Sink.EXTRACT),
+    "general": lambda: kernel(array("?"), array("f4"), array("i2"), kernel="general"),
+    "indices": lambda: ("indices", indices_source(3, wide=False)),
 }
 # CuPy wraps an ElementwiseKernel's body in a function much like this one.
 ELEMENTWISE = """
@@ -73,16 +85,16 @@ extern "C" __global__ void cuwhere_general(cuwhere::Arguments a) {
 
 
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_80", "sm_90", "sm_120"])
-@pytest.mark.parametrize("name", PLANS)
+@pytest.mark.parametrize("name", KERNELS)
 def test_compiles(name, architecture):
-    geometry = Geometry(PLANS[name], Tuning())
-    assert geometry.family == (name if name in ("tiles", "pack", "general") else "rows")
-    text = source(geometry) + ELEMENTWISE * (name == "general")
-    assert f"cuwhere_{geometry.family}".encode() in compiled(text, architecture)
+    family, text = KERNELS[name]()
+    assert family == ("rows" if name in ("channels", "lazy", "wide", "formula") else name)
+    text += ELEMENTWISE * (name == "general")
+    assert f"cuwhere_{family}".encode() in compiled(text, architecture)
 
 
 def test_no_access_is_wider_than_the_alignment_that_is_checked():
     """From sm_100 on there are 32-byte loads, and pointers are known only modulo 16."""
-    ptx = compiled(source(Geometry(PLANS["pack"], Tuning())), "compute_120", "PTX").decode()
+    ptx = compiled(KERNELS["pack"]()[1], "compute_120", "PTX").decode()
     loads = re.findall(r"ld\.global\.v(\d)\.\w(\d+)", ptx)
     assert max(int(count) * int(bits) for count, bits in loads) == 128

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from arrays import mask, values
 from backends import assert_identical
+from processes import run
 
 import cuwhere
 from cuwhere import Bits, compare, pack, prepare, project
@@ -64,18 +65,8 @@ def test_an_operand_that_differs_is_named(backend):
         op(c, x, 0.5, out=x[:3], valid=(3, 144))
 
 
-def compiled_count(backend, monkeypatch):
-    """A list that grows with every kernel compiled or loaded from now on."""
-    import numba
-
-    owner, name = (numba, "njit") if backend.name == "cpu" else (backend.xp, "RawKernel")
-    calls, original = [], getattr(owner, name)
-    monkeypatch.setattr(owner, name, lambda *a, **k: calls.append(a) or original(*a, **k))
-    return calls
-
-
 @pytest.mark.parametrize("kind", ["plain", "transposed", "lazy"])
-def test_valid_writes_only_its_box_and_compiles_nothing(backend, kind, monkeypatch):
+def test_valid_writes_only_its_box_and_compiles_nothing(backend, kind, compiles):
     c, x, y = backend.put(C), backend.put(X), X[0]
     if kind == "transposed":
         x = backend.put(np.asfortranarray(X))
@@ -85,7 +76,7 @@ def test_valid_writes_only_its_box_and_compiles_nothing(backend, kind, monkeypat
     op, expected = prepare(*operands), np.where(C, X, y)
     op(*operands, valid=(64, 128))
     op(*operands, valid=(64, 128), out=backend.put(np.zeros(SHAPE, "f4")))
-    compiled = compiled_count(backend, monkeypatch)
+    compiles.clear()
     for n, m in [SHAPE, (69, 143), (1, 144), (70, 1), (33, 7), (1, 1), (0, 9), (9, 0)]:
         assert_identical(backend.get(op(*operands, valid=(n, m))), expected[:n, :m].copy())
         padded = np.full(SHAPE, 9, "f4")
@@ -94,15 +85,15 @@ def test_valid_writes_only_its_box_and_compiles_nothing(backend, kind, monkeypat
         padded[:n, :m] = expected[:n, :m]
         assert_identical(backend.get(out), padded)
         op(*operands, valid=(n, m), out=out, resize=True)
-    assert not compiled
+    assert not compiles
 
 
-def test_new_shapes_and_scalars_compile_nothing(backend, monkeypatch):
+def test_new_shapes_and_scalars_compile_nothing(backend, compiles):
     backend.check(mask(5000), values(5000, "f8"), 1.5)
-    compiled = compiled_count(backend, monkeypatch)
+    compiles.clear()
     for shape in [(7,), (31, 33), (9001,), (5, 6, 7)]:
         backend.check(mask(shape), values(shape, "f8"), shape[0] / 3)
-    assert not compiled
+    assert not compiles
 
 
 def test_valid_in_place_and_overlapping(backend):
@@ -139,13 +130,13 @@ def test_shared_between_threads(backend):
 
 
 def test_dtypes_that_numpy_serves():
-    words = np.array(["a", "bb", "ccc"])
+    words = np.array(["a", "bb", "ccc"], object)
     op = prepare(mask((2, 3)), words, words[::-1])
     assert (op.shape, op.dtype, op.kernel, op.kernels) == ((2, 3), words.dtype, None, ())
     expected = np.where(mask((2, 3)), words, words[::-1])[:1, :2]
     assert_identical(op(mask((2, 3)), words, words[::-1], valid=(1, 2)), expected)
-    with pytest.raises(TypeError, match="x is not a plain array"):
-        cuwhere.prepare(True, [1], 2)
+    with pytest.raises(TypeError, match="x has its own"):
+        cuwhere.prepare(True, pytest.importorskip("pint").Quantity(np.ones(3)), 2)
 
 
 def test_comparisons_are_checked_but_not_computed(backend, monkeypatch):
@@ -165,3 +156,25 @@ def test_a_forced_kernel_serves_boxes_too(backend):
     operands = backend.put(c), backend.put(x), 0
     actual = prepare(*operands, kernel="tiles")(*operands, valid=(4, 3, 31))
     assert_identical(backend.get(actual), np.where(c, x, 0)[:, :3, :31].copy())
+
+
+def test_nothing_compiles_after_prepare():
+    code = """
+    from cuwhere._cpu import cache
+    c, x = C.reshape(1000, 1000), X.reshape(1000, 1000)
+    op = cuwhere.prepare(c, x, 0)
+    op(c, x, 0, valid=(2, 2))
+    cache._load = None
+    op(c, x, 0, valid=(999, 999), out=x)
+    op(c, x, 0, out=x)
+    """
+    run(code)
+
+
+def test_the_first_out_compiles_nothing(backend, compiles):
+    c, x = backend.put(mask((7, 3, 131))), backend.put(values((7, 3, 131), "c8"))
+    op = prepare(c[0], x, x[0, 0])
+    compiles.clear()
+    for out in (x.copy(), x):
+        op(c[0], x, x[0, 0].copy(), out=out)
+    assert not compiles

@@ -1,63 +1,85 @@
 """The project as a whole: its layers, its packages, its documents and its commands."""
 
 import ast
+import graphlib
 import re
 import shutil
 import subprocess
 import sys
 import zipfile
-from importlib.util import find_spec
 
 import pytest
 from processes import ROOT, run
 
 import cuwhere
 
-# Each may import only those before it. `import cuwhere` reaches the public functions, late.
+# A module may import only from its own layer and those before it, and never in a circle.
 LAYERS = [
-    "_access",
-    "_options",
-    "_plan",
-    "_dtypes",
-    "_overlap",
-    "_cpu",
-    "_cuda",
-    "_routing",
-    "_operands",
-    "_affine",
-    "_bits",
-    "_project",
-    "_compare",
-    "_placement",
-    "_recipe",
-    "_defer",
-    "_dask",
-    "_call",
-    "_api",
-    "_prepare",
-    "_dispatch",
-    "torch",
-    "__init__",
-    "__main__",
+    ["_settings"],
+    ["_plan"],
+    ["_numpy"],
+    ["_cpu", "_cuda"],
+    ["_run"],
+    ["_adapters", "_api"],
+    ["_stored", "_torch_op"],
+    ["__init__", "torch"],
+    ["_precompile"],
+    ["__main__"],
 ]
 
 
+def imports(path, text):
+    """The modules of the package that a module imports, however it spells them."""
+    package = ["cuwhere", *path.relative_to(ROOT / "cuwhere").parts[:-1]]
+    tree = ast.parse(text)
+    guarded = (
+        n for n in ast.walk(tree) if isinstance(n, ast.If) and "TYPE_CHECKING" in ast.dump(n.test)
+    )
+    for_types = {id(node) for guard in guarded for node in guard.body}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            names = [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom) and id(node) not in for_types:
+            base = package[: len(package) - node.level + 1] if node.level else []
+            names = [".".join([*base, *filter(None, [node.module]), a.name]) for a in node.names]
+        else:
+            continue
+        for name in (name for name in names if name.split(".")[0] == "cuwhere"):
+            target = ROOT.joinpath(*name.split("."))
+            candidates = (
+                p
+                for t in (target, target.parent)
+                for p in (t.with_suffix(".py"), t / "__init__.py")
+            )
+            yield next(candidate for candidate in candidates if candidate.exists())
+
+
+def check_layers(texts):
+    def top(path):
+        return path.relative_to(ROOT / "cuwhere").with_suffix("").parts[0]
+
+    rank = {name: at for at, layer in enumerate(LAYERS) for name in layer}
+    graph = {path: set(imports(path, text)) for path, text in texts.items()}
+    for path, targets in graph.items():
+        for target in targets:
+            assert rank[top(target)] <= rank[top(path)], (path, target)
+            assert {top(path), top(target)} != {"_cpu", "_cuda"}, (path, target)
+    graphlib.TopologicalSorter(graph).prepare()
+
+
 def test_imports_run_one_way():
-    for path in (ROOT / "cuwhere").rglob("*.py"):
-        parts = path.relative_to(ROOT / "cuwhere").with_suffix("").parts
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom) and node.level == len(parts):
-                for name in [node.module] if node.module else [a.name for a in node.names]:
-                    imported = name.split(".")[0]
-                    assert LAYERS.index(imported) < LAYERS.index(parts[0]), (path, name)
-                    assert (parts[0], imported) != ("_cuda", "_cpu")
+    texts = {path: path.read_text() for path in (ROOT / "cuwhere").rglob("*.py")}
+    check_layers(texts)
+    for line in ("from cuwhere._run import bind", "import cuwhere", "from .. import _cpu"):
+        with pytest.raises(AssertionError):
+            check_layers(texts | {ROOT / "cuwhere" / "_plan" / "layout.py": line})
 
 
 def test_importing_and_small_calls_load_nothing_heavy():
     code = """
     import sys, numpy, cuwhere
     cuwhere.where(numpy.ones(9), 1, 0, dtype="f4")
-    print({"numba", "cupy", "torch", "dask"} & {*sys.modules})
+    print({"numba", "llvmlite", "cupy", "torch", "dask"} & {*sys.modules})
     """
     assert run(code, prelude="") == "set()\n"
 
@@ -66,26 +88,31 @@ def test_only_the_documented_names_are_public():
     public = {name for name in vars(cuwhere) if not name.startswith("_")} - {"torch"}
     assert public == set(cuwhere.__all__)
     page = (ROOT / "docs" / "api.md").read_text()
-    assert [name for name in public if f"`{name}(" not in page] == []
+    assert [name for name in public if not re.search(f"`{name}[(`]", page)] == []
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/recipes.md", "docs/integrations.md"])
-def test_examples_in_the_docs_run(page, launches):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+PAGES = [
+    page
+    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
+    if "```python" in page.read_text()
+]
+NEEDS = {"import torch": "torch", "import cupy": "cupy"}  # all else comes with the test extra
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("extra", [None, "torch", pytest.param("cupy", marks=pytest.mark.gpu)])
+def test_examples_in_the_docs_run(page, extra, request, launches):
+    """Each example runs in one of these cases, and a case that lacks its library shows as skipped."""
+    if extra:
+        request.getfixturevalue("device") if extra == "cupy" else pytest.importorskip(extra)
     namespace = {}
-    for block in blocks:
-        if all(map(find_spec, re.findall(r"^import (\w+)", block, re.M))) and "cupy" not in block:
-            exec(block, namespace)
-    assert "cpu" in launches
-
-
-def test_gpu_examples_in_the_docs_run(device, launches):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
-    namespace = {}
-    for block in blocks:
-        exec(block, namespace)
-    cuwhere.uninstall()
-    assert "cuda" in launches
+    try:
+        for block in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
+            if {name for line, name in NEEDS.items() if line in block} <= {extra}:
+                exec(block, namespace)
+    finally:
+        cuwhere.uninstall()
+    assert ("cuda" if "cupy" in namespace else "cpu") in launches
 
 
 def test_the_self_check():

@@ -3,7 +3,7 @@
 import pytest
 from processes import run
 
-from cuwhere._cpu.threads import cpu_quota
+from cuwhere._cpu.system import cpu_quota
 
 schedulers = pytest.mark.parametrize("scheduler", ["pool", "prange"])
 
@@ -155,6 +155,29 @@ def test_ctrl_c_leaves_no_worker_writing(scheduler):
         assert not out[::1000].any()
         check()
     """)
+
+
+def test_a_signal_handler_may_call_while_helpers_start_or_kernels_compile(tmp_path):
+    code = """
+    cuwhere.options(threads=64)
+    big = np.ones(20_000_000, "f4")
+    def handler(*_):
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        assert cuwhere.where(C, X, X).tobytes() == X.tobytes()
+        handled.append(1)
+        signal.setitimer(signal.ITIMER_REAL, pause)
+    handled, pause = [], 0.05
+    signal.signal(signal.SIGALRM, handler)
+    signal.setitimer(signal.ITIMER_REAL, pause)
+    cuwhere.where(C[:99], X[:99], X[:99])
+    start = threading.Thread.start
+    def interrupted(thread):
+        signal.raise_signal(signal.SIGALRM)
+        start(thread)
+    threading.Thread.start, pause = interrupted, 0
+    assert cuwhere.where(big, big, 0).all() and len(handled) > 20
+    """
+    run(code, NUMBA_CACHE_DIR=tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -106,9 +106,9 @@ def test_0d_device_arrays(device):
 def test_overflow_obeys_errstate(backend):
     operands = backend.put(C), backend.put(values(N, "f2")), -1e9
     with np.errstate(over="raise"):
-        expected = outcome(np.where, C, values(N, "f2"), -1e9)[0]
-        actual = outcome(backend.where, *operands)[0]
-    assert (actual is FloatingPointError) == (expected is FloatingPointError)
+        for where, arguments in [(np.where, (C, values(N, "f2"), -1e9)), (backend.where, operands)]:
+            with pytest.raises(FloatingPointError):
+                where(*arguments)
     with np.errstate(over="ignore"):
         backend.check(C, values(N, "f2"), -1e9)
 

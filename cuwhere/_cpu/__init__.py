@@ -1,5 +1,48 @@
-"""The host back end. Numba loads at the first launch, not at import."""
+"""The host back end, as the executor sees it. Nothing heavy loads before the first launch."""
 
-from .launch import Launcher, jit_disabled
+from __future__ import annotations
 
-__all__ = ["Launcher", "jit_disabled"]
+import functools
+import os
+from typing import Any
+
+import numpy as np
+
+from .._plan.structure import Structure
+from .._plan.tape import Ufunc
+from .._settings import settings
+
+# Steps and leaves in one pass: each may need a run of scratch.
+LIMIT = 400
+
+
+def admits(work: int, min_size: int) -> bool:
+    """Whether a call whose kernels are not yet bound should go to them now."""
+    if min_size and settings.leaves_to_numpy(work):
+        return False
+    from .threads import is_compiling_here
+
+    return not is_compiling_here()  # as in a signal handler that interrupted the compiler
+
+
+@functools.cache
+def refusal() -> str | None:
+    disabled = os.environ.get("NUMBA_DISABLE_JIT", "0") not in ("", "0")
+    return "NUMBA_DISABLE_JIT is set" if disabled else None
+
+
+def computes(ufunc: Ufunc, dtypes: tuple[np.dtype, ...]) -> bool:
+    from .loops import holds
+
+    return holds(ufunc.function, dtypes)
+
+
+def limit(ndim: int, terms: int) -> int:
+    return LIMIT
+
+
+def launcher(structure: Structure) -> Any:
+    from .launch import Launcher
+
+    settings.allowance = 0
+    return Launcher(structure)

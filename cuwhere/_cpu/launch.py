@@ -1,60 +1,64 @@
-"""Allocates the result and runs a plan's program on one thread or several."""
+"""Fills a program in with one call's numbers, allocates the result and runs the task."""
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from .._access import Ints
-from .._options import settings
-from .._plan import Plan
-from . import threads
+from .._plan.access import STRIDES, Ints, Signature
+from .._plan.structure import Structure
+from .._plan.tape import Sink
+from .program import Program
+from .team import Task
 
-# Below this much traffic a thread costs more to wake than it saves.
-BYTES_PER_THREAD = 256 << 10
-
-
-@functools.cache
-def jit_disabled() -> bool:
-    with threads.compiling():
-        import numba
-
-    return bool(numba.config.DISABLE_JIT)
+AHEAD = 2048  # bytes that a stream is prefetched by; the hardware stops at every page
+CACHED_BYTES = 3 << 20  # up to this much traffic, prefetching only gets in the way
 
 
 class Launcher:
-    def __init__(self, plan: Plan, shape: Ints, strides: Ints) -> None:
-        self._plan, self._shape, self._strides = plan, shape, strides
-        self._program: Any = None
+    def __init__(self, structure: Structure) -> None:
+        self._pass, self._dtype = structure.one_pass, structure.dtype
+        self._program = Program(self._pass) if 0 not in self._pass.plan.shape else None
 
-    def compile(self) -> Any:
-        if 0 in self._shape:
-            return None
-        with threads.compiling():
-            from .program import Program
+    def bind(
+        self, shape: Ints, signatures: Sequence[Signature], strides: Ints
+    ) -> Callable[[Sequence[Any], Any, int | None], Any]:
+        sink, dtype = self._pass.sink, self._dtype
+        task = self._program and self._task(self._program, shape, signatures, strides)
 
-            self._program = Program(self._plan)
-        return self._program
-
-    def __call__(self, data: Sequence[Any], out: Any, limit: int | None) -> Any:
-        if out is None:
-            out = np.ndarray(self._shape, self._plan.out.dtype, None, 0, self._strides)
-        if not out.size:
+        def store(data: Sequence[Any], out: Any, threads: int | None) -> Any:
+            if out is None:
+                out = np.ndarray(shape, dtype, None, 0, strides)
+            if task:
+                task.run((out, *data), threads)
             return out
-        program = self._program or self.compile()
-        count = program.traffic // BYTES_PER_THREAD
-        count = min(count, limit or settings.threads or threads.default_count()) or 1
-        job = np.empty(program.job_words(count), np.int64)
-        a, b, x, y = data
-        arguments = program.address, count, id(job), id(a), id(b), id(x), id(y), id(out)
-        if count == 1:
-            program.lead(0, 0, *arguments)
-        elif settings.scheduler == "prange" and (lock := threads.prange_lock()):
-            with lock:
-                program.lead(0, threads.team_kernel("spread").address, *arguments)
-        else:
-            program.lead(threads.invite(count - 1), 0, *arguments)
-        return out
+
+        def pack(data: Sequence[Any], _: Any, threads: int | None) -> Any:
+            if sink is Sink.PACK:
+                return store(data, np.zeros((*shape[:-1], -(-shape[-1] // 8)), np.uint8), threads)
+            return store(data, np.zeros(-(-math.prod(shape) // 64), np.uint64), threads)
+
+        def extract(data: Sequence[Any], found: Any, threads: int | None) -> Any:
+            marks, _, out = found
+            store([*data, *found], marks, threads)
+            return out
+
+        return store if sink is Sink.STORE else extract if sink is Sink.EXTRACT else pack
+
+    def _task(
+        self, program: Program, shape: Ints, signatures: Sequence[Signature], strides: Ints
+    ) -> Task:
+        plan, slots = self._pass.plan, self._pass.slots
+        pad = program.padding
+        extents = [1] * len(pad) + plan.extents(shape)
+        tiles = math.prod([-(-extent // step) for extent, step in zip(extents, program.steps)])
+        traffic = math.prod(extents) * program.traffic
+        ahead = AHEAD * (traffic > CACHED_BYTES)
+        words = [program.walk, tiles, program.scratch, program.address, ahead, *extents]
+        words += pad + plan.strides(-1, strides)
+        for leaf in program.moving:
+            words += pad + plan.strides(leaf, signatures[slots[leaf]][STRIDES])
+        return Task(words, program.scratch, traffic)

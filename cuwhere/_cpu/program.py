@@ -1,75 +1,102 @@
-"""Turns a plan into the records that the driver walks, choosing each operand's reader."""
+"""Writes a pass out as the records that the driver walks, choosing each operand's reader."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterable
+from collections.abc import Hashable
 
 import numpy as np
 
-from .._access import Access
-from .._dtypes import name_of
-from .._plan import CACHE_LINE, Plan
-from . import convert, move, records, select, team, walk
-from .jit import Kernel
-from .native import AHEAD
-from .predicate import predicate
-from .projected import projected
+from .._plan.access import Access
+from .._plan.layout import CACHE_LINE, Kernel
+from .._plan.structure import Pass
+from .._plan.tape import Sink, in_float32
+from . import records
+from .assemble import OUT, Assembler, Instruction, Value, allocate, piece_of
+from .cache import kernel
+from .loops import WIDENED
+from .records import SLACK
 from .tiling import choose_tile, is_dense, moves
-
-CACHED_BYTES = 3 << 20  # up to this much traffic, prefetching only gets in the way
 
 Record = dict[str, int]
 
 
 class Program:
-    def __init__(self, plan: Plan) -> None:
-        accesses = [*plan.inputs, plan.out]
-        if len(plan.shape) == 1:
-            accesses = [access.take_axes([None, 0]) for access in accesses]
-        shape, dtypes = accesses[-1].shape, (*plan.read_as, plan.out.dtype)
-        self._plan, self._tile = plan, choose_tile(plan, accesses)
-        self._scratch = records.INDEX + 8 * len(shape)
-        self.traffic = math.prod(shape) * sum(a.width for a in accesses if moves(a))
+    """Serves every call of one pattern: no extent or stride is written into it."""
 
-        # An operand or a term takes one record and one word for each axis.
-        parts = 8 + sum(len(access.terms) for access in accesses)
-        self._memory = np.empty(parts * (records.OPERAND.itemsize // 8 + len(shape)), np.int64)
-        self._base, self._words = self._memory.ctypes.data, list[int]()
+    def __init__(self, one_pass: Pass) -> None:
+        self._plan = plan = one_pass.plan
+        self._memory = memory = records.Memory()
+        self.padding = [0] * (len(plan.shape) == 1)  # the driver wants two axes
+        accesses = [a.take_axes([None, 0]) if self.padding else a for a in plan.accesses]
+        *inputs, out = accesses
+        # NumPy gives its loops a lone item with stride 0, and some round differently then.
+        leaves = [
+            Value(~at, access.dtype, is_lone and not (access.misalignment or access.bitorder))
+            for at, (access, is_lone) in enumerate(zip(inputs, one_pass.lone))
+        ]
+        self.moving = [at for at, leaf in enumerate(leaves) if not leaf.uniform]
+        found = [Value(name, np.dtype("i8"), True) for name in ("marks", "ranks", "items")]
+        tape, root = in_float32(one_pass.tape, one_pass.root, [a.dtype for a in inputs], WIDENED)
+        self._code = code = Assembler(tape, root, one_pass.sink, leaves, found).code
+        # Bytes an item; each step beyond the first counts as one more.
+        self.traffic = sum(a.width for a in accesses if moves(a)) + len(tape[1:])
 
-        steps = [1] * len(shape)
-        steps[self._tile.row_axis], steps[-1] = self._tile.rows, self._tile.columns
-        counts = [-(-extent // step) for extent, step in zip(shape, steps)]
-        operands = [self._operand(slot, *pair) for slot, pair in enumerate(zip(accesses, dtypes))]
-        tested = plan.test != "nonzero"
-        finish = select.pack() if plan.out.bitorder else select.select(plan.out.width)
+        # The tuple of arrays holds the output, the call's data, then what `extract` adds.
+        slots: dict[Hashable, int] = {OUT: 0}
+        for at in sorted(range(len(leaves)), key=lambda at: leaves[at].uniform):
+            slots[~at] = 1 + one_pass.slots[at]
+        if one_pass.sink is Sink.EXTRACT:
+            slots |= {value.name: 1 + one_pass.data_count + at for at, value in enumerate(found)}
+        numbers, buffers = allocate(code, slots)
+        registers = {name: at for at, name in enumerate(slots)}
+        registers |= {name: len(slots) + at for name, at in numbers.items()}
+
+        bounds = [1] * len(self.padding) + [*one_pass.bounds]
+        widest = max(value.dtype.itemsize for i in code for value in i.values if not value.uniform)
+        runs = len(self.moving) + sum(not value.uniform for value in buffers) + 1
+        self._tile = tile = choose_tile(plan, accesses, tuple(bounds), widest, runs)
+        self.steps = [1] * len(bounds)
+        self.steps[tile.row_axis], self.steps[-1] = tile.rows, tile.columns
+
+        self.scratch = records.INDEX + 8 * len(bounds)
+        described = {OUT: self._operand(out, writes=True)}
+        described |= {~at: self._operand(a, leaves[at].uniform) for at, a in enumerate(inputs)}
+        operands = [
+            {"unit": 1} | described.get(name, {}) | {"slot": at} for name, at in slots.items()
+        ]
+        offsets = [
+            self._reserve(tile.run * value.stride + 16 + SLACK + value.dtype.itemsize)
+            for value in buffers
+        ]
+        instructions = [_encoded(instruction, registers) for instruction in code]
         program = {
-            "ndim": len(shape),
-            "axes": self._put(word for axis in zip(shape, steps, counts) for word in axis),
-            "row_axis": self._tile.row_axis,
-            "tiles": math.prod(counts),
-            "flat": self._tile.flat,
-            "operands": self._put_records(records.OPERAND, operands),
-            "test": tested and predicate(plan.test, *map(name_of, dtypes[:2])).address,
-            "mask": self._reserve(self._tile.run * tested),
-            "walk": walk.walk().address,
-            "tile": walk.select_tile().address,
-            "select": finish.address,
-            "scratch": self._reserve(0),
+            "ndim": len(bounds),
+            "steps": memory.put(self.steps),
+            "row_axis": tile.row_axis,
+            "flat": tile.flat,
+            "by_rows": plan.kernel is Kernel.TILES and not tile.flat,
+            "operands": memory.put_records(records.OPERAND, operands),
+            "operand_count": len(operands),
+            "moving_count": 1 + len(self.moving),
+            "buffers": memory.put(offsets),
+            "buffer_count": len(offsets),
+            "instructions": memory.put_records(records.INSTRUCTION, instructions),
+            "instruction_count": len(instructions),
+            "evaluate": kernel("walk.evaluate"),
+            "cursors": self._reserve(len(operands) * records.OPERAND.itemsize),
+            "registers": self._reserve(len(registers) * records.REGISTER.itemsize),
+            "arguments": self._reserve(8 * (2 * records.MAX_ARGUMENTS + 1)),
         }
-        self.address = self._put_records(records.PROGRAM, [program])
-        self._memory[: len(self._words)] = self._words
-        self.lead = team.lead().call
+        self.scratch = self._reserve(0)
+        self.address = memory.put_records(records.PROGRAM, [program])
+        self.walk = kernel("walk.walk")
 
-    def job_words(self, threads: int) -> int:
-        return (records.JOB_BYTES + CACHE_LINE + threads * self._scratch) // 8
-
-    def _operand(self, slot: int, access: Access, dtype: np.dtype) -> Record:
+    def _operand(self, access: Access, uniform: bool = False, writes: bool = False) -> Record:
         row_axis = self._tile.row_axis
         terms = [
             term._asdict()
             | {
-                "scales": self._put(term.scales),
+                "scales": self._memory.put(term.scales),
                 "row_scale": term.scales[row_axis],
                 "column_scale": term.scales[-1],
             }
@@ -78,80 +105,60 @@ class Program:
         record = {
             "unit": 8 if access.bitorder else 1,
             "start": access.start,
-            "strides": self._put(access.strides),
-            "row_stride": access.strides[row_axis],
-            "column_stride": access.strides[-1],
-            "terms": self._put_records(records.TERM, terms),
+            "width": access.width,
+            "terms": self._memory.put_records(records.TERM, terms),
             "term_count": len(terms),
             "ndim": len(access.strides),
-            "pitch": access.strides[row_axis],
         }
-        if access.home == "absent" or (slot == records.OUT and access.bitorder):
-            return record
-        record |= self._movement(slot, access) | self._conversion(slot, access.dtype, dtype)
-        if self.traffic > CACHED_BYTES:
-            by_rows = self._plan.kernel == "tiles" and not self._tile.flat
-            record["ahead"] = record["pitch"] if by_rows else AHEAD
-        return record
+        in_place = uniform or (writes and access.bitorder)
+        return record if in_place else record | self._movement(access, writes)
 
-    def _movement(self, slot: int, access: Access) -> Record:
+    def _movement(self, access: Access, writes: bool) -> Record:
         row_axis, rows, columns, flat = self._tile
         pitch = row_bytes = columns * access.width
-        if is_dense(access) and (not flat or rows == 1 or access.strides[row_axis] == pitch):
+        unbroken = not flat or rows == 1 or access.strides[row_axis] == pitch
+        if is_dense(access) and unbroken and not access.misalignment:
             if self._plan.boxed:  # another box may need it
-                self._mover(slot, access)
+                self._mover(access, writes)
             return {}
         if not flat:
             # Rows a power of two apart would evict each other; equal rows need only one copy.
             pitch = pitch + CACHE_LINE if access.strides[row_axis] or access.terms else 0
+        addresses = max(rows, columns) * bool(access.terms or access.bitorder)
         return {
-            "move": self._mover(slot, access).address,
-            "tile": self._reserve((rows - 1) * pitch + row_bytes + move.SLACK),
+            "move": self._mover(access, writes),
+            "tile": self._reserve((rows - 1) * pitch + row_bytes + SLACK),
             "pitch": pitch,
-            "offsets": self._reserve(
-                8 * max(rows, columns) * bool(access.terms or access.bitorder)
-            ),
+            "offsets": self._reserve(8 * addresses),
         }
 
-    def _mover(self, slot: int, access: Access) -> Kernel:
-        width, step = access.width, access.strides[-1] / access.width
-        if slot == records.OUT:
-            return move.strided(width, True)
+    def _mover(self, access: Access, writes: bool) -> int:
+        width, step = piece_of(access.dtype), access.strides[-1] / access.width
         if access.terms or (access.bitorder and step != 1):
-            return projected(width, access.bitorder)
+            return kernel("projected.projected", width, access.bitorder)
         if access.bitorder:
-            return move.bits(access.bitorder)
+            return kernel("move.bits", access.bitorder)
+        if writes or width < 0:
+            return kernel("move.strided", width, writes)
         if step == 0:
-            return move.repeated(width)
+            return kernel("move.repeated", width)
         if step in (-1, 2, 3, 4):
-            return move.stepped(width, int(step))
-        if self._plan.kernel == "tiles" and access.strides[self._tile.row_axis] == width:
-            return move.transposed(width)
-        return move.strided(width, False)
-
-    def _conversion(self, slot: int, source: np.dtype, target: np.dtype) -> Record:
-        record = {}
-        if not source.isnative:
-            parts = 2 if source.kind == "c" else 1
-            record["swap"] = convert.swap(source.itemsize // parts, parts).address
-            record["swapped"] = self._reserve(self._tile.run * source.itemsize)
-        is_mask = slot == records.LEFT and self._plan.test == "nonzero" and source.itemsize == 1
-        if name_of(source) != name_of(target) and not is_mask:
-            record["cast"] = convert.cast(name_of(source), name_of(target)).address
-            record["converted"] = self._reserve(self._tile.run * target.itemsize)
-        return record
+            return kernel("move.stepped", width, int(step))
+        if self._plan.kernel is Kernel.TILES and access.strides[self._tile.row_axis] == width:
+            return kernel("move.transposed", width)
+        return kernel("move.strided", width, False)
 
     def _reserve(self, size: int) -> int:
         """Take `size` bytes of each thread's scratch; returns their offset."""
-        offset = -(-self._scratch // CACHE_LINE) * CACHE_LINE
-        self._scratch = offset + size
+        offset = -(-self.scratch // CACHE_LINE) * CACHE_LINE
+        self.scratch = offset + size
         return offset
 
-    def _put(self, words: Iterable[int]) -> int:
-        """Add words to the program; returns their address."""
-        address = self._base + 8 * len(self._words)
-        self._words += words
-        return address
 
-    def _put_records(self, dtype: np.dtype, rows: list[Record]) -> int:
-        return self._put([row.get(name, 0) for row in rows for name in dtype.names or ()])
+def _encoded(instruction: Instruction, registers: dict[Hashable, int]) -> Record:
+    code, values, (function, context, auxdata, _), uniform, target = instruction
+    record = {"code": code, "uniform": uniform, "target": target}
+    record |= {"function": function, "context": context, "auxdata": auxdata}
+    for at, value in enumerate(values):
+        record |= {f"register{at}": registers[value.name], f"stride{at}": value.stride}
+    return record

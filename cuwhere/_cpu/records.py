@@ -2,74 +2,115 @@
 
 from __future__ import annotations
 
-import numpy as np
+from array import array
+from collections.abc import Iterable, Mapping
 
-from .native import record_at
+import numpy as np
 
 
 def _record(*names: str) -> np.dtype:
     return np.dtype([(name, np.int64) for name in names], align=True)
 
 
+# What one call shares among threads. A walk's numbers follow it: the extent of each loop, then
+# each moving operand's strides.
+TASK = _record(
+    "function",  # kernel(job, scratch, first, count), which does that many tiles
+    "tiles",
+    "scratch",  # bytes for each thread
+    "program",
+    "ahead",  # how far ahead of a run the select prefetches; 0 if all fits the cache
+)
+
 PROGRAM = _record(
     "ndim",
-    "axes",  # -> AXIS[ndim]
+    "steps",  # -> int64[ndim]: a tile's extents
     "row_axis",  # a tile spans this axis and the last
-    "tiles",
     "flat",  # whether every tile is one unbroken run once it has been read
-    "operands",  # -> OPERAND[5], in the order below
-    "test",  # kernel, or 0 if the first operand is the mask already
-    "mask",  # scratch offset for the test's result
-    "walk",  # kernel
-    "tile",  # kernel
-    "select",  # kernel
-    "scratch",  # bytes for each thread
+    "by_rows",  # whether to prefetch the next row instead of further along this one
+    "operands",  # -> OPERAND[operand_count]: those that move first, the output at their head
+    "operand_count",
+    "moving_count",
+    "buffers",  # -> int64[buffer_count]: scratch offsets of the registers after the operands'
+    "buffer_count",
+    "instructions",  # -> INSTRUCTION[instruction_count]
+    "instruction_count",
+    "evaluate",  # kernel that runs them over one tile
+    "cursors",  # scratch offsets: a copy of the operands,
+    "registers",  # REGISTER[operand_count + buffer_count],
+    "arguments",  # and room for those of one instruction
 )
-LEFT, RIGHT, X, Y, OUT = range(5)
-
-AXIS = _record("extent", "step", "steps")
 
 OPERAND = _record(
+    "slot",  # in the tuple of arrays
     "unit",  # units of address in a byte: 8 for bits, else 1
     "start",
-    "strides",  # -> int64[ndim]
-    "row_stride",
-    "column_stride",
+    "width",
     "terms",  # -> TERM[term_count]
     "term_count",
     "ndim",
     "move",  # kernel that copies a tile to or from scratch, or 0 to use it where it lies
     "tile",  # scratch offset of that copy
     "pitch",  # from one row of the tile to the next, wherever it lies
-    "ahead",  # how far ahead of a run the select prefetches; 0 if all fits the cache
-    "swap",  # kernel that swaps a run's bytes, or 0
-    "swapped",  # its scratch offset
-    "cast",  # kernel that casts a run, or 0
-    "converted",  # its scratch offset
     "offsets",  # scratch offset for a projection's addresses
+    # The rest is filled in on each thread's copy.
+    "base",
+    "row_stride",
+    "column_stride",
+    "origin",  # of the current tile
+    "held",  # the origin and size of the tile that scratch holds
+    "held_rows",
+    "held_columns",
 )
 
 TERM = _record("stride", "scales", "row_scale", "column_scale", "residue", "divisor")
 
+REGISTER = _record("run", "ahead")
+
+MAX_ARGUMENTS = 5
+INSTRUCTION = _record(
+    "code",
+    "function",  # these three as NumPy's inner loops take them
+    "context",
+    "auxdata",
+    "uniform",  # whether its run is one item, the same for all
+    "target",  # of a jump
+    *(f"register{at}" for at in range(MAX_ARGUMENTS)),
+    *(f"stride{at}" for at in range(MAX_ARGUMENTS)),
+)
+CALL, READ, SURVEY, SKIP_IF_NONE, SKIP_IF_ALL = range(5)
+NONE, ALL, SOME = range(3)  # what a survey finds of a mask
+
 # One call's memory: this header, then each thread's scratch.
 JOB = _record(
-    *("left", "right", "x", "y", "out"),  # the operands' data
-    "program",
+    "task",
+    "arrays",  # -> the array objects
     "threads",
     "share",  # tiles for each seat
     "chunk",  # tiles claimed at a time
 )
-JOB_BYTES = 128
+JOB_BYTES = 64
 
-# Scratch starts with a cache line that counts the seat's claimed tiles, then CURSOR[5], then
-# the index of the current tile's first item.
-CURSOR = _record("origin", "held", "held_rows", "held_columns")
-CURSORS = 64
-INDEX = CURSORS + 5 * CURSOR.itemsize
+# Scratch starts with a cache line that counts the seat's claimed tiles. The index of the current
+# tile's first item follows.
+INDEX = 64
+SLACK = 64  # bytes that a kernel may write past a run in scratch
 
-program_at = record_at(PROGRAM)
-axis_at = record_at(AXIS)
-operand_at = record_at(OPERAND)
-term_at = record_at(TERM)
-cursor_at = record_at(CURSOR)
-job_at = record_at(JOB)
+RANK_BITS = 4096  # marks between two entries of a table of ranks
+
+# CPython's and NumPy's C layouts: from an object's address to its items, or to its data pointer.
+TUPLE_ITEMS, ARRAY_DATA = tuple.__basicsize__, object.__basicsize__
+
+
+class Memory:
+    """Words that stay where they are for as long as this lives."""
+
+    def __init__(self) -> None:
+        self._blocks: list[array[int]] = []
+
+    def put(self, words: Iterable[int]) -> int:
+        self._blocks.append(array("q", words))
+        return self._blocks[-1].buffer_info()[0]
+
+    def put_records(self, dtype: np.dtype, rows: Iterable[Mapping[str, int]]) -> int:
+        return self.put([row.get(name, 0) for row in rows for name in dtype.names or ()])

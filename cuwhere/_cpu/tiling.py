@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .._access import Access
-from .._plan import Plan, is_transposed
+from .._plan.access import Access, Ints
+from .._plan.layout import Kernel, Plan, is_transposed
 
-RUN_BYTES = 8192  # of the widest operand: the runs in scratch stay in the first-level cache
+RUN_BYTES = 8192  # of the widest value: the runs in scratch stay in the first-level cache
+SCRATCH_BYTES = 384 << 10  # for all runs together, where a pass has very many
 SHORT_ROW = 64  # shorter rows are gathered, so that a whole tile is one run
 # A transposed operand is read in pieces of this many bytes, and the copies of one tile share
 # the second-level cache.
@@ -35,19 +36,25 @@ def moves(access: Access) -> bool:
     return any(access.strides) or bool(access.terms)
 
 
-def choose_tile(plan: Plan, accesses: Sequence[Access]) -> Tile:
-    """`accesses` are the plan's, with at least two axes."""
-    shape = accesses[-1].shape
-    widest = max(dtype.itemsize for dtype in (*plan.read_as, *(a.dtype for a in accesses)))
-    run, columns = RUN_BYTES // widest, shape[-1]
-    flat = columns < SHORT_ROW and not plan.out.bitorder
+def choose_tile(
+    plan: Plan, accesses: Sequence[Access], shape: Ints, widest: int, runs: int
+) -> Tile:
+    """For a nest of at most this shape, and this many runs in scratch. `accesses` are the
+    plan's, with at least two axes."""
+    run, columns = max(min(RUN_BYTES, SCRATCH_BYTES // runs) // widest, 1), shape[-1]
+    flat = columns < SHORT_ROW and columns <= run
     row_axis, rows = len(shape) - 2, max(run // columns, 1)
-    if plan.kernel == "tiles":
+    out = accesses[-1]
+    if plan.kernel is Kernel.TILES:
         row_axis = plan.across
-        if not flat:
-            rows = TRANSPOSED_PIECE // max(a.width for a in accesses if is_transposed(a, row_axis))
-            copied = sum(a.width for a in accesses if moves(a) and not is_dense(a))
-            run = min(run, TRANSPOSED_BYTES // (copied * rows))
-    elif shape[-2] * columns < SHORT_ROW:  # too little to pay for a tile: take a longer axis
+    elif shape[-2] * columns < SHORT_ROW and not out.bitorder:
+        # Too little to pay for a tile: take a longer axis.
         row_axis = max(range(len(shape) - 1), key=shape.__getitem__)
+    if out.bitorder:  # bits are written in place, so only unbroken ones make one run
+        flat = flat and out.strides[row_axis] == columns
+    if plan.kernel is Kernel.TILES and not flat:
+        rows = TRANSPOSED_PIECE // max(a.width for a in accesses if is_transposed(a, row_axis))
+        copied = sum(a.width for a in accesses if moves(a) and not is_dense(a))
+        rows = max(rows, 1)
+        run = min(run, max(TRANSPOSED_BYTES // (copied * rows), 1))
     return Tile(row_axis, min(rows, shape[row_axis]), min(columns, run), flat)

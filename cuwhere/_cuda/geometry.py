@@ -3,15 +3,24 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from enum import StrEnum
 from typing import NamedTuple
 
-from .._access import Access, Term, dense_strides, reach
-from .._plan import Plan
+from .._plan.access import CUDA, Access, Term, dense_strides, reach
+from .._plan.layout import Kernel
+from .._plan.structure import Pass
+from .._plan.tape import Sink
 
 WARP = 32
 VECTOR_BYTES = 16
+VECTOR_STEPS = (0, 1, -1, 2, 3, 4)
 TILE_BYTES = 8192
 TILE_THREADS = 256
+SPAN = 4096  # marks that one warp counts and emits
+# Offsets are 32 bits below this. The margin is for the idle threads of the last block, and for
+# loads around a pack.
+NARROW = 2**31 - 2**20
 
 
 class Tuning(NamedTuple):
@@ -20,95 +29,161 @@ class Tuning(NamedTuple):
     skips: bool = True  # whether to test the mask before loading a branch
 
 
+class Family(StrEnum):
+    """Each is a file of `kernels/`."""
+
+    ROWS = "rows"
+    TILES = "tiles"
+    GENERAL = "general"
+    PACK = "pack"
+    MARK = "mark"
+    EXTRACT = "extract"
+
+
+class Variant(NamedTuple):
+    """What a kernel is compiled for beyond the pattern of its operands."""
+
+    wide: bool  # 64-bit offsets
+    lanes: int  # items in a pack
+    straddles: bool  # whether a pack may run on into the next row
+    aligned: tuple[bool, ...]  # for each array: whether every pack starts a vector
+
+
+class Numbers(NamedTuple):
+    variant: Variant
+    blocks: int
+    words: list[int]  # `struct Geometry`
+
+
+def divisor(value: int, wide: bool) -> tuple[int, int, int]:
+    """Granlund and Montgomery's method: n // value = (mulhi(n, magic) + n) >> shift."""
+    shift = (value - 1).bit_length()
+    magic = (((1 << shift) - value) << (64 if wide else 32)) // value + 1
+    return value, magic - (magic >> 63 << 64), shift
+
+
 class Geometry:
-    def __init__(self, plan: Plan, tuning: Tuning) -> None:
-        self.plan, self.tuning = plan, tuning
-        self.family = "pack" if plan.out.bitorder else plan.kernel
-        self.accesses = [_steady_terms_first(access) for access in (*plan.inputs, plan.out)]
-        self.max_terms = max(1, *(len(access.terms) for access in self.accesses))
-        out, size, columns = plan.out, math.prod(plan.shape), plan.shape[-1]
-        widest = max(access.dtype.itemsize for access in self.accesses)
+    """The part that every call of one pattern shares; `numbers` gives the rest."""
+
+    def __init__(self, one_pass: Pass, tuning: Tuning) -> None:
+        self.plan = plan = one_pass.plan
+        self.tuning = tuning
+        self.family = Family(plan.kernel if one_pass.sink is Sink.STORE else one_pass.sink)
+        # Operands with a map, by their place in the plan: the device arrays, then the output.
+        self.mapped = [at for at, access in enumerate(plan.accesses) if access.home is CUDA]
+        self.arrays = [_steady_terms_first(plan.accesses[at]) for at in self.mapped]
+        self.max_terms = max(len(access.terms) for access in self.arrays)
+        out, widest = plan.out, max(access.dtype.itemsize for access in plan.accesses)
 
         # A dense output is one run of packs, which start where its stores are aligned.
-        self.dense_out = self.family == "rows" and not plan.boxed
-        self.dense_out &= out.strides == dense_strides(plan.shape, out.width)
-        self.lanes = self._lanes(widest)
-        self.packs = tuning.packs if self.family == "rows" else 1
-        self.head = self.edges = 0
-        grid = [*plan.shape[:-1], -(-columns // self.lanes) * self.lanes]
-        self.count = math.prod(grid) // self.lanes
-        if self.dense_out:
-            self.head = min(-out.misalignment // out.width % self.lanes, size)
-            per_warp = WARP * self.packs
-            self.count = (size - self.head) // (self.lanes * per_warp) * per_warp
-            self.edges, grid[-1] = size - self.count * self.lanes, columns
-        self.straddles = (
-            self.dense_out and len(grid) > 1 and bool(self.head or columns % self.lanes)
-        )
-
-        self.threads = TILE_THREADS if self.family == "tiles" else tuning.threads
-        self.tile_columns = max(32, 8 * self.lanes)
-        self.tile_rows = min(64, TILE_BYTES // (self.tile_columns * widest))
-        workers = -(-self.count // (WARP * self.packs)) * WARP + self.edges
-        if self.family == "tiles":
-            grid[plan.across] = -(-plan.shape[plan.across] // self.tile_rows)
-            grid[-1] = -(-columns // self.tile_columns)
-            workers = math.prod(grid) * self.threads
-        self.grid = grid
-        self.blocks = -(-workers // self.threads)
-
-        dividends = [
-            term.divisor + term.residue + reach(term.scales, plan.shape)[1]
-            for access in self.accesses
-            for term in access.terms
+        self.dense_out = self.family in (Family.ROWS, Family.MARK, Family.EXTRACT)
+        self.dense_out &= not plan.boxed and out.strides == dense_strides(plan.shape, out.width)
+        self.linear = [
+            self.dense_out and not a.terms and a.strides == dense_strides(plan.shape, a.strides[-1])
+            for a in self.arrays
         ]
-        spans = [abs(end) for access in self.accesses for end in _span(access)]
-        # The margin is for the idle threads of the last block, and for loads around a pack.
-        self.wide = max(size, math.prod(grid), *spans, *dividends) >= 2**31 - 2**20
+        self.packs = tuning.packs if self.family is Family.ROWS else 1
+        self.threads = TILE_THREADS if self.family is Family.TILES else tuning.threads
+        self.widest = widest
+        self._lanes = {Family.PACK: 8, Family.MARK: 16 if widest == 1 else 8}.get(self.family, 1)
+        if self.family in (Family.ROWS, Family.TILES) and out.strides[-1] == out.width:
+            self._lanes = VECTOR_BYTES // widest
+        self._head = -out.misalignment // out.width % self._lanes if self.dense_out else 0
+        self._parts = [*map(self._part, self.arrays, self.linear)]
 
-    def _lanes(self, widest: int) -> int:
-        """Items in a pack: one vector of the widest operand, if stores can be that wide."""
-        if self.family in ("general", "pack"):
-            return 1 if self.family == "general" else 8
-        out, lanes = self.plan.out, VECTOR_BYTES // widest
-        if out.strides[-1] != out.width:
-            return 1
-        if not (self.dense_out or self.plan.boxed):
-            while any(s % (lanes * out.width) for s in (out.misalignment, *out.strides[:-1])):
+    def step(self, access: Access) -> int | None:
+        """The stride along a row in items, if vector loads can serve it."""
+        step, remainder = divmod(access.strides[-1], access.width)
+        usable = step in VECTOR_STEPS and not (remainder or self.plan.kernel is Kernel.GENERAL)
+        return step if usable else None
+
+    def _part(self, access: Access, linear: bool) -> tuple[Access, bool, int, bool]:
+        """An array, whether its outer strides matter to its alignment, the offsets that do in
+        any case, or-ed together, and whether a vector could be aligned at all."""
+        step, stride = self.step(access), access.strides[-1]
+        # A reversed pack ends just after its first item.
+        skews = access.misalignment + access.start + stride * (self._head - (step == -1))
+        for term in access.terms:
+            skews |= term.stride
+        boxed_out = self.plan.boxed and access is self.arrays[-1]
+        return access, not linear, skews, bool(step) and not (access.bitorder or boxed_out)
+
+    def tile(self, lanes: int) -> tuple[int, int]:
+        columns = max(32, 8 * lanes)
+        return min(64, TILE_BYTES // (columns * self.widest)), columns
+
+    def run_of_packs(self, size: int) -> tuple[int, int, int]:
+        """For a dense output: the packs that whole warps take, the items left, and the blocks."""
+        lanes, per_warp = self._lanes, WARP * self.packs
+        count = max(size - self._head, 0) // (lanes * per_warp) * per_warp
+        edges = size - count * lanes
+        return count, edges, -(-(count // self.packs + edges) // self.threads)
+
+    def numbers(self, shape: Sequence[int], strides: Sequence[Sequence[int]]) -> Numbers:
+        """For a nest of this shape, and these strides of each array along it."""
+        family, lanes, size, columns = self.family, self._lanes, math.prod(shape), shape[-1]
+        if lanes > 1 and not (self.dense_out or self.plan.boxed or family is Family.PACK):
+            out = self.plan.out
+            while any([s % (lanes * out.width) for s in (out.misalignment, *strides[-1][:-1])]):
                 lanes //= 2
-        return lanes
+        grid, rows, edges = [*shape], shape[-2] if len(shape) > 1 else 1, 0
+        if family is Family.TILES:
+            rows, (tile_rows, tile_columns) = shape[self.plan.across], self.tile(lanes)
+            grid[self.plan.across], grid[-1] = -(-rows // tile_rows), -(-columns // tile_columns)
+            count = blocks = math.prod(grid)
+        elif family is Family.ROWS and self.dense_out:
+            count, edges, blocks = self.run_of_packs(size)
+        elif self.dense_out:  # marks come in whole spans
+            count, spans = size, -(-size // SPAN)
+            workers = spans * (SPAN // lanes if family is Family.MARK else WARP)
+            blocks = -(-workers // self.threads)
+        else:
+            grid[-1] = -(-columns // lanes) * lanes
+            count = math.prod(grid) // lanes
+            blocks = -(-(-(-count // (WARP * self.packs)) * WARP) // self.threads)
+        straddles = self.dense_out and len(shape) > 1 and bool(self._head or columns % lanes)
 
-    def words(self) -> list[int]:
-        """`struct Geometry`, as unsigned 64-bit words."""
-        shape = self.plan.shape
-        rows = shape[self.plan.across] if self.family == "tiles" else (1, *shape)[-2]
-        words = [self.count, self.head, self.edges, rows, shape[-1]]
-        for extent in self.grid:
-            words += self._divisor(max(extent, 1))
-        unused = Term(0, (0,) * len(shape), 0, 1)
-        for access in self.accesses:
-            words += access.start, *_span(access), *access.strides
-            for term in (*access.terms, *[unused] * self.max_terms)[: self.max_terms]:
-                words += term.stride, *term.scales, term.residue, *self._divisor(term.divisor)
-        return [word % 2**64 for word in words]
+        largest, aligned, spans_of = max(size, math.prod(grid)), [], []
+        for (access, by_rows, skews, possible), steps in zip(self._parts, strides):
+            if access.terms:
+                low, high = access._replace(shape=tuple(shape), strides=tuple(steps)).span()
+                largest = max(largest, *(_largest_dividend(term, shape) for term in access.terms))
+            else:
+                low, high = reach(steps, shape)
+                low, high = low + access.start, high + access.start + access.width
+            largest = max(largest, high, -low)
+            spans_of.append((low, high))
+            for stride in steps[:-1] if by_rows else ():
+                skews |= stride
+            vector = min(lanes * access.width, VECTOR_BYTES)
+            aligned.append(possible and not skews % vector and not (by_rows and straddles))
+        wide = largest >= NARROW
 
-    def _divisor(self, value: int) -> tuple[int, int, int]:
-        """Granlund and Montgomery's method: n // value = (mulhi(n, magic) + n) >> shift."""
-        shift = (value - 1).bit_length()
-        return value, ((2**shift - value) << (64 if self.wide else 32)) // value + 1, shift
+        words = [count, min(self._head, size), edges, rows, columns]
+        for extent in grid:
+            words += divisor(extent, wide)
+        for access, span, steps in zip(self.arrays, spans_of, strides):
+            if self.max_terms:
+                words += self._terms(access, wide)
+            words += access.start, *span, *steps
+        return Numbers(Variant(wide, lanes, straddles, tuple(aligned)), blocks, words)
+
+    def _terms(self, access: Access, wide: bool) -> list[int]:
+        unused, words = Term(0, (0,) * len(access.shape), 0, 1), list[int]()
+        for term in (*access.terms, *[unused] * self.max_terms)[: self.max_terms]:
+            words += term.stride, *term.scales, term.residue, *divisor(term.divisor, wide)
+        return words
+
+    def serves_any_length(self, variant: Variant) -> bool:
+        """Whether another length, if narrow, would change only `run_of_packs`."""
+        plain = (ok and self.step(a) == 1 for a, ok in zip(self.arrays, variant.aligned))
+        one_run = self.family is Family.ROWS and self.dense_out and len(self.plan.shape) == 1
+        return one_run and all(plain) and not (variant.wide or self.max_terms)
 
 
 def _steady_terms_first(access: Access) -> Access:
     return access._replace(terms=tuple(sorted(access.terms, key=lambda t: t.scales[-1] != 0)))
 
 
-def _span(access: Access) -> tuple[int, int]:
-    """Bounds on an operand's addresses: exact without terms, else possibly too wide."""
-    low, high = reach(access.strides, access.shape)
-    for term in access.terms:
-        ends = [(end + term.residue) // term.divisor for end in reach(term.scales, access.shape)]
-        low, high = (
-            low + min(term.stride * e for e in ends),
-            high + max(term.stride * e for e in ends),
-        )
-    return access.start + low, access.start + high + access.width
+def _largest_dividend(term: Term, shape: Sequence[int]) -> int:
+    return term.divisor + term.residue + reach(term.scales, shape)[1]

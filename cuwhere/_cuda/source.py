@@ -1,4 +1,5 @@
-"""The CUDA source for a geometry: its structure as macros, then the files of `kernels/`.
+"""The CUDA source of a pass: its structure as constants, its readers, its tape as a function,
+and the files of `kernels/`.
 
 They are joined into one text because CuPy's kernel cache does not look into included files.
 """
@@ -6,113 +7,129 @@ They are joined into one text because CuPy's kernel cache does not look into inc
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-import numpy as np
-
-from .._access import Access, dense_strides
-from .._plan import is_transposed
-from .geometry import VECTOR_BYTES, Geometry
+from .._plan.access import CUDA
+from .._plan.layout import Kernel, is_transposed
+from .._plan.structure import Pass
+from .._plan.tape import Sink, Ufunc
+from .evaluate import Body, type_name
+from .geometry import SPAN, Family, Geometry, Variant
 
 OPTIONS = ("--std=c++17",)
-HEADERS = ("items.cuh", "packs.cuh", "address.cuh", "readers.cuh", "select.cuh")
-SLOTS = ("LEFT", "RIGHT", "X", "Y", "OUT")
-VECTOR_STEPS = (0, 1, -1, 2, 3, 4)
-TYPES = {
-    "bool": "Bool",
-    "float16": "Half",
-    "bfloat16": "BFloat",
-    "float32": "float",
-    "float64": "double",
-    "complex64": "Complex<float>",
-    "complex128": "Complex<double>",
-}
+THREADS, SCAN_THREADS = 256, 1024  # in a block of `indices.cu`
+MOST_STAGED = 4  # tiles in shared memory
 
 
-def source(geometry: Geometry) -> str:
-    plan, tuning = geometry.plan, geometry.tuning
-    readers = [_reader(geometry, *pair) for pair in zip(SLOTS, geometry.accesses)]
-    macros = {
-        "INLINE": "__device__ __forceinline__",
-        "UNROLL": '_Pragma("unroll")',
-        "TEST": f"Test::{plan.test}",
-        "LEFT_AS": _type(plan.read_as[0]),
-        "RIGHT_AS": _type(plan.read_as[1]),
-        **{f"{slot}_READER": reader for slot, reader in zip(SLOTS, readers[:-1])},
-        "OUT_WRITER": readers[-1],
-    }
-    # For a box this would vary with its extents, and compile anew.
-    x, y = (
-        not plan.boxed and a.dtype == plan.out.dtype and plan.in_place(a) for a in plan.inputs[2:]
-    )
-    constants = {
-        "NDIM": len(plan.shape),
-        "MAX_TERMS": geometry.max_terms,
-        "WIDE": geometry.wide,
-        "LANES": geometry.lanes,
-        "DENSE_OUT": geometry.dense_out,
-        "STRADDLES": geometry.straddles,
-        "BYTEWISE": plan.kernel == "general",
-        "ACROSS": plan.across if geometry.family == "tiles" else 0,
-        "TILE_ROWS": geometry.tile_rows,
-        "TILE_COLUMNS": geometry.tile_columns,
-        "THREADS": geometry.threads,
-        "PACKS": geometry.packs,
-        "SKIPS": tuning.skips,
-        "X_IN_PLACE": x,
-        "Y_IN_PLACE": y,
-    }
+def joined(constants: Mapping[str, int], parts: Iterable[str]) -> str:
+    """A part that ends in a suffix of `kernels/` is that file."""
     return "\n".join(
         [
-            *(f"#define {name} {value}" for name, value in macros.items()),
+            "#define INLINE __device__ __forceinline__",
+            '#define UNROLL _Pragma("unroll")',
             "namespace cuwhere {",
             *(f"constexpr int {name} = {int(value)};" for name, value in constants.items()),
-            *map(_text, (*HEADERS, f"{geometry.family}.cu")),
+            *(_text(part) if part.endswith((".cu", ".cuh")) else part for part in parts),
             "}",
         ]
     )
 
 
-def _reader(geometry: Geometry, slot: str, access: Access) -> str:
-    plan, item, lanes = geometry.plan, _type(access.dtype), geometry.lanes
-    if access.home != "cuda":
-        return f"Scalar<{item}>"
-    if geometry.family == "tiles" and slot != "OUT" and is_transposed(access, plan.across):
-        return f"Staged<{slot}, {item}>"
-    stride, terms = access.strides[-1], len(access.terms)
-    moving = sum(term.scales[-1] != 0 for term in access.terms)
-    linear = (
-        geometry.dense_out and not terms and access.strides == dense_strides(plan.shape, stride)
+def indices_source(ndim: int, wide: bool) -> str:
+    constants = {"NDIM": ndim, "WIDE": wide, "MAPS": 1, "MAX_TERMS": 0, "SPAN": SPAN}
+    constants |= {"THREADS": THREADS, "SCAN_THREADS": SCAN_THREADS}
+    return joined(constants, ["items.cuh", "packs.cuh", "address.cuh", "marks.cuh", "indices.cu"])
+
+
+def source(one_pass: Pass, geometry: Geometry, variant: Variant) -> str:
+    plan, tiles = geometry.plan, geometry.family is Family.TILES
+    *inputs, out = plan.accesses
+    tile_rows, tile_columns = geometry.tile(variant.lanes)
+    constants = {
+        "NDIM": len(plan.shape),
+        "MAPS": len(geometry.arrays),
+        "MAX_TERMS": geometry.max_terms,
+        "LEAVES": len(inputs),
+        "WIDE": variant.wide,
+        "LANES": variant.lanes,
+        "DENSE_OUT": geometry.dense_out,
+        "STRADDLES": variant.straddles,
+        "BYTEWISE": plan.kernel is Kernel.GENERAL,
+        "ACROSS": plan.across if tiles else 0,
+        "TILE_ROWS": tile_rows,
+        "TILE_COLUMNS": tile_columns,
+        "THREADS": geometry.threads,
+        "PACKS": geometry.packs,
+        "SKIPS": geometry.tuning.skips,
+        "SPAN": SPAN,
+    }
+    leaves = range(len(inputs))
+    scalars = [at for at in leaves if inputs[at].home is not CUDA]
+    # An input at the output's address is in step with it, or the executor would have gone aside.
+    in_place = [
+        at
+        for at in leaves
+        if not (out.virtual or plan.boxed or at in scalars or inputs[at].virtual)
+        and all(inputs[at].strides)
+    ]
+    tests = one_pass.sink in (Sink.PACK, Sink.MARK)
+    body = Body(one_pass.tape, one_pass.root, [a.dtype for a in inputs], scalars, in_place, tests)
+
+    readers = [f"Scalar<{type_name(access.dtype)}>" for access in plan.accesses]
+    staged = [at for at in leaves if tiles and is_transposed(inputs[at], plan.across)][:MOST_STAGED]
+    for slot, at in enumerate(geometry.mapped):
+        readers[at] = _reader(geometry, variant, slot, at in staged, at in body.masks)
+    root = one_pass.root
+    result = one_pass.tape[root].dtype if root >= 0 else inputs[~root].dtype
+    declarations = [
+        *(f"using Reader{at} = {readers[at]};" for at in leaves),
+        f"using Writer = {readers[-1]};",
+        f"using Result = {'u8' if tests else type_name(result)};",
+        f"#define FOR_LEAVES(DO) {' '.join(f'DO({at})' for at in leaves)}",
+        "#define BODY \\\n  " + " \\\n  ".join(body.lines()),
+    ]
+    computes = any(isinstance(step.op, Ufunc) for step in one_pass.tape)
+    return joined(
+        constants,
+        [
+            *("items.cuh", "packs.cuh", "address.cuh", "readers.cuh"),
+            *(("functions.cuh", "transcendental.cuh") if computes else ()),
+            *declarations,
+            "evaluate.cuh",
+            *(["marks.cuh"] if geometry.family is Family.EXTRACT else ()),
+            f"{geometry.family}.cu",
+        ],
     )
-    if access.bitorder and slot != "OUT":
+
+
+def _reader(geometry: Geometry, variant: Variant, slot: int, staged: bool, is_mask: bool) -> str:
+    access, linear, aligned = geometry.arrays[slot], geometry.linear[slot], variant.aligned[slot]
+    item, stride, terms = type_name(access.dtype), access.strides[-1], len(access.terms)
+    if staged:
+        return f"Staged<{slot}, {item}>"
+    moving = sum(term.scales[-1] != 0 for term in access.terms)
+    if access.bitorder:
         dense = stride == 1 and not moving
         return f"Packed<{slot}, {access.bitorder == 'big':d}, {linear:d}, {dense:d}, {terms}>"
-    short_rows = geometry.straddles and plan.shape[-1] < lanes
-    if short_rows and (slot, plan.test) == ("LEFT", "nonzero") and not (stride or terms or linear):
-        return f"Widened<{slot}, {item}, {plan.shape[-1]}>"
-
-    step, remainder = divmod(stride, access.width)
-    # Where each pack's lowest address lies, relative to the vector that loads it.
-    first = access.misalignment + access.start + stride * (lanes - 1 if step < 0 else 0)
-    jumps = [first + geometry.head * stride, *(term.stride for term in access.terms)]
-    jumps += () if linear else access.strides[:-1]
-    aligned = not any(jump % min(lanes * access.width, VECTOR_BYTES) for jump in jumps)
-    aligned &= (linear or not geometry.straddles) and not (plan.boxed and slot == "OUT")
+    columns = geometry.plan.shape[-1]
+    if (
+        variant.straddles
+        and columns < variant.lanes
+        and is_mask
+        and not (stride or terms or linear)
+    ):
+        return f"Widened<{slot}, {item}, {columns}>"
+    step = geometry.step(access)
     # Loads beyond a pack's own items need the exact span, which floor terms blur.
-    vectors = step in VECTOR_STEPS and not (terms and (step > 1 or (step and not aligned)))
-    if remainder or not vectors or lanes == 1 or plan.kernel == "general":
+    if step is None or variant.lanes == 1 or (terms and (step > 1 or (step and not aligned))):
         return f"Strided<{slot}, {item}, {linear:d}, ANY_STEP, 0, {terms}, {moving}>"
-    return (
-        f"Strided<{slot}, {item}, {linear:d}, {step}, {aligned and step != 0:d}, {terms}, {moving}>"
-    )
-
-
-def _type(dtype: np.dtype) -> str:
-    return TYPES.get(dtype.name) or f"{dtype.kind}{8 * dtype.itemsize}"
+    return f"Strided<{slot}, {item}, {linear:d}, {step}, {aligned:d}, {terms}, {moving}>"
 
 
 @functools.cache
 def _text(name: str) -> str:
     package = Path(__file__).parents[1]
     installed = package / "_kernels"
-    return ((installed if installed.is_dir() else package.parent / "kernels") / name).read_text()
+    folder = installed if installed.is_dir() else package.parent / "kernels"
+    return (folder / name).read_text(encoding="utf-8")

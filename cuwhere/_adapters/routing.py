@@ -1,0 +1,71 @@
+"""How NumPy's functions reach cuwhere through `__array_function__`."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+import numpy as np
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Each takes its NumPy function's arguments, and may return NotImplemented to decline them.
+ROUTES: dict[Callable[..., Any], Callable[..., Any]] = {}
+
+
+def routes(function: Callable[..., Any]) -> Callable[[F], F]:
+    def register(handler: F) -> F:
+        ROUTES[function] = handler
+        return handler
+
+    return register
+
+
+class StandIn:
+    """A type of ours that NumPy's other functions should see as a plain array."""
+
+    __slots__ = ()
+
+    def _plain(self) -> Any:
+        raise NotImplementedError
+
+
+def plain(value: Any) -> Any:
+    """What NumPy should see in an argument's place, or in a list of them."""
+    if isinstance(value, StandIn):
+        return value._plain()
+    if type(value) in (list, tuple):
+        items = [plain(item) for item in value]
+        if any(new is not old for new, old in zip(items, value)):
+            return type(value)(items)
+    return value
+
+
+def call_plainly(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+    """Call it again without our types, so that any other type has its usual turn."""
+    given = (args, [*kwargs.values()])
+    arguments = plain(given)
+    if arguments is given:  # ours hide in another container, and would only come back here
+        return NotImplemented
+    return function(*arguments[0], **dict(zip(kwargs, arguments[1])))
+
+
+def is_instance(value: Any, module: str, name: str) -> bool:
+    """Without importing the module: if nobody has, no instance exists."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def follows_numpy(kind: type) -> bool:
+    """Whether NumPy's functions treat this type as the plain array that it converts to."""
+    default = np.ndarray.__array_function__
+    return getattr(kind, "__array_function__", default) is default
+
+
+def all_served(types: Iterable[type], *libraries: tuple[str, str]) -> bool:
+    """Whether each type is ours, NumPy's, or an array of one of these libraries."""
+    known = (
+        StandIn,
+        *(getattr(sys.modules.get(module), name, StandIn) for module, name in libraries),
+    )
+    return all(issubclass(kind, known) or follows_numpy(kind) for kind in types)

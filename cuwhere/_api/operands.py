@@ -1,0 +1,104 @@
+"""Splits each argument into its data and a hashable, pointer-free signature."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._adapters.routing import follows_numpy, is_instance
+from .._adapters.wrap import HOST_ARRAYS, Wrapped
+from .._plan import dtypes, signature
+from .._plan.access import CUDA, DASK, FOREIGN, HOME, WEAK, Access, Signature
+from .._plan.dtypes import OBJECT, PYTHON_NUMBERS, numpy_where, spelling
+
+Described = tuple[Any, Signature]
+
+_WEAK = {kind: (WEAK, np.dtype(kind), None, (), ()) for kind in (bool, *PYTHON_NUMBERS)}
+
+# For the types met so far whose every instance is used as it is.
+SIGNATURES: dict[type, Callable[[Any], Signature]] = {
+    np.ndarray: signature.of_host,
+    **{kind: lambda number: _WEAK[type(number)] for kind in _WEAK},
+}
+
+
+def describe(operand: Any) -> Described:
+    """Whatever `np.where` would just convert to an array is converted here, once."""
+    kind = type(operand)
+    if kind in SIGNATURES:
+        return operand, SIGNATURES[kind](operand)
+    if is_instance(operand, "cupy", "ndarray"):
+        if hasattr(operand, "exporter") and kind.__module__.startswith("cuwhere"):
+            from .._adapters.interface import describe_view
+
+            return describe_view(operand)
+        SIGNATURES[kind] = signature.of_device
+        return describe(operand)
+    if is_instance(operand, "dask.array", "Array"):
+        return operand, (DASK, operand.dtype, spelling(operand.dtype), (), ())
+    if not isinstance(operand, np.ndarray | np.generic) and _exports(operand):
+        from .._adapters.interface import describe_view, view
+
+        return describe_view(view(operand))
+    if kind is not Wrapped and not follows_numpy(kind):
+        return operand, (FOREIGN, OBJECT, None, (), ())
+    return describe(weakened(operand) if _is_weak_subclass(operand) else np.asarray(operand))
+
+
+def _exports(operand: Any) -> bool:
+    """A wrapper, such as a quantity, may pass on the interface of the array inside it."""
+    declared = hasattr(type(operand), "__cuda_array_interface__") or follows_numpy(type(operand))
+    return (declared or "__cuda_array_interface__" in getattr(operand, "__dict__", ())) and hasattr(
+        operand, "__cuda_array_interface__"
+    )
+
+
+def _is_weak_subclass(operand: Any) -> bool:
+    is_number = isinstance(operand, PYTHON_NUMBERS) and not isinstance(operand, np.generic)
+    return is_number and _subclasses_are_weak()
+
+
+@functools.cache
+def _subclasses_are_weak() -> bool:
+    """NumPy 2.0 promotes an IntEnum member as a Python integer; later versions as an int64."""
+    return numpy_where(True, np.uint8(0), type("Member", (int,), {})()).dtype == np.uint8
+
+
+def weakened(number: Any) -> Any:
+    return next(kind(number) for kind in PYTHON_NUMBERS if isinstance(number, kind))
+
+
+def describe_out(out: Any, dtype: np.dtype | None) -> Described:
+    if type(out) in HOST_ARRAYS:
+        target, fields, writeable = out, signature.of_host(out), out.flags.writeable
+    else:
+        target, fields = describe(out)
+        if fields[HOME] is not CUDA:
+            raise TypeError(f"out must be a plain NumPy or device array, not {type(out).__name__}")
+        writeable = target is out or not out.__cuda_array_interface__["data"][1]
+    if not writeable:
+        raise ValueError(f"out is read-only (shape {target.shape}, dtype {target.dtype})")
+    if dtype is not None and dtype != target.dtype:
+        raise TypeError(f"dtype is {dtype}, but out has dtype {target.dtype}")
+    return target, fields
+
+
+def as_weak_list(name: str, branch: Any, dtype: np.dtype) -> Any:
+    """A list of Python numbers takes a requested dtype as one of them would."""
+    kinds = _kinds_in(branch)
+    if not kinds <= _WEAK.keys():
+        return branch
+    for kind in kinds:
+        dtypes.check_cast(name, Access(*_WEAK[kind]), dtype)
+    return dtypes.cast(name, branch, dtype)
+
+
+def _kinds_in(items: Any) -> set[type]:
+    kinds = set(map(type, items))
+    if kinds.isdisjoint((list, tuple)):
+        return kinds
+    inner = (_kinds_in(item) for item in items if type(item) in (list, tuple))
+    return (kinds - {list, tuple}).union(*inner)

@@ -1,0 +1,68 @@
+"""`options`, and the checks of integer arguments."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from .._settings import settings
+
+SCHEDULERS = ("pool", "prange")
+
+
+class options:
+    """Set process-wide options at once; as a `with` block, restore them afterwards.
+
+    threads: the most host threads that one call uses.
+    scheduler: "pool" (cuwhere's own threads) or "prange" (Numba's).
+    min_size: host results with fewer elements go to NumPy; 0 sends all to the kernels.
+    """
+
+    def __init__(
+        self,
+        *,
+        threads: int | None = None,
+        scheduler: Literal["pool", "prange"] | None = None,
+        min_size: int | None = None,
+    ) -> None:
+        changes: dict[str, Any] = {}
+        if threads is not None:
+            changes["threads"] = checked_integer("threads", threads, least=1)
+        if min_size is not None:
+            changes["min_size"] = checked_integer("min_size", min_size, least=0)
+        if scheduler is not None:
+            if scheduler not in SCHEDULERS:
+                raise ValueError(f"scheduler must be one of {SCHEDULERS}, not {scheduler!r}")
+            changes["scheduler"] = scheduler
+        self._before = {name: getattr(settings, name) for name in changes}
+        vars(settings).update(changes)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        vars(settings).update(self._before)
+
+    def __repr__(self) -> str:
+        values = (
+            f"{name}={getattr(settings, name)!r}" for name in ("threads", "scheduler", "min_size")
+        )
+        return f"options({', '.join(values)})"
+
+
+def checked_integer(name: str, value: Any, least: int) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, not {value!r}") from None
+    if number < least:
+        raise ValueError(f"{name} must be at least {least}, not {number}")
+    return number
+
+
+def checked_extents(name: str, value: Any) -> tuple[int, ...]:
+    """A shape from one integer or several."""
+    extents = np.atleast_1d(np.array(value, object))
+    return tuple(checked_integer(f"each extent of {name}", n, least=0) for n in extents)

@@ -1,0 +1,115 @@
+"""Machine code for the host kernels: compiled by Numba once, then loaded from disk without it.
+
+Importing Numba takes several times as long as loading object code through llvmlite. A file's name
+is a digest of all that its code depends on, and it starts with a digest of its name and contents.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib
+import os
+import threading
+from importlib.util import source_hash
+from pathlib import Path
+from typing import Any
+
+from .threads import compiling
+
+DIGEST_BYTES = 8
+_HERE = Path(__file__).parent
+
+
+class _Linker:
+    def __init__(self) -> None:
+        import llvmlite
+        import llvmlite.binding as llvm
+
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+        triple = llvm.get_process_triple()
+        host = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+        name = os.environ.get("NUMBA_CPU_NAME", host[0])
+        features = os.environ.get("NUMBA_CPU_FEATURES", "" if name == "generic" else host[1])
+        target = llvm.Target.from_triple(triple)
+        self.machine = target.create_target_machine(name, features, 3, jit=True)
+        self.engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), self.machine)
+        self.object_file = llvm.ObjectFileRef.from_data
+
+        sources = [_HERE / "records.py", *sorted((_HERE / "kernels").glob("*.py"))]
+        # Each release of Numba needs its own release of llvmlite.
+        facts = triple, host, name, features, llvmlite.__version__, object.__basicsize__
+        self.identity = b"".join([repr(facts).encode(), *map(Path.read_bytes, sources)])
+        self.identity = source_hash(self.identity)
+
+
+_linker = functools.cache(_Linker)
+
+
+def directories() -> list[Path]:
+    """Where Numba would keep them. All are read, and the first that can be is written."""
+    if chosen := os.environ.get("NUMBA_CACHE_DIR"):
+        return [Path(chosen, "cuwhere")]
+    user = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return [_HERE / "__pycache__", Path(user, "cuwhere")]
+
+
+_addresses: dict[tuple[Any, ...], int] = {}
+_unsaved: list[str] = []
+
+
+def kernel(name: str, *variant: Any) -> int:
+    """The address of a C function: `variant` of "module.function" in `kernels`."""
+    key = name, *variant
+    if key not in _addresses:
+        with compiling():
+            if key not in _addresses:
+                _addresses[key] = _load(name, variant)
+    return _addresses[key]
+
+
+def _load(name: str, variant: tuple[Any, ...]) -> int:
+    linker = _linker()
+    digest = source_hash(linker.identity + repr((name, variant)).encode()).hex()
+    symbol = f"cuwhere_{name.replace('.', '_')}_{digest}"
+    code = _read(symbol)
+    if code is None:
+        from .kernels.jit import object_code
+
+        module, function = name.split(".")
+        make = getattr(importlib.import_module(f".kernels.{module}", __package__), function)
+        code = object_code(make(*variant), symbol, linker.machine)
+        _write(symbol, code)
+    linker.engine.add_object_file(linker.object_file(code))
+    linker.engine.finalize_object()
+    return linker.engine.get_function_address(symbol)
+
+
+def unsaved() -> int:
+    """How many kernels this process compiled and could write nowhere."""
+    return len(_unsaved)
+
+
+def _read(symbol: str) -> bytes | None:
+    for directory in directories():
+        with contextlib.suppress(OSError):
+            contents = (directory / f"{symbol}.kernel").read_bytes()
+            digest, code = contents[:DIGEST_BYTES], contents[DIGEST_BYTES:]
+            if digest == source_hash(symbol.encode() + code):
+                return code
+    return None
+
+
+def _write(symbol: str, code: bytes) -> None:
+    for directory in directories():
+        draft = directory / f"{symbol}.{os.getpid()}.{threading.get_ident()}"
+        with contextlib.suppress(OSError):
+            directory.mkdir(parents=True, exist_ok=True)
+            try:
+                draft.write_bytes(source_hash(symbol.encode() + code) + code)
+                draft.replace(directory / f"{symbol}.kernel")
+                return
+            finally:
+                draft.unlink(missing_ok=True)
+    _unsaved.append(symbol)

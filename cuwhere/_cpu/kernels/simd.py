@@ -1,0 +1,151 @@
+"""Vector operations as LLVM instructions, lowered to whatever the processor has.
+
+Explicit vectors, because the loop vectoriser gives up when `out` is one of the inputs and
+does not find shuffles. `width` is an item's size in bytes; it and `lanes` must be constants.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from .native import I32, I64, literal_intrinsic, pointer
+
+
+def _operation(returns: Any = types.void) -> Callable[..., Any]:
+    """Make `emit(builder, *constants, *addresses)` callable as `(constants), (addresses)`."""
+
+    def decorate(emit: Callable[..., Any]) -> Any:
+        def typer(_: Any, constants: Any, values: Any) -> Any:
+            numbers = [constant.literal_value for constant in constants]
+
+            def generate(_: Any, builder: Any, __: Any, args: Any) -> Any:
+                operands = [builder.extract_value(args[1], i) for i in range(len(values))]
+                return emit(builder, *numbers, *operands)
+
+            return returns(constants, types.UniTuple(types.int64, len(values))), generate
+
+        typer.__name__ = emit.__name__
+        return literal_intrinsic(typer)
+
+    return decorate
+
+
+def _load(builder: Any, width: int, lanes: int, address: Any) -> Any:
+    kind = ir.VectorType(ir.IntType(8 * width), lanes)
+    return builder.load(pointer(builder, address, kind), align=1)
+
+
+def _store(builder: Any, vector: Any, address: Any) -> None:
+    builder.store(vector, pointer(builder, address, vector.type), align=1)
+
+
+def _shuffle(builder: Any, first: Any, picks: Iterable[int], second: Any = None) -> Any:
+    picks = list(picks)
+    order = ir.Constant(ir.VectorType(I32, len(picks)), picks)
+    return builder.shuffle_vector(first, first if second is None else second, order)
+
+
+def _truth(builder: Any, lanes: int, mask: Any) -> Any:
+    octets = _load(builder, 1, lanes, mask)
+    return builder.icmp_unsigned("!=", octets, octets.type(None))
+
+
+@_operation()
+def blend(builder: Any, width: int, lanes: int, out: Any, mask: Any, x: Any, y: Any) -> None:
+    branches = (_load(builder, width, lanes, address) for address in (x, y))
+    _store(builder, builder.select(_truth(builder, lanes, mask), *branches), out)
+
+
+@_operation(types.int64)
+def mask_bits(builder: Any, lanes: int, mask: Any) -> Any:
+    """One bit for each byte of the mask, set where it is not zero."""
+    return builder.zext(builder.bitcast(_truth(builder, lanes, mask), ir.IntType(lanes)), I64)
+
+
+@_operation()
+def positions_of_byte(builder: Any, lanes: int, out: Any, byte: Any, base: Any) -> None:
+    """Eight uint16, of which the first are `base` plus the position of each set bit."""
+    rows = [sorted(range(lanes), key=lambda bit: not bits >> bit & 1) for bits in range(256)]
+    kind = ir.ArrayType(ir.IntType(8), 256 * lanes)
+    table = cgutils.global_constant(
+        builder, builder.module.get_unique_name("positions"), kind(bytearray(sum(rows, [])))
+    )
+    row = builder.add(builder.ptrtoint(table, I64), builder.mul(byte, I64(lanes)))
+    shorts = ir.VectorType(ir.IntType(16), lanes)
+    bases = builder.insert_element(shorts(None), builder.trunc(base, shorts.element), I32(0))
+    listed = builder.zext(_load(builder, 1, lanes, row), shorts)
+    _store(builder, builder.add(listed, _shuffle(builder, bases, [0] * lanes)), out)
+
+
+@_operation()
+def move_item(builder: Any, piece: int, out: Any, source: Any, width: Any) -> None:
+    """Copy an item of `piece` bytes. If that is negative, one of `width`, at least `-piece`."""
+    size = abs(piece)
+
+    def move(offset: Any) -> None:
+        _store(
+            builder, _load(builder, 1, size, builder.add(source, offset)), builder.add(out, offset)
+        )
+
+    move(I64(0))
+    if piece < 0:
+        last = builder.sub(width, I64(size))
+        with cgutils.for_range_slice(builder, I64(size), last, I64(size)) as (offset, _):
+            move(offset)
+        move(last)
+
+
+@_operation()
+def spread_bits(builder: Any, lanes: int, flip: int, out: Any, bits: Any) -> None:
+    """Byte `i` of the output is bit `i ^ flip`."""
+    truth = builder.bitcast(
+        builder.trunc(bits, ir.IntType(lanes)), ir.VectorType(ir.IntType(1), lanes)
+    )
+    octets = builder.zext(truth, ir.VectorType(ir.IntType(8), lanes))
+    _store(builder, _shuffle(builder, octets, (i ^ flip for i in range(lanes))), out)
+
+
+@_operation()
+def repeat(builder: Any, width: int, lanes: int, times: int, out: Any, source: Any) -> None:
+    """Write each of `lanes` items `times` times."""
+    items = _load(builder, width, lanes, source)
+    _store(builder, _shuffle(builder, items, (i // times for i in range(lanes * times))), out)
+
+
+@_operation()
+def pick(builder: Any, width: int, lanes: int, step: int, out: Any, lowest: Any) -> None:
+    """Write every `step`th of `lanes * abs(step)` items; from the last, if it is negative."""
+    items = _load(builder, width, lanes * abs(step), lowest)
+    _store(builder, _shuffle(builder, items, range(lanes * abs(step))[::step]), out)
+
+
+@_operation()
+def transpose(
+    builder: Any, width: int, lanes: int, out: Any, out_pitch: Any, source: Any, pitch: Any
+) -> None:
+    """Transpose a square in registers: interleaving its halves log2(lanes) times does it."""
+
+    def row(start: Any, step: Any, index: int) -> Any:
+        return builder.add(start, builder.mul(step, I64(index)))
+
+    rows = [_load(builder, width, lanes, row(source, pitch, i)) for i in range(lanes)]
+    half = lanes // 2
+    for _ in range(half.bit_length()):
+        rows = [
+            _shuffle(builder, upper, (start + i // 2 + i % 2 * lanes for i in range(lanes)), lower)
+            for upper, lower in zip(rows[:half], rows[half:])
+            for start in (0, half)
+        ]
+    for index, vector in enumerate(rows):
+        _store(builder, vector, row(out, out_pitch, index))
+
+
+@_operation()
+def swap_bytes(builder: Any, width: int, lanes: int, out: Any, source: Any) -> None:
+    octets = _load(builder, 1, width * lanes, source)
+    _store(builder, _shuffle(builder, octets, (i ^ (width - 1) for i in range(width * lanes))), out)

@@ -1,0 +1,168 @@
+"""The one driver: step through tiles, and run a program's instructions over each.
+
+It is compiled once. All that depends on a dtype or a layout is a small kernel that it calls
+by address, so kernels add up across operands instead of multiplying.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from .. import records
+from ..records import (
+    ALL,
+    ARRAY_DATA,
+    CALL,
+    INDEX,
+    MAX_ARGUMENTS,
+    NONE,
+    READ,
+    SKIP_IF_NONE,
+    SOME,
+    SURVEY,
+)
+from .jit import helper
+from .native import (
+    call,
+    instruction_at,
+    job_at,
+    least,
+    load,
+    operand_at,
+    program_at,
+    register_at,
+    store,
+    task_at,
+    word,
+)
+from .simd import mask_bits, pick
+
+TASK_BYTES, OPERAND_BYTES = records.TASK.itemsize, records.OPERAND.itemsize
+INSTRUCTION_BYTES = records.INSTRUCTION.itemsize
+REGISTERS, STRIDES = (records.INSTRUCTION.fields[n][1] for n in ("register0", "stride0"))  # type: ignore[index]
+LENGTH = 16 * MAX_ARGUMENTS
+
+
+def walk() -> Callable[..., None]:
+    def run(address: int, scratch: int, tile: int, count: int) -> None:
+        job = job_at(address, 0)
+        task = task_at(job.task, 0)
+        program = program_at(task.program, 0)
+        ndim, row_axis, steps = program.ndim, program.row_axis, program.steps
+        extents, index = job.task + TASK_BYTES, scratch + INDEX
+        cursors, registers = scratch + program.cursors, scratch + program.registers
+
+        for at in range(program.operand_count):
+            offset = at * OPERAND_BYTES
+            pick((1, OPERAND_BYTES, 1), (cursors + offset, program.operands + offset))
+            cursor, register = operand_at(cursors, at), register_at(registers, at)
+            data = word(word(job.arrays, cursor.slot) + ARRAY_DATA, 0)
+            cursor.base = register.run = data * cursor.unit + cursor.start
+            register.ahead = 0
+            if at < program.moving_count:
+                strides = extents + 8 * ndim * (at + 1)
+                cursor.row_stride = word(strides, row_axis)
+                cursor.column_stride = word(strides, ndim - 1)
+                if not cursor.move:
+                    cursor.pitch = cursor.row_stride
+                    register.ahead = cursor.pitch if program.by_rows and task.ahead else task.ahead
+        for at in range(program.buffer_count):
+            register = register_at(registers, program.operand_count + at)
+            register.run, register.ahead = scratch + word(program.buffers, at), 0
+        for axis in range(ndim - 1, -1, -1):
+            along = -(-word(extents, axis) // word(steps, axis))
+            store("i8", index, axis, tile % along * word(steps, axis))
+            tile //= along
+
+        for _ in range(count):
+            for at in range(program.moving_count):
+                cursor, strides = operand_at(cursors, at), extents + 8 * ndim * (at + 1)
+                origin = cursor.base
+                for axis in range(ndim):
+                    origin += word(strides, axis) * word(index, axis)
+                cursor.origin = origin
+                if cursor.term_count:  # its origin does not tell one tile from another
+                    cursor.held_rows = 0
+            rows = least(word(steps, row_axis), word(extents, row_axis) - word(index, row_axis))
+            columns = least(word(steps, ndim - 1), word(extents, ndim - 1) - word(index, ndim - 1))
+            call(program.evaluate, (task.program, scratch, rows, columns))
+            for axis in range(ndim - 1, -1, -1):
+                position = word(index, axis) + word(steps, axis)
+                store("i8", index, axis, position if position < word(extents, axis) else 0)
+                if position < word(extents, axis):
+                    break
+
+    return run
+
+
+def evaluate() -> Callable[..., None]:
+    def run(address: int, scratch: int, rows: int, columns: int) -> None:
+        program = program_at(address, 0)
+        cursors, registers = scratch + program.cursors, scratch + program.registers
+        arguments, out = scratch + program.arguments, operand_at(cursors, 0)
+        target = scratch + out.tile if out.move else out.origin
+        length = rows * columns if program.flat else columns
+        for row in range(1 if program.flat else rows):
+            register_at(registers, 0).run = target + row * out.pitch
+            counter = 0
+            while counter < program.instruction_count:
+                at = program.instructions + counter * INSTRUCTION_BYTES
+                instruction = instruction_at(at, 0)
+                first = register_at(registers, instruction.register0)
+                items = 1 if instruction.uniform else length
+                counter += 1
+                if instruction.code == CALL:
+                    for k in range(MAX_ARGUMENTS):
+                        register = register_at(registers, word(at + REGISTERS, k))
+                        store("i8", arguments, k, register.run)
+                        store("i8", arguments, MAX_ARGUMENTS + k, register.ahead)
+                    store("i8", arguments + LENGTH, 0, items)
+                    context, auxdata = instruction.context, instruction.auxdata
+                    call(
+                        instruction.function,
+                        (context, arguments, arguments + LENGTH, at + STRIDES, auxdata),
+                    )
+                elif instruction.code == READ:
+                    record = cursors + instruction.register0 * OPERAND_BYTES
+                    first.run = _read(record, scratch, rows, columns, row)
+                elif instruction.code == SURVEY:
+                    state = register_at(registers, instruction.register1).run
+                    store("u1", state, 0, _survey(first.run, items))
+                elif load("u1", first.run, 0) == (
+                    NONE if instruction.code == SKIP_IF_NONE else ALL
+                ):
+                    counter = instruction.target
+        if out.move:
+            call(out.move, (cursors, scratch, out.origin, rows, columns))
+
+    return run
+
+
+@helper
+def _read(record: int, scratch: int, rows: int, columns: int, row: int) -> int:
+    """The address of one run of an operand, dense."""
+    cursor = operand_at(record, 0)
+    run = cursor.origin
+    if cursor.move:
+        # A broadcast operand's tile is often the one that scratch holds already.
+        if (cursor.held != run) | (cursor.held_rows < rows) | (cursor.held_columns < columns):
+            call(cursor.move, (record, scratch, run, rows, columns))
+            cursor.held, cursor.held_rows, cursor.held_columns = run, rows, columns
+        run = scratch + cursor.tile
+    return run + row * cursor.pitch
+
+
+@helper
+def _survey(mask: int, length: int) -> int:
+    """Whether NONE, ALL or SOME of a mask is set. A random mask answers in its first vector."""
+    if length < 32:
+        return SOME if length > 1 else ALL if load("u1", mask, 0) else NONE
+    first = mask_bits((32,), (mask,))
+    if first != 0 and first != 0xFFFFFFFF:
+        return SOME
+    start = 32
+    while start < length:
+        if mask_bits((32,), (mask + least(start, length - 32),)) != first:
+            return SOME
+        start += 32
+    return ALL if first else NONE

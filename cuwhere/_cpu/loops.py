@@ -1,0 +1,68 @@
+"""NumPy's own inner loops, by address. They give its exact bytes, with nothing to compile.
+
+The interface is experimental (see `np.add._get_strided_loop.__doc__`). Where it is missing, no
+pass holds a ufunc, and NumPy computes each first.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._plan.dtypes import is_movable, name_of
+
+CAPSULE = b"numpy_1.24_ufunc_call_info"
+
+# NumPy's loops over 16-bit floats go item by item. These give the same bytes through float32.
+_TESTS = "less less_equal greater greater_equal equal not_equal isnan isinf isfinite"
+WIDENED = {
+    (getattr(np, name), short)
+    for name in f"{_TESTS} add subtract multiply divide sqrt square".split()
+    for short in ("float16", "bfloat16")
+}
+
+
+class _CallInfo(ctypes.Structure):
+    _fields_ = [
+        ("function", ctypes.c_void_p),
+        ("context", ctypes.c_void_p),
+        ("auxdata", ctypes.c_void_p),
+        ("requires_pyapi", ctypes.c_bool),
+    ]
+
+
+class Loop(NamedTuple):
+    """Called as `function(context, pointers, &length, strides, auxdata)`."""
+
+    function: int
+    context: int = 0
+    auxdata: int = 0
+    owner: Any = None
+
+
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+@functools.lru_cache(maxsize=1024)
+def loop(function: Any, dtypes: tuple[np.dtype, ...]) -> Loop | None:
+    """The loop that takes exactly these arguments, if it runs without the interpreter."""
+    try:
+        resolved, capsule = function._resolve_dtypes_and_context((*dtypes, None))
+        function._get_strided_loop(capsule)
+        info = _CallInfo.from_address(_capsule_pointer(capsule, CAPSULE))
+    except (AttributeError, TypeError, ValueError):
+        return None
+    if info.requires_pyapi or resolved[:-1] != dtypes or not all(map(is_movable, resolved)):
+        return None
+    return Loop(info.function, info.context or 0, info.auxdata or 0, capsule)
+
+
+def holds(function: np.ufunc, dtypes: tuple[np.dtype, ...]) -> bool:
+    if (function, name_of(dtypes[0])) in WIDENED and len(set(dtypes)) == 1:
+        dtypes = (np.dtype("f4"),) * len(dtypes)
+    return function.nout == 1 and loop(function, dtypes) is not None

@@ -1,0 +1,42 @@
+"""What differs between operating systems."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import math
+import os
+import sys
+from collections.abc import Callable
+
+
+def yield_address() -> int:
+    """Of a C function without arguments that offers the processor to another thread."""
+    if sys.platform == "win32":
+        function = ctypes.windll.kernel32.SwitchToThread
+    else:
+        function = ctypes.CDLL(None).sched_yield
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
+
+
+def at_fork(**hooks: Callable[[], object]) -> None:
+    if sys.platform != "win32":
+        os.register_at_fork(**hooks)
+
+
+def processors() -> int:
+    """How many this process may run on."""
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def cpu_quota(cgroup: str = "/sys/fs/cgroup") -> int | None:
+    """A Linux container's, in whole processors."""
+    from pathlib import Path  # slow to import, and needed once
+
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with contextlib.suppress(OSError, ValueError):  # no such cgroup version, or "max"
+            quota, period = map(int, " ".join(Path(cgroup, n).read_text() for n in names).split())
+            return math.ceil(quota / period) if quota > 0 else None
+    return None

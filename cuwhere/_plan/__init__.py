@@ -1,0 +1,1 @@
+"""Plain records and pure functions: all that is decided without touching data."""

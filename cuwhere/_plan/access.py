@@ -1,0 +1,144 @@
+"""How an operand's items are addressed: the one formula that every reader evaluates."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from enum import StrEnum
+from types import SimpleNamespace
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+Ints = tuple[int, ...]
+
+
+class Term(NamedTuple):
+    """`stride * ((sum(scales * index) + residue) // divisor)`; the dividend is never negative."""
+
+    stride: int
+    scales: Ints
+    residue: int
+    divisor: int
+
+
+class Home(StrEnum):
+    CPU = "cpu"
+    CUDA = "cuda"
+    SCALAR = "scalar"  # one typed item on the host; it mixes with device arrays
+    WEAK = "weak"  # a Python number
+    DASK = "dask"
+    FOREIGN = "foreign"  # of a type with its own `__array_function__`
+
+
+CPU, CUDA, SCALAR, WEAK, DASK, FOREIGN = Home
+SCALARS = (SCALAR, WEAK)
+
+
+class Access(NamedTuple):
+    """An operand without its data: `address = start + sum(strides * index) + sum(terms)`."""
+
+    home: Home
+    dtype: np.dtype
+    spelling: Hashable = None  # tells apart dtypes that compare equal
+    shape: Ints = ()
+    strides: Ints = ()
+    device: int = -1  # also for an empty export, which is on no device in particular
+    misalignment: int = 0  # a device pointer modulo 16; on the host, 1 unless items are aligned
+    exported: bool = False  # another library's device array, with a stream of its own
+    start: int = 0
+    terms: tuple[Term, ...] = ()
+    bitorder: str = ""  # if set, addresses count bits, not bytes
+    virtual: bool = False  # no such array exists: a Mapped input, or an output yet to be made
+
+    @property
+    def width(self) -> int:
+        """The size of an item, in units of address."""
+        return 1 if self.bitorder else self.dtype.itemsize
+
+    def take_axes(self, axes: Sequence[int | None]) -> Access:
+        """The same items over other axes; None is a new axis that moves nothing."""
+
+        def take(values: Ints, new: int = 0) -> Ints:
+            return tuple([new if axis is None else values[axis] for axis in axes])
+
+        terms = self.terms and tuple(t._replace(scales=take(t.scales)) for t in self.terms)
+        return self._replace(shape=take(self.shape, 1), strides=take(self.strides), terms=terms)
+
+    def broadcast(self, ndim: int) -> Access:
+        if len(self.shape) == ndim and 1 not in self.shape:
+            return self
+        kept = [axis if extent != 1 else None for axis, extent in enumerate(self.shape)]
+        return self.take_axes([None] * (ndim - len(kept)) + kept)
+
+    def span(self) -> tuple[int, int]:
+        """Bounds on the addresses: exact without terms, else possibly too wide."""
+        low, high = reach(self.strides, self.shape)
+        for term in self.terms:
+            ends = reach(term.scales, self.shape)
+            moved = [term.stride * ((end + term.residue) // term.divisor) for end in ends]
+            low, high = low + min(moved), high + max(moved)
+        return self.start + low, self.start + high + self.width
+
+    def joins(self, outer: int, inner: int, extent: int) -> bool:
+        """Whether `extent` steps along axis `inner` make one step along axis `outer`."""
+        steps = (self.strides, *(term.scales for term in self.terms))
+        return all(step[outer] == step[inner] * extent for step in steps)
+
+    def plus_floor(self, term: Term) -> Access:
+        """Add a term, folding what needs no division into `start` and `strides`."""
+        stride, divisor = term.stride, term.divisor
+        scales = [scale if extent > 1 else 0 for scale, extent in zip(term.scales, self.shape)]
+        strides = tuple(
+            old + (0 if scale % divisor else stride * (scale // divisor))
+            for old, scale in zip(self.strides, scales)
+        )
+        divided = tuple(scale if scale % divisor else 0 for scale in scales)
+        low, high = (end + term.residue for end in reach(divided, self.shape))
+        whole = low // divisor
+        rest = Term(stride, divided, term.residue - whole * divisor, divisor)
+        terms = (*self.terms, rest) if stride and high // divisor > whole else self.terms
+        return self._replace(start=self.start + stride * whole, strides=strides, terms=terms)
+
+
+# The leading fields of an Access. A bare tuple, because every call builds three or four.
+Signature = tuple[Any, ...]
+HOME, DTYPE, SPELLING, SHAPE, STRIDES, DEVICE = range(6)
+TERMS = Access._fields.index("terms")
+
+
+class Mapped(Protocol):
+    """The data of a virtual input."""
+
+    array: Any  # what its addresses start from
+
+    def expand(self) -> Any:
+        """The plain array that it stands for, made by the array library."""
+
+
+def reach(steps: Sequence[int], shape: Sequence[int]) -> tuple[int, int]:
+    """The least and greatest `sum(steps * index)` over a shape."""
+    low = high = 0
+    for step, extent in zip(steps, shape):
+        if extent and step < 0:
+            low += step * (extent - 1)
+        elif extent:
+            high += step * (extent - 1)
+    return low, high
+
+
+def dense_strides(shape: Ints, width: int, axes: Sequence[int] | None = None) -> Ints:
+    """Strides of a new array; `axes` runs from slowest to fastest and defaults to C order."""
+    strides = [0] * len(shape)
+    for axis in reversed(range(len(shape)) if axes is None else axes):
+        strides[axis] = width
+        width *= shape[axis] or 1
+    return tuple(strides)
+
+
+def array_at(
+    address: int, shape: Ints, strides: Ints, typestr: str, owner: object = None
+) -> np.ndarray:
+    """A NumPy array over the memory at an address, which keeps `owner` alive."""
+    layout = {"shape": shape, "strides": strides, "typestr": typestr}
+    interface = {"data": (address, False), "version": 3, **layout}
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))

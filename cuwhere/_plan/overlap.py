@@ -1,0 +1,65 @@
+"""Whether `out` shares memory with itself or with an input, on either back end."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .access import Access, Ints, array_at, reach
+
+# The exact answer can take exponential time. Past this effort an input counts as overlapping.
+EFFORT = 10_000
+
+
+def overlaps_itself(shape: Ints, strides: Ints, width: int) -> bool:
+    covered = width
+    for stride, extent in sorted(zip(map(abs, strides), shape)):
+        if extent > 1 and stride < covered:
+            break
+        covered += stride * (extent - 1)
+    else:  # each axis steps over all the faster ones, as in any view made by slicing
+        return False
+    ghost = _ghost(1 << 60, shape, strides, width)
+    # Two colliding indices can be shifted to 0 before the axis where they first differ.
+    while ghost.ndim and ghost.size:
+        if np.shares_memory(ghost[:1], ghost[1:]):
+            return True
+        ghost = ghost[0, ...]
+    return False
+
+
+def in_step(source: Access, out: Access) -> bool:
+    """Whether an input that starts where `out` does meets it item for item."""
+    steps = source.broadcast(len(out.shape)).strides
+    moving = zip(steps, out.strides, out.shape)
+    same = all([ours == theirs or extent == 1 for ours, theirs, extent in moving])
+    return same and source.width == out.width and not source.virtual
+
+
+def clobbers_host(out: np.ndarray, source: np.ndarray, in_step: bool) -> bool:
+    """Whether writing `out` could change an item of `source` that is yet to be read."""
+    if source is out:
+        return not in_step
+    if not np.may_share_memory(out, source) or (in_step and out.ctypes.data == source.ctypes.data):
+        return False
+    return np.may_share_memory(out, source, max_work=EFFORT)  # type: ignore[arg-type]
+
+
+def clobbers_device(out: Any, source: Any, in_step: bool) -> bool:
+    """The same by pointer, shape and strides alone: an imported array misstates its memory."""
+    if in_step and out.data.ptr == source.data.ptr:
+        return False
+    ghosts = (_ghost(a.data.ptr, a.shape, a.strides, a.itemsize) for a in (out, source))
+    return np.may_share_memory(*ghosts, max_work=EFFORT)  # type: ignore[call-overload]
+
+
+def danger_zone(source: Any, out: Any) -> range:
+    """The distances from `out`'s pointer to `source`'s at which two such arrays could meet."""
+    (low, high), (out_low, out_high) = (reach(a.strides, a.shape) for a in (source, out))
+    return range(out_low - high - source.itemsize + 1, out_high + out.itemsize - low)
+
+
+def _ghost(address: int, shape: Ints, strides: Ints, width: int) -> np.ndarray:
+    """An array for NumPy's overlap solver, which looks at addresses and never reads them."""
+    return array_at(address, shape, strides, f"|V{width}")

@@ -1,0 +1,45 @@
+"""`python -m cuwhere --precompile`: fills the disk cache by making the calls that people make."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Sequence
+
+import numpy as np
+
+import cuwhere
+
+from ._cpu import cache
+
+COMMON = "bool uint8 uint16 int16 int32 int64 float16 float32 float64".split()
+
+
+def _use(dtype: np.dtype) -> None:
+    x = np.ones((80, 80), dtype)
+    mask = x.astype(bool)
+    for view in (x, x.T, x[:, :1], x[:, ::-1], x.repeat(2, 1)[:, ::2], x.repeat(5, 1)[:, ::5]):
+        cuwhere.where(mask, view, x)
+    cuwhere.where(x, x, x, out=np.empty((80, 160), dtype)[:, ::2])
+    cuwhere.where(cuwhere.Bits(cuwhere.pack(mask)), x, x)
+    cuwhere.where(mask)
+    cuwhere.extract(mask, x)
+    for target in ("int64", "float32", "float64"):
+        if np.can_cast(dtype, target, "same_kind"):
+            cuwhere.lazy(x).astype(target).materialize()
+    if dtype.kind == "f":
+        cuwhere.lazy(mask.astype("f4")).astype(dtype).materialize()
+
+
+def precompile(dtypes: Sequence[np.dtype]) -> int:
+    """Returns an exit status."""
+    for done, dtype in enumerate(dtypes, start=1):
+        print(f"[{done}/{len(dtypes)}] {dtype}", end="", flush=True)
+        start = time.perf_counter()
+        _use(dtype)
+        print(f": {time.perf_counter() - start:.1f} s")
+        if cache.unsaved():
+            places = " or ".join(map(str, cache.directories()))
+            print(f"cannot write to {places}; set NUMBA_CACHE_DIR", file=sys.stderr)
+            return 1
+    return 0

@@ -1,0 +1,52 @@
+"""What the planner decides, and that the host does no more than that."""
+
+import numpy as np
+from arrays import mask
+from processes import run
+
+import cuwhere
+from cuwhere._api.execute import plan
+from cuwhere._plan.tape import CHOOSE, Sink
+
+
+def test_the_worked_example_of_a_plan():
+    operands = mask((480, 640, 1)), np.zeros((480, 640, 3), "u1"), 0
+    nest = plan(Sink.WHERE, operands)[0].plan()
+    assert (nest.shape, nest.kernel) == ((307200, 3), "rows")
+    assert [access.strides for access in nest.accesses] == [(1, 0), (3, 1), (0, 0), (3, 1)]
+
+
+def test_the_worked_example_of_a_tape():
+    x = cuwhere.lazy(np.ones(5, "f4"))
+    tape = plan(Sink.WHERE, (x > 0, x / 2, 0))[0].structure.tape
+    assert [step.arguments for step in tape] == [(~0, ~1), (~0, ~2), (0, 1, ~3)]
+    assert [tape[0].op.function, tape[1].op.function, tape[2].op] == [np.greater, np.divide, CHOOSE]
+
+
+def test_equal_nodes_are_one_step_and_an_array_one_leaf():
+    a = np.ones(5, "f4")
+    x, same = cuwhere.lazy(a, a)
+    call, data, _ = plan(Sink.WHERE, (abs(x) > same, abs(same), a))
+    assert (len(data), len(call.structure.statement.tape)) == (1, 2)
+
+
+def test_the_host_neither_reads_an_unselected_branch_nor_rewrites_a_kept_one():
+    run("""
+    import mmap
+    cuwhere.options(min_size=0)
+    def pages(protection):
+        return np.frombuffer(mmap.mmap(-1, X.nbytes, prot=protection), "f4")
+    forbidden, yes = pages(0), np.ones(X.size, bool)
+    assert np.array_equal(cuwhere.where(yes, X, forbidden), X)
+    assert np.array_equal(cuwhere.where(~yes, forbidden[::-1], X), X)
+    x, never = cuwhere.lazy(X, forbidden)
+    assert np.array_equal(np.where(x >= 0, x * 2, np.sqrt(never) + x), X * 2)
+    assert np.array_equal(np.select([x >= 0, never > 0], [x, never], never), X)
+    assert not cuwhere.extract(~yes, never).size
+
+    import ctypes
+    kept = pages(mmap.PROT_READ | mmap.PROT_WRITE)
+    address, size = ctypes.c_void_p(kept.ctypes.data), ctypes.c_size_t(kept.nbytes)
+    assert ctypes.CDLL(None).mprotect(address, size, mmap.PROT_READ) == 0
+    cuwhere.where(yes, kept, X, out=kept)
+    """)
