@@ -173,7 +173,9 @@ UNARY(bitwise_count, u8(__popcll(less(a, T(0)) ? -u64(a) : u64(a))))
 
 template <class T> INLINE T reciprocal(T a) {
   if constexpr (is_float<T>) return divide(T(1), a);
-  else return a == 1 || (is_signed<T> && a == T(-1)) ? a : cast<T>(a ? 0.0 : 1.0 / double(a));
+  // NumPy casts infinity for a zero, which x86 makes the least int32 or int64.
+  else if (a == 0) return is_signed<T> && sizeof(T) >= 4 ? T(Wrapping<T>(1) << (8 * sizeof(T) - 1)) : 0;
+  else return a == 1 || (is_signed<T> && a == T(-1)) ? a : 0;
 }
 
 template <class T> INLINE T fmod(T a, T b) {

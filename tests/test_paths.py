@@ -74,7 +74,7 @@ def test_every_kind_of_operand_and_keyword_on_both_paths(host):
         with cuwhere.options(min_size=10**6):
             small, small_warnings = outcome(run)
         if isinstance(large, type) or isinstance(small, type):
-            assert small is large
+            assert small is large, [make() for make in makers]
             return
         assert set(small_warnings) == set(large_warnings)
         assert small.dtype.char == large.dtype.char

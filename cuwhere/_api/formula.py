@@ -28,14 +28,16 @@ def text(root: Node | Leaf) -> str:
     written: dict[int, tuple[str, int]] = {}
 
     def part(node: Node | Leaf, least: int = 0) -> str:
+        if isinstance(node, Node) and node.op is PROMOTE:
+            return part(node.operands[0], least)
         words, precedence = written[id(node)] if isinstance(node, Node) else _leaf_text(node)
         return words if precedence >= least else f"({words})"
 
     for node in in_order(root, set()) if isinstance(root, Node) else ():
         op, (first, *others), precedence = node.op, node.operands, ATOM
         if op is PROMOTE:
-            words = part(first, ATOM)
-        elif isinstance(op, Op):
+            continue
+        if isinstance(op, Op):
             words = f"{part(first, ATOM)}.astype({node.dtype})"
         elif (name := op.function.__name__) in OPERATORS:
             precedence = OPERATORS[name]

@@ -10,7 +10,7 @@ from .._plan.access import HOME, SCALARS, Signature
 from .._plan.tape import Sink, Statement, Step
 from .lazy import Lazy
 from .node import Leaf, Node
-from .operands import describe
+from .operands import describe, describe_strongly
 
 Lowered = tuple[Statement, list[Any], tuple[Signature, ...]]
 
@@ -38,9 +38,11 @@ def lower(sink: Sink, operands: Sequence[Any]) -> Lowered:
     so that the tape never depends on their values."""
     data: list[Any] = []
     signatures: list[Signature] = []
+    # Only a choice converts Python numbers, once it knows its dtype.
+    read = describe if sink in (Sink.WHERE, Sink.SELECT) else describe_strongly
     if not any([isinstance(operand, Lazy) for operand in operands]):
         for operand in operands:
-            item, fields = describe(operand)
+            item, fields = read(operand)
             data.append(item)
             signatures.append(fields)
         return _of_leaves(sink, len(data)), data, tuple(signatures)
@@ -66,7 +68,7 @@ def lower(sink: Sink, operands: Sequence[Any]) -> Lowered:
     roots, spellings, kept = [], [], []
     for operand in operands:
         if not isinstance(operand, Lazy):
-            roots.append(number_leaf(*describe(operand), operand))
+            roots.append(number_leaf(*read(operand), operand))
             continue
         root = operand._node
         kept.append(root)  # its id must stay its own

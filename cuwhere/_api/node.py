@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from .._plan import signature
-from .._plan.access import CPU, CUDA, DASK, DEVICE, HOME, SCALAR, WEAK, Home, Signature
+from .._plan.access import CPU, CUDA, DASK, DEVICE, HOME, SCALAR, Home, Signature
 from .._plan.dtypes import PYTHON_NUMBERS, is_number, silent_cast, spelling
 from .._plan.shapes import broadcast_shape
 from .._plan.tape import PROMOTE, Op, Ufunc
-from .operands import describe
+from .operands import describe_strongly
 
 COMPARISONS = {np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal}
 # Arithmetic on times may raise on overflow.
@@ -53,7 +53,8 @@ class Node:
         self.shape: tuple[int, ...] = shape
         self.home: Home = home
         self.device: int = device
-        self.weight: int = weight if weight < _HEAVY else _HEAVY  # its size as a tree
+        # Its size as a tree. A ufunc that may raise counts as huge, so that it meets no short path.
+        self.weight: int = _HEAVY if weight > _HEAVY or (type(op) is Ufunc and op.opaque) else weight
 
 
 def _meeting_place(home: Home, device: int, other: Node | Leaf) -> tuple[Home, int]:
@@ -77,9 +78,7 @@ def _broadcast(a: tuple[int, ...], b: tuple[int, ...], home: Home) -> tuple[int,
 
 def leaf(operand: Any) -> Leaf:
     """Over a view of its own, whose dtype and shape nobody can change afterwards."""
-    data, fields = describe(operand)
-    if fields[HOME] is WEAK:
-        data, fields = describe(np.asarray(data))
+    data, fields = describe_strongly(operand)
     if data is operand and fields[HOME] in (CPU, CUDA, SCALAR):
         data = data.view()
     return Leaf(data, fields, operand)

@@ -48,6 +48,12 @@ def describe(operand: Any) -> Described:
     return describe(weakened(operand) if _is_weak_subclass(operand) else np.asarray(operand))
 
 
+def describe_strongly(operand: Any) -> Described:
+    """A Python number too becomes an array."""
+    data, fields = describe(operand)
+    return describe(np.asarray(data)) if fields[HOME] is WEAK else (data, fields)
+
+
 def _exports(operand: Any) -> bool:
     """A wrapper, such as a quantity, may pass on the interface of the array inside it."""
     declared = hasattr(type(operand), "__cuda_array_interface__") or follows_numpy(type(operand))

@@ -165,7 +165,7 @@ class Prepared:
 def _outline(operand: Any) -> Outline:
     """What must stay the same from call to call: the home, dtype and shape of each array. That
     of a formula starts with its own dtype, as a scalar's."""
-    statement, _, signatures = lower(Sink.STORE, (operand,))
+    statement, _, signatures = lower(Sink.WHERE, (operand,))
     leaves = [(fields[HOME], fields[DTYPE], fields[SHAPE]) for fields in signatures]
     if not statement.tape:
         return tuple(leaves)

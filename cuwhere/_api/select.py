@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable
 from typing import Any, overload
 
 import numpy as np
 
 from .._adapters.routing import routes
-from .._adapters.wrap import HOST_ARRAYS
 from .._plan.dtypes import PYTHON_NUMBERS
 from .._plan.tape import Sink
 from .._settings import settings
@@ -81,8 +79,8 @@ def _strong(choice: Any) -> Any:
 def _is_small(operands: list[Any]) -> bool:
     if not all([type(o) is np.ndarray or type(o) in small.SCALARS for o in operands]):
         return False
-    shapes = {o.shape: o.size for o in operands if type(o) in HOST_ARRAYS}
-    return math.prod(shapes.values()) < settings.min_size
+    sizes = {o.shape: o.size for o in operands if type(o) is np.ndarray}
+    return len(sizes) == 1 and sum(sizes.values()) < settings.min_size
 
 
 @routes(np.select)

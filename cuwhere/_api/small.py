@@ -94,6 +94,6 @@ def _value(node: Node | Leaf) -> Any:
     op, arguments = node.op, [*map(_value, node.operands)]
     if op is PROMOTE:  # the ufunc will
         return arguments[0]
-    if type(op) is Ufunc and node.shape and not op.opaque and op.function.nout == 1:
+    if type(op) is Ufunc and node.shape and op.function.nout == 1:
         return op.function(*arguments)
     return _numpy.apply(op, arguments, node.dtype)

@@ -16,6 +16,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from .access import CUDA, Access, Ints
+from .pattern import SHORT
 from .tape import Sink
 
 CACHE_LINE = 64
@@ -69,6 +70,8 @@ def make_plan(
     # Packed output starts a byte on each row, so even a row of one bit stays a row.
     axes = tuple(a for a in axes if out.shape[a] != 1 or (sink is Sink.PACK and a == axes[-1]))
     loops = ([(axis,) for axis in axes] if box else _merge_axes(accesses, axes, out.shape)) or [()]
+    if sink is Sink.PACK and out.shape[-1] >= SHORT and len(loops[-1]) > 1:
+        loops[-1:] = loops[-1][:-1], loops[-1][-1:]  # rows of another length would be padded
     shape = tuple(math.prod(out.shape[axis] for axis in loop) for loop in loops)
     innermost = [loop[-1] if loop else None for loop in loops]
     sources = tuple(_own_axes(access.shape, innermost, out.shape) for access in (*inputs, out))
