@@ -1,122 +1,130 @@
-"""`torch.where` on cuwhere's kernels, as the custom op `torch.ops.cuwhere.where`."""
+"""`torch.where`, on cuwhere's kernels for the calls that they serve faster."""
 
 from __future__ import annotations
 
-from typing import Any
+import functools
+import math
+from collections.abc import Sequence
+from importlib.util import find_spec
+from typing import Any, overload
 
 import numpy as np
 import torch
-from torch.autograd import forward_ad
+from torch import Tensor
+from torch.compiler import is_compiling
 
-import cuwhere
-
-from ._access import array_at
+from . import _torch_op as op
+from ._options import settings
 
 __all__ = ["where"]
 
-_NUMPY_HAS = {
-    *(torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64),
-    *(torch.float16, torch.float32, torch.float64, torch.complex64, torch.complex128),
-}
-_RAW = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+_MISSING: Any = object()
+_PLAIN = (Tensor, torch.nn.Parameter)  # any other subclass may have its own idea of `where`
+_NUMBERS = (int, float, complex, np.number, np.bool_)
+_SERVES_CUDA = torch.version.cuda is not None and find_spec("cupy") is not None
 
 
-def where(condition: torch.Tensor, input: Any, other: Any) -> torch.Tensor:
-    """`torch.where(condition, input, other)`: the same dtype, values and gradients."""
-    if not isinstance(condition, torch.Tensor):
-        raise TypeError(f"condition must be a tensor, not {type(condition).__name__}")
-    if torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
-        # A custom op has no forward-mode rule, and would silently give zero tangents.
-        return torch.where(condition, input, other)
-    if not (isinstance(input, torch.Tensor) and isinstance(other, torch.Tensor)):
-        # torch converts the scalars itself, so its promotion and range checks apply.
-        both = torch.tensor([True, False], device="cpu")
-        pair = torch.where(both, _stand_in(input), _stand_in(other))
-        input = input if isinstance(input, torch.Tensor) else pair[0]
-        other = other if isinstance(other, torch.Tensor) else pair[1]
-    return _where(condition, input, other)
+@overload
+def where(condition: Tensor) -> tuple[Tensor, ...]: ...
+@overload
+def where(condition: Tensor, input: Tensor, other: Tensor, *, out: Tensor | None) -> Tensor: ...
+@overload
+def where(condition: Tensor, input: Tensor | complex, other: Tensor | complex) -> Tensor: ...
+@overload
+def where(condition: Tensor, *, self: complex, other: Tensor | complex) -> Tensor: ...
+def where(
+    condition: Tensor,
+    input: Any = _MISSING,
+    other: Any = _MISSING,
+    *,
+    out: Tensor | None = None,
+    **aliases: Any,
+) -> Tensor | tuple[Tensor, ...]:
+    """`torch.where`: the same forms, dtype, values, strides and gradients.
 
-
-def _stand_in(branch: Any) -> Any:
-    if not isinstance(branch, torch.Tensor):
-        return branch
-    return torch.zeros((1,) * min(branch.ndim, 1), dtype=branch.dtype, device="cpu")
-
-
-@torch.library.custom_op("cuwhere::where", mutates_args=(), device_types=("cpu", "cuda"))
-def _where(condition: torch.Tensor, input: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
-    out = _empty_result(condition, input, other)
-    if not out.numel():
-        return out
-    branches = [input, other]
-    if {input.dtype, other.dtype} <= _NUMPY_HAS and out.dtype in _NUMPY_HAS:
-        # Arrays are cast in the pass. A 0-d tensor may narrow, by rules that are torch's own.
-        tensors = [b if b.ndim else b.to(out.dtype) for b in branches] + [out]
-    else:
-        raw = _RAW.get(out.itemsize, out.dtype)
-        tensors = [b.to(out.dtype).resolve_conj().resolve_neg().view(raw) for b in (*branches, out)]
-    if out.is_cpu:
-        _select(condition, *tensors)
-    else:
-        import cupy
-
-        stream = torch.cuda.current_stream(out.device)
-        with cupy.cuda.Device(out.device.index), cupy.cuda.Stream.from_external(stream):
-            _select(condition, *tensors)
+    With `condition` alone, returns the indices of its non-zero elements.
+    """
+    if input is _MISSING or other is _MISSING or aliases:
+        if input is _MISSING and aliases.keys() == {"self"}:  # torch's name for a scalar `input`
+            return where(condition, aliases["self"], other, out=out)
+        if other is not _MISSING:
+            aliases["other"] = other
+        if out is not None:
+            aliases["out"] = out
+        if input is _MISSING:
+            return torch.where(condition, **aliases)
+        return torch.where(condition, input, **aliases)
+    # A small call takes microseconds, so its size is tested first, and inline.
+    try:
+        small = not is_compiling() and settings.min_size * op.HOST_FACTOR > _cached_size(
+            condition.shape,
+            input.shape if type(input) in _PLAIN else (),
+            other.shape if type(other) in _PLAIN else (),
+        )
+    except (AttributeError, RuntimeError, TypeError):  # no tensor, or no shape of integers
+        small = True
+    if out is None:
+        if small or not _suits_the_op(condition, input, other):
+            return torch.where(condition, input, other)
+        return op.where(condition, *_as_tensors(input, other))
+    if small or not _suits_the_op_into(condition, input, other, out):
+        return torch.where(condition, input, other, out=out)
+    op.where_out(condition, input, other, out)
     return out
 
 
-def _select(*tensors: torch.Tensor) -> None:
-    *operands, out = map(_view, tensors)
-    cuwhere.where(*operands, out=out)
+def _size(*shapes: Sequence[int]) -> int:
+    return math.prod(op.broadcast_shape(*shapes))
 
 
-def _view(tensor: torch.Tensor) -> Any:
-    tensor = tensor.detach().resolve_conj().resolve_neg()
-    if tensor.is_cpu:
-        # Tensor.numpy() would leave the caller's storage unresizable for good.
-        strides = tuple(stride * tensor.itemsize for stride in tensor.stride())
-        typestr = np.dtype(str(tensor.dtype).removeprefix("torch.")).str
-        return array_at(tensor.data_ptr(), tuple(tensor.shape), strides, typestr, tensor)
-    import cupy
-
-    return cupy.from_dlpack(tensor)
+_cached_size = functools.lru_cache(maxsize=512)(_size)
 
 
-def _empty_result(
-    condition: torch.Tensor, input: torch.Tensor, other: torch.Tensor
-) -> torch.Tensor:
-    """Serves tracing too, so a compiled graph expects the strides that it gets."""
-    if condition.dtype not in (torch.bool, torch.uint8):
-        raise RuntimeError(f"condition must be a boolean tensor, not {condition.dtype}")
-    tensors = condition, input, other
-    devices = {t.device for t in tensors if t.ndim or t.device.type != "cpu"} or {condition.device}
-    if len(devices) > 1:
-        raise RuntimeError(f"operands are on different devices: {[t.device for t in tensors]}")
-    kind = {"dtype": torch.result_type(input, other), "device": devices.pop()}
-    shape = torch.broadcast_tensors(*(t.new_empty(()).expand(t.shape) for t in tensors))[0].shape
-    for tensor in tensors:
-        if tensor.shape == shape:
-            return torch.empty_like(tensor, **kind)
-    return torch.empty(shape, **kind)
+def _is_served(operand: Any) -> bool:
+    return (
+        type(operand) in _PLAIN
+        and operand.layout == torch.strided
+        and not (operand.is_nested or operand.is_quantized)
+        and (operand.is_cpu or (operand.is_cuda and _SERVES_CUDA))
+    )
 
 
-def _remember(ctx: Any, inputs: tuple[torch.Tensor, ...], output: torch.Tensor) -> None:
-    ctx.save_for_backward(inputs[0])
-    ctx.is_complex = [tensor.is_complex() for tensor in inputs]
+def _suits_the_op(condition: Tensor, *branches: Any) -> bool:
+    tensors = [condition, *(b for b in branches if not isinstance(b, _NUMBERS))]
+    # A custom op has no forward-mode rule, and would silently give zero tangents.
+    if not all(_is_served(t) for t in tensors) or op.is_transformed():
+        return False
+    size = _size(*(t.shape for t in tensors))
+    return not op.always_holds(size < op.least_size(any(t.is_cuda for t in tensors)))
 
 
-def _backward(ctx: Any, grad: torch.Tensor) -> tuple[Any, ...]:
-    # Autograd itself sums each gradient to its input's shape and casts it to its dtype.
-    def gradient(at: int) -> torch.Tensor | None:
-        if not ctx.needs_input_grad[at]:
-            return None
-        part = grad if ctx.is_complex[at] else grad.real
-        zero = part.new_zeros(())
-        return _where(*ctx.saved_tensors, *((part, zero) if at == 1 else (zero, part)))
+def _suits_the_op_into(condition: Tensor, input: Any, other: Any, out: Tensor) -> bool:
+    """False where torch would resize `out` or raise, and in a graph, which has no addresses."""
+    tensors = condition, input, other, out
+    return (
+        not is_compiling()
+        and all(map(_is_served, tensors))
+        and _suits_the_op(condition, input, other)
+        and not (torch.is_grad_enabled() and any(t.requires_grad for t in tensors))
+        and (torch.is_inference_mode_enabled() or not out.is_inference())
+        and not (out.is_conj() or out.is_neg())
+        and op.can_fill(condition, input, other, out)
+    )
 
-    return None, gradient(1), gradient(2)
+
+def _as_tensors(input: Any, other: Any) -> tuple[Tensor, Tensor]:
+    if isinstance(input, Tensor) and isinstance(other, Tensor):
+        return input, other
+    # torch converts the scalars itself, so its promotion and range checks apply.
+    both = torch.tensor([True, False], device="cpu")
+    pair = torch.where(both, _stand_in(input), _stand_in(other))
+    return (
+        input if isinstance(input, Tensor) else pair[0],
+        other if isinstance(other, Tensor) else pair[1],
+    )
 
 
-_where.register_fake(_empty_result)
-_where.register_autograd(_backward, setup_context=_remember)
+def _stand_in(branch: Any) -> Any:
+    if not isinstance(branch, Tensor):
+        return branch
+    return torch.zeros((1,) * min(branch.ndim, 1), dtype=branch.dtype, device="cpu")
