@@ -77,7 +77,11 @@ def _size(*shapes: Sequence[int]) -> int:
     return math.prod(op.broadcast_shape(*shapes))
 
 
-_cached_size = functools.lru_cache(maxsize=512)(_size)
+@functools.lru_cache(maxsize=512)
+def _cached_size(*shapes: Sequence[int]) -> int:
+    if torch.jit.is_tracing():
+        raise TypeError("under torch.jit.trace, extents are tensors")
+    return _size(*shapes)
 
 
 def _is_served(operand: Any) -> bool:
@@ -92,7 +96,7 @@ def _is_served(operand: Any) -> bool:
 def _suits_the_op(condition: Tensor, *branches: Any) -> bool:
     tensors = [condition, *(b for b in branches if not isinstance(b, _NUMBERS))]
     # A custom op has no forward-mode rule, and would silently give zero tangents.
-    if not all(_is_served(t) for t in tensors) or op.is_transformed():
+    if not all(_is_served(t) for t in tensors) or op.is_transformed() or torch.jit.is_tracing():
         return False
     size = _size(*(t.shape for t in tensors))
     return not op.always_holds(size < op.least_size(any(t.is_cuda for t in tensors)))

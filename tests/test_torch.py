@@ -370,6 +370,13 @@ def test_one_dynamic_graph_serves_small_and_large(launches):
     assert len(graphs) == 1
 
 
+@pytest.mark.filterwarnings("error::torch.jit.TracerWarning", "ignore::DeprecationWarning")
+def test_jit_trace(place):
+    c, x = condition(place), random(place, (40, 50))
+    traced = torch.jit.trace(lambda c, x: where(c, x, 0.0), (c, x))
+    assert_same(traced(~c[:9], x[:9]), torch.where(~c[:9], x[:9], 0.0))
+
+
 def test_private_interfaces_are_in_one_place_and_have_not_moved():
     op, seen = _torch_op, []
     source = inspect.getsource(op) + inspect.getsource(inspect.getmodule(where))
