@@ -21,7 +21,7 @@ LAYERS = [
     ["_cpu", "_cuda"],
     ["_run"],
     ["_adapters", "_api"],
-    ["_stored", "_torch_op"],
+    ["_stored", "_torch_layout", "_torch_op"],
     ["__init__", "torch"],
     ["_precompile"],
     ["__main__"],
