@@ -1,40 +1,81 @@
 """`python -m asv_bench [section ...]`: measure, print, and rewrite docs/performance.md.
 
 Runs from a bare checkout. With no argument it measures the host, and a GPU if there is one.
+It fails if a result is wrong or a row raises; a missed target is only reported.
 """
 
 from __future__ import annotations
 
 import argparse
-import contextlib
 import re
+import sys
+import time
 from pathlib import Path
 
-from . import device, host
-from .benchmarks.contenders import gpu_name
-from .counts import counts
+from .benchmarks.cuda import SIMULATOR, gpu_name
+from .benchmarks.table import Results
+from .benchmarks.workloads import FULL_SIZE, HOST_SIZE
+from .report import ON_CARD, ON_HOST, SECTIONS
+from .report.markdown import paragraphs
 
 
-def main() -> None:
+def write(docs: Path | None, section: str, text: str) -> None:
+    if docs and (page := docs / "performance.md").exists():
+        block = re.compile(f"(?<=<!-- {section} -->\n).*?(?=<!-- end -->)", re.DOTALL)
+        page.write_text(block.sub(lambda _: f"{text}\n", page.read_text("utf-8"), 1), "utf-8")
+
+
+def run(section: str, docs: Path | None, verbose: bool) -> bool:
+    """Whether every row that could run did."""
+    texts, failed, start = [], [], time.perf_counter()
+    for part in SECTIONS[section]:
+        results: Results = {}
+        for row, figures in part.table.run():
+            if isinstance(figures, str):
+                failed.append(f"`{row}`")
+                print(f"{section}: {row} failed\n{figures}", file=sys.stderr, flush=True)
+                continue
+            results[row] = figures
+            if verbose or section in ON_CARD:
+                print(f"{row}:", ", ".join(f"{k} {v:.4g}" for k, v in figures.items()), flush=True)
+            if section in ON_CARD:  # time on a card can end without notice
+                write(docs, section, paragraphs("**This run was cut short.**", part.text(results)))
+        if results:
+            texts.append(part.text(results))
+        if results and docs and part.chart:
+            (docs / f"{section}.svg").write_text(part.chart(results), "utf-8")
+    text = paragraphs(*texts, f"**Failed:** {', '.join(failed)}." if failed else "")
+    if text:
+        write(docs, section, text)
+    text = text or "Skipped: the device or the libraries that it needs are absent."
+    print(f"\n{section} ({time.perf_counter() - start:.0f} s)\n\n{text}", flush=True)
+    return not failed
+
+
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", help="as the page's comments name them")
-    parser.add_argument("--docs", type=Path, default=Path(__file__).parents[1] / "docs")
+    parser.add_argument("sections", nargs="*", help=f"any of: {', '.join(SECTIONS)}")
+    parser.add_argument("--docs", type=Path, help="the folder whose page and charts to rewrite")
+    parser.add_argument("--dry-run", "-n", action="store_true", help="print, and rewrite nothing")
+    parser.add_argument("--verbose", "-v", action="store_true", help="print each row's raw figures")
     arguments = parser.parse_args()
-    on_host, on_device = host.sections(arguments.docs), device.sections(arguments.docs)
-    sections, card = on_host | on_device | {"counts": counts}, None
-    if unknown := set(arguments.sections) - set(sections):
-        parser.error(f"no section {unknown}; choose from {[*sections]}")
-    with contextlib.suppress(NotImplementedError):
-        card = gpu_name()
-    default = ["counts"] if card == "cudasim" else [*on_host, *(on_device if card else ())]
+    if unknown := set(arguments.sections) - set(SECTIONS):
+        parser.error(f"no section {', '.join(unknown)}; choose from {', '.join(SECTIONS)}")
 
-    page = arguments.docs / "performance.md"
-    for name in arguments.sections or default:
-        text = sections[name]()
-        print(f"\n{name}\n\n{text}", flush=True)
-        if page.exists() and not (card == "cudasim" and name != "counts"):
-            old = f"(?<=<!-- {name} -->\n).*?(?=\n<!-- end -->)"
-            page.write_text(re.sub(old, text, page.read_text(), count=1, flags=re.DOTALL))
+    # The page describes the full size, so a smaller run leaves it alone.
+    docs = arguments.docs or (
+        Path(__file__).parents[1] / "docs" if HOST_SIZE == FULL_SIZE else None
+    )
+    device = gpu_name()
+    default = [*ON_HOST, *([*ON_CARD, "launches"] if device else [])]
+    passed = True
+    for section in arguments.sections or (
+        ["counts", "launches"] if device == SIMULATOR else default
+    ):
+        unpublished = arguments.dry_run or (section in ON_CARD and device == SIMULATOR)
+        passed &= run(section, None if unpublished else docs, arguments.verbose)
+    return int(not passed)
 
 
-main()
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,1 +1,4 @@
-"""The asv suite. `workloads` is the one table; `contenders` builds what is timed on it."""
+"""Each benchmark is a `Table`. `host` and `gpu` show them to asv, and `..report` prints them.
+
+asv imports this package as `benchmarks`, so nothing in it may import from above.
+"""

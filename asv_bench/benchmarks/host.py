@@ -1,93 +1,128 @@
-"""Host benchmarks."""
+"""The host's graphs in asv."""
 
 from __future__ import annotations
 
-import tracemalloc
-
-import numpy as np
-
-import cuwhere
-
-from .contenders import HOST, Call, check, on_host
-from .jobs import JOBS, WAYS
-from .workloads import HOST_SIZE, WORKLOADS, Maker, build
-
-
-class _Timed:
-    """Times `self.call`, which `setup` builds and checks."""
-
-    call: Call
-    repeat, rounds, warmup_time, timeout = 7, 1, 0.05, 300
-
-    def time_where(self, *_: object) -> None:
-        self.call()
+from . import (
+    calls,
+    indices,
+    jobs,
+    layouts,
+    libraries,
+    random_layouts,
+    settings,
+    startup,
+    statements,
+)
+from .graph import Measured, graph
 
 
-class Workloads(_Timed):
-    params, param_names = [[*WORKLOADS], HOST], ["workload", "implementation"]
+class Layouts:
+    track_time = graph(layouts.TABLE, "where(c, x, y) by layout: time")
+    track_memory = graph(
+        layouts.TABLE,
+        "where(c, x, y) by layout: peak memory beyond the result",
+        "bytes",
+        ["cuwhere"],
+        "{} memory",
+    )
 
-    def setup(self, workload: str, implementation: str) -> None:
-        operands = build(workload)
-        self.call = on_host(implementation, operands, np.where(*operands))
-
-
-class Sizes(_Timed):
-    params = [sorted({16, 1000, 30_000, 100_000, 1_000_000, HOST_SIZE, 10 * HOST_SIZE}), HOST]
-    param_names = ["size", "implementation"]
-
-    def setup(self, size: int, implementation: str) -> None:
-        operands = build("dense_f32", size)
-        self.call = on_host(implementation, operands, np.where(*operands))
+    def setup_cache(self) -> Measured:
+        return dict(layouts.TABLE.run())
 
 
-class Threads(_Timed):
-    params = [["in_cache", "dense_f32", "transposed"], ["one", "all"], ["pool", "prange"]]
-    param_names = ["workload", "threads", "scheduler"]
+class Statements:
+    track_time = graph(statements.TABLE, "Whole statements: time")
+    track_memory = graph(
+        statements.TABLE,
+        "Whole statements: peak memory beyond the result",
+        "bytes",
+        statements.TRACED,
+        "{} memory",
+    )
 
-    def setup(self, workload: str, threads: str, scheduler: str) -> None:
-        self.options = cuwhere.options(threads=1 if threads == "one" else None, scheduler=scheduler)
-        operands = build(workload)
-        self.call = on_host("cuwhere", operands, np.where(*operands))
-
-    def teardown(self, *_: object) -> None:
-        self.options.__exit__()
-
-
-class Output(_Timed):
-    params = [["dense_f32", "long_runs", "rgb_key"], ["new", "out", "in place"]]
-    param_names = ["workload", "output"]
-
-    def setup(self, workload: str, output: str) -> None:
-        c, x, y = build(workload)
-        expected = np.where(c, x, y)
-        out = {"new": None, "out": np.ones_like(x), "in place": x}[output]
-        self.call = lambda: cuwhere.where(c, x, y, out=out)
-        check(self.call(), expected)
+    def setup_cache(self) -> Measured:
+        return dict(statements.TABLE.run())
 
 
-class Jobs(_Timed):
-    params, param_names = [[*JOBS], [*WAYS]], ["job", "implementation"]
+class Indices:
+    track_time = graph(indices.TABLE, "where(mask) and extract: time")
+    track_memory = graph(
+        indices.TABLE,
+        "where(mask) and extract: peak memory beyond the result",
+        "bytes",
+        ["cuwhere"],
+        "{} memory",
+    )
 
-    def setup(self, job: str, implementation: str) -> None:
-        operands = JOBS[job](Maker(HOST_SIZE))
-        self.call = lambda: WAYS[implementation](*operands)
-        check(self.call(), WAYS["materialize + numpy"](*operands))
+    def setup_cache(self) -> Measured:
+        return dict(indices.TABLE.run())
 
 
-class Memory:
-    params, param_names, unit = [[*WORKLOADS]], ["workload"], "bytes"
+class Calls:
+    track_time = graph(calls.TABLE, "Small calls, new shapes, pandas and strings: time of a call")
 
-    def setup(self, workload: str) -> None:
-        operands = build(workload)
-        self.call = on_host("cuwhere", operands, np.where(*operands))
+    def setup_cache(self) -> Measured:
+        return dict(calls.TABLE.run())
 
-    def track_peak_beyond_output(self, _: str) -> int:
-        """The kernels allocate nothing, so NumPy's own accounting sees it all."""
-        tracemalloc.start()
-        size = self.call().nbytes
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        return peak - size
 
-    def peakmem_process(self, _: str) -> None:
-        self.call()
+class FirstCalls:
+    track_time = graph(
+        startup.FIRST_CALLS, "A new process: time of its import and calls", legend="step"
+    )
+
+    def setup_cache(self) -> Measured:
+        return dict(startup.FIRST_CALLS.run())
+
+
+class Scripts:
+    track_time = graph(startup.WHOLE_SCRIPTS, "Whole scripts: time from start to exit")
+
+    def setup_cache(self) -> Measured:
+        return dict(startup.WHOLE_SCRIPTS.run())
+
+
+class RandomLayouts:
+    track_ratio = graph(
+        random_layouts.SUMMARY,
+        "Random layouts: time against a dense call",
+        "multiples",
+        legend="statistic",
+    )
+
+    def setup_cache(self) -> Measured:
+        return dict(random_layouts.SUMMARY.run())
+
+
+class Sizes:
+    track_time = graph(layouts.SIZES, "where(c, x, y) by size: time")
+
+    def setup_cache(self) -> Measured:
+        return dict(layouts.SIZES.run())
+
+
+class Threads:
+    track_time = graph(settings.THREADS, "Threads and schedulers: time", legend="setting")
+
+    def setup_cache(self) -> Measured:
+        return dict(settings.THREADS.run())
+
+
+class Output:
+    track_time = graph(settings.OUTPUT, "A new result against out=: time", legend="result")
+
+    def setup_cache(self) -> Measured:
+        return dict(settings.OUTPUT.run())
+
+
+class Jobs:
+    track_time = graph(jobs.TABLE, "Bit masks, coarse masks and comparisons: time")
+
+    def setup_cache(self) -> Measured:
+        return dict(jobs.TABLE.run())
+
+
+class Libraries:
+    track_time = graph(libraries.TABLE, "Inside Dask and PyTorch: time")
+
+    def setup_cache(self) -> Measured:
+        return dict(libraries.TABLE.run())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -9,7 +10,10 @@ import numpy as np
 
 import cuwhere
 
-from .workloads import Maker, Operands
+from .contenders import checked, load_kernels
+from .table import Figures, Table
+from .timing import race
+from .workloads import HOST_SIZE, Maker, Operands
 
 
 def _relu(m: Maker) -> Operands:
@@ -73,3 +77,13 @@ WAYS: dict[str, Callable[..., np.ndarray]] = {
     "materialize + cuwhere": lambda c, x, y: cuwhere.where(c.materialize(), x, y),
     "materialize + numpy": lambda c, x, y: np.where(c.materialize(), x, y),
 }
+
+
+def _measure(row: str) -> Figures:
+    load_kernels()
+    operands = JOBS[row](Maker(HOST_SIZE))
+    expected = WAYS["materialize + numpy"](*operands)
+    return race({n: checked(functools.partial(w, *operands), expected) for n, w in WAYS.items()})
+
+
+TABLE = Table("job", [*JOBS], [*WAYS], _measure)

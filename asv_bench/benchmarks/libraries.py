@@ -6,14 +6,13 @@ import numpy as np
 
 import cuwhere
 
-from .contenders import Call, check, require
+from .contenders import Call, check, load_kernels, require
+from .table import Figures, Table
+from .timing import race
 from .workloads import HOST_SIZE, build
 
-LIBRARIES = ["dask", "torch"]
-IMPLEMENTATIONS = ["cuwhere", "its own"]
 
-
-def inside(library: str, implementation: str) -> Call:
+def _inside(library: str, implementation: str) -> Call:
     ours = implementation == "cuwhere"
     if library == "dask":
         da, operands = require("dask.array"), build("dense_f32", 4 * HOST_SIZE)
@@ -28,12 +27,9 @@ def inside(library: str, implementation: str) -> Call:
     return lambda: where(*tensors)
 
 
-class Libraries:
-    params, param_names = [LIBRARIES, IMPLEMENTATIONS], ["library", "implementation"]
-    repeat, rounds, timeout = 7, 1, 300
+def _measure(library: str) -> Figures:
+    load_kernels()
+    return race({name: _inside(library, name) for name in TABLE.contenders})
 
-    def setup(self, library: str, implementation: str) -> None:
-        self.call = inside(library, implementation)
 
-    def time_where(self, *_: object) -> None:
-        self.call()
+TABLE = Table("library", ["dask", "torch"], ["cuwhere", "its own where"], _measure)

@@ -1,51 +1,110 @@
-"""Import and first-call times, each in a new process."""
+"""New processes: the first call in one, and whole scripts from start to exit."""
 
 from __future__ import annotations
 
+import json
 import os
 import subprocess
 import sys
 import tempfile
+import textwrap
+import time
+from pathlib import Path
 
+import cuwhere
+
+from .table import Figures, Table
+from .timing import ROUNDS
 from .workloads import HOST_SIZE
 
-SCRIPT = f"""
-import time, numpy as np
-c, x = np.arange({HOST_SIZE}) % 3 == 0, np.ones({HOST_SIZE}, "f4")
+IMPORTS = {
+    "cuwhere": "from cuwhere import lazy, where",
+    "numpy": "from numpy import where; lazy = lambda *arrays: arrays",
+}
+
+_FIRST_CALL = """
+import json, sys, time, numpy as np
+c = np.random.default_rng(0).integers(0, 2, {size}, bool)
+x, y = np.arange({size}, dtype="f4"), np.full({size}, -1, "f4")
+def timed():
+    start = time.perf_counter()
+    result = where(c, x, y)
+    return time.perf_counter() - start, result
 start = time.perf_counter()
-import cuwhere
-imported = time.perf_counter()
-cuwhere.options(min_size=0)
-cuwhere.where(c, x, x)
-called = time.perf_counter()
-for n in range(100, 300):
-    cuwhere.where(c[:n], x[:n], x[:n])
-print(imported - start, called - imported, (time.perf_counter() - called) / 200)
+{imports}
+figures = {{"import": time.perf_counter() - start}}
+figures["first call"], result = timed()
+figures["imports Numba"] = float("numba" in sys.modules)
+if {repeats}:
+    assert result.tobytes() == np.where(c, x, y).tobytes()
+    figures["later call"] = min(timed()[0] for _ in range({repeats}))
+print(json.dumps(figures))
 """
-STEPS = ["import", "first call, compiling", "first call, from the disk cache", "planning a shape"]
+ONLY, WARM, COLD = "40,000 items", "Large, kernels on disk", "Large, empty cache"
+
+# Each leaves in `result` something that depends on every call.
+SCRIPTS = {
+    "One call on 40,000 items": """
+        x = rng.random(40_000)
+        result = where(x > 0.5, x, 0)
+    """,
+    "2,000 arrays of up to 60,000 items": """
+        x = rng.random(60_000, "f4")
+        keep, lengths = x > 0.1, rng.integers(1, 60_000, min(2000, SIZE // 100))
+        result = np.array([where(keep[:n], x[:n], 0)[n // 2] for n in lengths])
+    """,
+    "Fill the gaps of one large raster": """
+        x = rng.random(SIZE, "f4")
+        result = where(x < 0.07, 0, x)
+    """,
+    "Vegetation index of 8 large scenes": """
+        nir, red, flags = rng.integers(1, 4000, (3, SIZE), "u2")
+        for scene in range(8):
+            n, r, qa = lazy(nir, red, flags)
+            n, r = n.astype("f4"), r.astype("f4")
+            result = where((qa & 24) == 0, (n - r) / (n + r), np.nan)
+    """,
+}
 
 
-def _run(cache: str) -> list[float]:
-    environment = os.environ | {"NUMBA_CACHE_DIR": cache, "PYTHONDONTWRITEBYTECODE": ""}
-    output = subprocess.check_output([sys.executable, "-c", SCRIPT], env=environment)
-    return [*map(float, output.split())]
+def _python(code: str, **variables: str) -> tuple[float, str]:
+    """Seconds from start to exit, and the output. Bytecode is cached, as in any installation."""
+    path = [str(Path(cuwhere.__file__).parents[1]), os.environ.get("PYTHONPATH", "")]
+    variables |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPATH": os.pathsep.join(filter(None, path))}
+    command, start = [sys.executable, "-P", "-c", code], time.perf_counter()
+    output = subprocess.check_output(command, env=os.environ | variables, text=True)
+    return time.perf_counter() - start, output
 
 
-def startup_seconds() -> dict[str, float]:
-    """The best of three."""
+def _first_call(row: str) -> Figures:
+    def run(library: str, **variables: str) -> Figures:
+        size, repeats = 40_000 if row == ONLY else HOST_SIZE, 3 * (library == "cuwhere")
+        code = _FIRST_CALL.format(size=size, imports=IMPORTS[library], repeats=repeats)
+        return json.loads(_python(code, **variables)[1])
+
+    if row != COLD:
+        run("cuwhere")  # fills the caches
     rounds = []
-    for _ in range(3):
-        with tempfile.TemporaryDirectory() as cache:
-            cold, warm = _run(cache), _run(cache)
-        rounds.append([warm[0], cold[1], warm[1], warm[2]])
-    return dict(zip(STEPS, map(min, zip(*rounds))))
+    for _ in range(min(ROUNDS, 2) if row == COLD else ROUNDS):
+        with tempfile.TemporaryDirectory() as empty:
+            ours = run("cuwhere", **({"NUMBA_CACHE_DIR": empty} if row == COLD else {}))
+        rounds.append(ours | {"numpy": run("numpy")["first call"]})
+    return {name: min(figures[name] for figures in rounds) for name in rounds[0]}
 
 
-class Startup:
-    params, param_names, unit, timeout = [STEPS], ["step"], "seconds", 300
+def _script(row: str) -> Figures:
+    def run(library: str, last: str = "") -> tuple[float, str]:
+        first = f"import numpy as np\nrng, SIZE = np.random.default_rng(0), {HOST_SIZE}"
+        return _python("\n".join([first, IMPORTS[library], textwrap.dedent(SCRIPTS[row]), last]))
 
-    def setup_cache(self) -> dict[str, float]:
-        return startup_seconds()
+    digest = "import zlib; print(result.dtype, result.shape, zlib.crc32(result))"
+    if len({run(library, digest)[1] for library in IMPORTS}) > 1:  # also fills the caches
+        raise AssertionError("the values differ from NumPy's")
+    rounds = [{library: run(library)[0] for library in IMPORTS} for _ in range(ROUNDS)]
+    return {library: min(times[library] for times in rounds) for library in IMPORTS}
 
-    def track_time(self, seconds: dict[str, float], step: str) -> float:
-        return seconds[step]
+
+FIRST_CALLS = Table(
+    "case", [ONLY, WARM, COLD], ["import", "first call", "later call", "numpy"], _first_call
+)
+WHOLE_SCRIPTS = Table("script", [*SCRIPTS], [*IMPORTS], _script)

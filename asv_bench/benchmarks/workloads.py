@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -12,18 +12,35 @@ import numpy as np
 Operands = tuple[Any, Any, Any]
 
 # CUWHERE_BENCH_SIZE shrinks every benchmark, to check that they run.
-HOST_SIZE = int(os.environ.get("CUWHERE_BENCH_SIZE", 16_000_000))
+FULL_SIZE = 16_000_000
+HOST_SIZE = int(os.environ.get("CUWHERE_BENCH_SIZE", FULL_SIZE))
 DEVICE_SIZE = 8 * HOST_SIZE
+TINY = HOST_SIZE < 100_000  # then nothing is repeated, and no figure means anything
 
 
 class Maker:
-    """Seeded data for about `size` output elements."""
+    """Seeded data for about `size` output elements. An odd size gives odd extents."""
 
     def __init__(self, size: int, seed: int = 0) -> None:
         self.size, self.rng = size, np.random.default_rng(seed)
 
     def data(self, shape: Any, dtype: str = "f4") -> np.ndarray:
         return self.rng.integers(1, 256, shape, np.uint8).astype(dtype)
+
+    def signed(self, shape: Any) -> np.ndarray:
+        return self.rng.random(shape, np.float32) * 4 - 2
+
+    def field(self, low: float, high: float, dtype: str = "f4") -> np.ndarray:
+        """A smooth plane, with hills a few hundred items wide."""
+        down, across = (
+            np.sin(np.arange(n, dtype="f4") / self.rng.uniform(40, 80)) for n in self.plane()
+        )
+        return ((down[:, None] + across + 2) * ((high - low) / 4) + low).astype(dtype, copy=False)
+
+    def causal(self) -> np.ndarray:
+        """The mask of 24 attention heads."""
+        tokens = max(math.isqrt(self.size // 24) // 16 * 16, 2) | self.size % 2
+        return np.tri(tokens, dtype=bool)[None, None]
 
     def coin(self, shape: Any, share: float = 0.5) -> np.ndarray:
         return self.rng.integers(0, 200, shape, np.uint8) < 200 * share
@@ -39,12 +56,12 @@ class Maker:
     def plane(self, depth: int = 1) -> tuple[int, int]:
         """Rows and columns, about 3:4, of `depth` planes that together hold `size` elements."""
         rows = max(math.isqrt(self.size * 3 // (4 * depth)), 1)
-        return rows, max(self.size // (depth * rows), 1)
+        return rows | self.size % 2, max(self.size // (depth * rows), 1) | self.size % 2
 
 
 def _dense(dtype: str, size: int | None = None) -> Callable[[Maker], Operands]:
     def make(m: Maker) -> Operands:
-        n = min(size or m.size, m.size)
+        n = min(size or m.size, m.size) | m.size % 2
         return m.coin(n), m.data(n, dtype), m.data(n, dtype)
 
     return make
@@ -65,9 +82,8 @@ def _row_reset(m: Maker) -> Operands:
 
 
 def _attention(m: Maker) -> Operands:
-    tokens = max(math.isqrt(m.size // 24) // 16 * 16, 2)
-    causal = np.tri(tokens, dtype=bool)[None, None]
-    return causal, m.data((2, 12, tokens, tokens), "f2"), -np.inf
+    causal = m.causal()
+    return causal, m.data((2, 12, *causal.shape[2:]), "f2"), -np.inf
 
 
 def _fortran(m: Maker) -> Operands:
@@ -109,5 +125,5 @@ def build(name: str, size: int = HOST_SIZE, seed: int = 0) -> Operands:
     return WORKLOADS[name](Maker(size, seed))
 
 
-def input_bytes(operands: Operands) -> int:
+def input_bytes(operands: Iterable[Any]) -> int:
     return sum(getattr(operand, "nbytes", 0) for operand in operands)

@@ -1,0 +1,139 @@
+"""Calls whose cost is the Python around the kernel, each beside the call that it replaces."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import cuwhere
+
+from .contenders import check, checked, load_kernels, require
+from .table import Figures, Table
+from .timing import ROUNDS, Batch, race, race_batches, race_checked, repeated
+from .workloads import HOST_SIZE, TINY, Maker, build
+
+REPLACED, PLAIN = "replaced call", "cuwhere on plain arrays"
+SMALL, COLUMN = 100, HOST_SIZE // 16
+
+
+class Case(NamedTuple):
+    """The target is the larger of `times` the yardstick and the yardstick `plus` microseconds."""
+
+    measure: Callable[[], Figures]
+    times: float = 0
+    plus: float = 0
+    yardstick: str = REPLACED
+
+
+def new_shapes(size: int, ndim: int, place: Callable[[Any], Any] = np.asarray) -> list[Batch]:
+    """Batches of views of about `size` items, with no shape twice among them all."""
+    batches, each = 2 * ROUNDS + 1, 4 if TINY else 64 if size < 500_000 else 16
+    spread = math.ceil((batches * each) ** (1 / ndim))
+    least, m = max(round(size ** (1 / ndim)) - spread // 2, 2), Maker(size)
+    full = (least + spread,) * ndim
+    # Long runs, because NumPy is at its fastest where it can predict the mask.
+    arrays = [*map(place, (m.runs(full, 200), m.data(full), m.data(full)))]
+    shapes = sorted(np.ndindex((spread,) * ndim), key=sum)[: batches * each]
+    views = [tuple(a[tuple(slice(least + n) for n in shape)] for a in arrays) for shape in shapes]
+    return [views[start::batches] for start in range(batches)]
+
+
+def _never_repeated(size: int, ndim: int) -> Figures:
+    functions = {"cuwhere": cuwhere.where, REPLACED: np.where}
+    return race_checked(functions, new_shapes(size, ndim), REPLACED)
+
+
+def _small(ours: Callable[..., Any], theirs: Callable[..., Any]) -> Callable[[], Figures]:
+    def measure() -> Figures:
+        c, x, y = build("dense_f32", SMALL)
+        batches = repeated(c, x - 128, y, np.ones_like(x))
+        return race_checked({"cuwhere": ours, REPLACED: theirs}, batches, REPLACED)
+
+    return measure
+
+
+def _plain(c: Any, x: Any, y: Any, _: Any) -> Any:
+    return np.where(c, x, y)
+
+
+def _leaky(where: Callable[..., Any], x: Any) -> Any:
+    return where(x > 0, x, 0.125 * x)
+
+
+def _labelled(library: str, kind: str) -> Figures:
+    arrays = build("dense_f32", COLUMN)
+    labelled, expected = [*map(getattr(require(library), kind), arrays)], np.where(*arrays)
+    calls = {
+        "cuwhere": functools.partial(cuwhere.where, *labelled),
+        REPLACED: functools.partial(np.where, *labelled),
+        PLAIN: functools.partial(cuwhere.where, *arrays),
+    }
+    return race({name: checked(call, expected) for name, call in calls.items()})
+
+
+def _strings() -> Figures:
+    operands = Maker(COLUMN).coin(COLUMN), "high", "low"
+    ours, theirs = (functools.partial(where, *operands) for where in (cuwhere.where, np.where))
+    return race({"cuwhere": checked(ours, theirs()), REPLACED: theirs})
+
+
+def _tensors() -> Figures:
+    torch, arrays = require("torch"), build("dense_f32", SMALL)
+    where, tensors = require("cuwhere.torch").where, [*map(torch.tensor, arrays)]
+    check(where(*tensors), np.where(*arrays))
+    return race_batches({"cuwhere": where, REPLACED: torch.where}, repeated(*tensors)[1:])
+
+
+CASES = {
+    **{
+        f"New {what} each call, about {size:,} items": Case(
+            functools.partial(_never_repeated, size, ndim), times=1.1, plus=1
+        )
+        for ndim, what in ((1, "length"), (2, "2-D crop"))
+        for size in (1000, 10_000, 40_000, 100_000, 1_000_000)
+        if size <= max(HOST_SIZE, 1000)
+    },
+    f"{SMALL} items": Case(_small(lambda c, x, y, _: cuwhere.where(c, x, y), _plain), plus=0.5),
+    f"{SMALL} items, with out=": Case(
+        _small(lambda c, x, y, out: cuwhere.where(c, x, y, out=out), _plain), plus=3
+    ),
+    f"{SMALL} items, with dtype=": Case(
+        _small(
+            lambda c, x, y, _: cuwhere.where(c, x, y, dtype="f8"),
+            lambda c, x, y, _: np.where(c, x, y).astype("f8"),
+        )
+    ),
+    f"{SMALL} items, with compare": Case(
+        _small(
+            lambda c, x, y, _: cuwhere.where(cuwhere.compare(x, ">", 0), x, y),
+            lambda c, x, y, _: np.where(x > 0, x, y),
+        ),
+        plus=5,
+    ),
+    f"{SMALL} items, leaky_relu with lazy": Case(
+        _small(
+            lambda c, x, y, _: _leaky(cuwhere.where, cuwhere.lazy(x)),
+            lambda c, x, y, _: _leaky(np.where, x),
+        )
+    ),
+    f"{SMALL} items, cuwhere.torch.where": Case(_tensors, times=2),
+    f"pandas columns, {COLUMN:,} items": Case(
+        functools.partial(_labelled, "pandas", "Series"), times=1.3, yardstick=PLAIN
+    ),
+    f"xarray DataArrays, {COLUMN:,} items": Case(
+        functools.partial(_labelled, "xarray", "DataArray"), times=1.3, yardstick=PLAIN
+    ),
+    f"String labels, {COLUMN:,} items": Case(_strings, times=0.5),
+}
+
+
+def _measure(row: str) -> Figures:
+    load_kernels()
+    return CASES[row].measure()
+
+
+TABLE = Table("call", [*CASES], ["cuwhere", REPLACED], _measure)

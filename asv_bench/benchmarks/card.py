@@ -1,0 +1,72 @@
+"""Times on a GPU, on data larger than its L2 cache. A simulator runs all but the clock."""
+
+from __future__ import annotations
+
+import itertools
+from unittest import mock
+
+from . import device_calls, indices
+from .contenders import checked
+from .cuda import device_seconds, gpu, memcpy, race_on_device
+from .formulas import STATEMENTS as FORMULAS
+from .sectors import sector_bytes
+from .table import Figures, Table
+from .workloads import DEVICE_SIZE, TINY, WORKLOADS
+
+_CHOICES = [*itertools.product((128, 256, 512), (1, 2, 4), (True, False))]
+TUNINGS = {
+    f"threads={threads}, packs={packs}, skips={skips}": (threads, packs, skips)
+    for threads, packs, skips in (_CHOICES[::17] if TINY else _CHOICES)
+}
+
+
+def _beside_memcpy(row: device_calls.Row) -> Figures:
+    gpu().get_default_memory_pool().free_all_blocks()  # those of the row before
+    moved = sector_bytes(row.inputs) + row.expected.nbytes
+    return race_on_device(row.calls | {"memcpy": memcpy(moved)}) | {"bytes": moved}
+
+
+def _layout(name: str) -> Figures:
+    row = device_calls.layout(name, DEVICE_SIZE, LAYOUTS.contenders[:-1])
+    mask = row.inputs[0] != 0
+    selected = sector_bytes(row.inputs, (True, mask, ~mask)) + row.expected.nbytes
+    return _beside_memcpy(row) | {"selected bytes": selected}
+
+
+def _statement(name: str) -> Figures:
+    size = DEVICE_SIZE * 7 // 8
+    return _beside_memcpy(device_calls.statement(name, size, STATEMENTS.contenders[:-1]))
+
+
+def _index(name: str) -> Figures:
+    gpu().get_default_memory_pool().free_all_blocks()
+    return race_on_device(device_calls.index(name, DEVICE_SIZE, INDICES.contenders).calls)
+
+
+def _tuning(name: str) -> Figures:
+    gpu()
+    from cuwhere import _run
+    from cuwhere._cuda import geometry, launch
+
+    row = device_calls.layout(name, DEVICE_SIZE, ["cuwhere"])
+    figures = {"memcpy": _beside_memcpy(row)["memcpy"]}
+    try:
+        for label, (threads, packs, skips) in TUNINGS.items():
+            choice = geometry.Tuning(threads=threads, packs=packs, skips=skips)
+            with mock.patch.object(launch, "tuning", choice):
+                _run.forget()
+                figures[label] = device_seconds(checked(row.calls["cuwhere"], row.expected))
+    finally:
+        _run.forget()
+    return figures
+
+
+LAYOUTS = Table(
+    "layout",
+    [name for name in WORKLOADS if name != "in_cache"],
+    ["cuwhere", "cupy", "cupy.fuse", "torch", "memcpy"],
+    _layout,
+)
+STATEMENTS = Table("statement", [*FORMULAS], ["cuwhere", "cupy", "cupy.fuse", "memcpy"], _statement)
+INDICES = Table("call and mask", [*indices.ROWS], ["cuwhere", "cupy", "torch"], _index)
+TUNING = Table("layout", ["dense_u8", "dense_f32", "long_runs", "rgb_key"], [*TUNINGS], _tuning)

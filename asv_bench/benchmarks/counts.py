@@ -1,0 +1,80 @@
+"""What the cudasim simulator counts, at an even size and an odd one. These are never speeds."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import cuwhere
+
+from . import device_calls, indices
+from .contenders import Call, checked, require
+from .cuda import to_device
+from .formulas import STATEMENTS as FORMULAS
+from .table import Figures, Table
+from .workloads import HOST_SIZE, WORKLOADS, input_bytes
+
+SIZE = min(HOST_SIZE, 1_000_000) & ~1
+ODD = ", odd size"
+COUNTERS = ["instructions", "requests", "requested_bytes", "read_bytes", "written_bytes"]
+_local_bytes: dict[str, int] = {}  # by PTX, since assembling is slow
+
+
+def _trace(call: Call) -> Any:
+    with require("cudasim").record() as trace:
+        call()
+    return trace
+
+
+def _local(launches: Iterable[Any]) -> float:
+    with contextlib.suppress(FileNotFoundError):  # no ptxas, or no nvdisasm
+        for launch in launches:
+            if launch.ptx not in _local_bytes:
+                _local_bytes[launch.ptx] = require("cudasim").machine_code(launch).local_bytes
+        return max((_local_bytes[launch.ptx] for launch in launches), default=0)
+    return math.nan
+
+
+def _count(build: Callable[..., device_calls.Row], names: list[str], label: str) -> Figures:
+    require("cudasim")
+    row = build(label.removesuffix(ODD), SIZE + 3 * label.endswith(ODD), names)
+    traces = {name: _trace(call) for name, call in row.calls.items()}
+    ours, parts = traces["cuwhere"], row.expected if type(row.expected) is tuple else [row.expected]
+    items = row.inputs[0].size if build is device_calls.index else row.expected.size
+    figures = {
+        "items": items,
+        "input bytes": input_bytes(row.inputs),
+        "output bytes": input_bytes(parts),
+        "launches": len(ours.launches),
+        "allocations": len(ours.allocations),
+        "copies": len(ours.copies),
+        "waits": ours.waits,
+        "local bytes": _local(ours.launches),
+    }
+    for name, trace in traces.items():
+        figures |= {f"{name} {counter}": trace.total(counter) for counter in COUNTERS}
+        figures[name] = trace.total("instructions") / items
+    if build is device_calls.layout:
+        out = to_device([row.expected])[0]
+        out.fill(1)
+        into = functools.partial(cuwhere.where, *to_device(row.inputs), out=out)
+        figures["allocations with out="] = len(_trace(checked(into, row.expected)).allocations)
+    return figures
+
+
+def _table(subject: str, rows: Iterable[str], build: Any, names: list[str]) -> Table:
+    labels = [row + suffix for row in rows for suffix in ("", ODD)]
+    return Table(subject, labels, names, functools.partial(_count, build, names))
+
+
+LAYOUTS = _table("layout", WORKLOADS, device_calls.layout, ["cuwhere", "cupy"])
+STATEMENTS = _table("statement", FORMULAS, device_calls.statement, ["cuwhere", "cupy", "cupy.fuse"])
+INDICES = _table(
+    "call and mask",
+    [row for row in indices.ROWS if row.endswith("10% true")],
+    device_calls.index,
+    ["cuwhere", "cupy"],
+)

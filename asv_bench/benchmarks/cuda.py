@@ -1,0 +1,77 @@
+"""CuPy's device: finding it, placing views on it, and its clock."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from .contenders import Call, require
+from .table import Figures
+
+SIMULATOR = "cudasim"
+
+
+def gpu() -> Any:
+    """CuPy, if it has a device."""
+    cupy = require("cupy")
+    try:
+        cupy.cuda.runtime.getDeviceCount()
+    except RuntimeError as error:
+        raise NotImplementedError("no GPU") from error
+    return cupy
+
+
+def gpu_name() -> str | None:
+    with contextlib.suppress(NotImplementedError):
+        runtime = gpu().cuda.runtime
+        return runtime.getDeviceProperties(runtime.getDevice())["name"].decode()
+    return None
+
+
+def to_device(operands: Sequence[Any]) -> tuple[Any, ...]:
+    """Views stay views, of one copy of their base."""
+    cupy, bases = gpu(), {}
+
+    def place(array: Any) -> Any:
+        if not np.ndim(array):
+            return array
+        base = array if array.base is None else array.base
+        if id(base) not in bases:
+            bases[id(base)] = cupy.asarray(base.ravel("K"))
+        start = bases[id(base)][(array.ctypes.data - base.ctypes.data) // base.itemsize :]
+        return cupy.lib.stride_tricks.as_strided(start, array.shape, array.strides)
+
+    return tuple(map(place, operands))
+
+
+def memcpy(moved: int) -> Call:
+    """The yardstick: the driver's own copy, reading and writing `moved` bytes in all.
+
+    `ndarray.copy` will not do: it is a kernel of one item a thread, and would flatter everyone.
+    """
+    cupy, size = gpu(), max(moved // 2, 1)
+    source = cupy.asarray(np.random.default_rng(0).integers(0, 2**63, -(-size // 8)))
+    target = cupy.empty_like(source)
+    return lambda: target.data.copy_from_device_async(source.data, size)
+
+
+def device_seconds(call: Call, repeats: int = 20) -> float:
+    """The median by events. Calls are queued back to back, so launch gaps stay out of it."""
+    cuda, simulated = gpu().cuda, gpu_name() == SIMULATOR
+    events = [cuda.Event() for _ in range(1 if simulated else repeats + 1)]
+    for event in events:
+        call()
+        event.record()
+    events[-1].synchronize()
+    if simulated:
+        return math.nan  # it has no clock
+    return float(np.median([*map(cuda.get_elapsed_time, events, events[1:])])) / 1e3
+
+
+def race_on_device(calls: Mapping[str, Call]) -> Figures:
+    rounds = [{name: device_seconds(call) for name, call in calls.items()} for _ in range(3)]
+    return {name: min(times[name] for times in rounds) for name in calls}

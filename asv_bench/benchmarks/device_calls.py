@@ -1,0 +1,86 @@
+"""The layouts, statements and indices as checked calls on a GPU, to be timed or counted."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import cuwhere
+
+from . import indices, statements
+from .contenders import Call, available, checked, require
+from .cuda import gpu, to_device
+from .formulas import STATEMENTS, Library
+from .layouts import with_torch
+from .workloads import Maker, build
+
+
+class Row(NamedTuple):
+    inputs: Sequence[Any]  # on the host
+    expected: Any
+    calls: dict[str, Call]
+
+
+def _require_torch() -> Any:
+    torch = require("torch")
+    if not torch.cuda.is_available():
+        raise NotImplementedError("PyTorch sees no GPU")
+    return torch
+
+
+def layout(row: str, size: int, names: Sequence[str]) -> Row:
+    cupy, operands = gpu(), build(row, size)
+    placed, expected = to_device(operands), np.where(*operands)
+
+    def contender(name: str) -> Call:
+        if name == "torch":
+            _require_torch()
+            return checked(with_torch(placed), expected)
+        if name == "cupy.fuse":
+            typed = [o if np.ndim(o) else expected.dtype.type(o) for o in placed]
+            fused = cupy.fuse(kernel_name="fused")(lambda c, x, y: cupy.where(c != 0, x, y))
+            return checked(functools.partial(fused, *typed), expected)
+        where = cuwhere.where if name == "cuwhere" else cupy.where
+        return checked(functools.partial(where, *placed), expected)
+
+    return Row(operands, expected, available(contender, names))
+
+
+def statement(row: str, size: int, names: Sequence[str]) -> Row:
+    cupy, chosen = gpu(), STATEMENTS[row]
+    leaves = chosen.leaves(Maker(size))
+    placed, expected = to_device(leaves), statements.with_numpy(chosen, leaves)
+
+    def contender(name: str) -> Call:
+        if name == "cuwhere":
+            ours = functools.partial(statements.with_cuwhere, chosen, placed)
+            return checked(ours, expected, chosen.exact_on_gpu)
+
+        def typed_where(c: Any, *branches: Any) -> Any:
+            # `cupy.fuse` would widen the result to hold a Python scalar.
+            cast = expected.dtype.type
+            return cupy.where(c, *(cast(b) if type(b) in (int, float) else b for b in branches))
+
+        formula = functools.partial(chosen.formula, Library(typed_where, cupy.log, abs=cupy.abs))
+        if name == "cupy.fuse":
+            formula = cupy.fuse(kernel_name=row)(formula)
+        return checked(functools.partial(formula, *placed), expected, exact=False)
+
+    return Row(leaves, expected, available(contender, names))
+
+
+def index(row: str, size: int, names: Sequence[str]) -> Row:
+    cupy, operands = gpu(), indices.build(row, size)
+    placed, expected = to_device(operands), indices.with_library(np, *operands)
+
+    def contender(name: str) -> Call:
+        if name == "cuwhere":
+            return checked(indices.with_cuwhere(placed), expected)
+        xp = cupy if name == "cupy" else _require_torch()
+        own = placed if name == "cupy" else map(xp.from_dlpack, placed)
+        return checked(functools.partial(indices.with_library, xp, *own), expected)
+
+    return Row(operands, expected, available(contender, names))

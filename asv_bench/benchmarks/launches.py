@@ -1,0 +1,87 @@
+"""The host's time for a small call on CuPy arrays, beside the call that it replaces."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import cuwhere
+
+from .calls import REPLACED, new_shapes
+from .contenders import check, require, to_numpy
+from .cuda import SIMULATOR, gpu, gpu_name, to_device
+from .table import Figures, Table
+from .timing import race_batches, repeated
+from .workloads import build
+
+SIZE = 1000
+
+
+class Case(NamedTuple):
+    way: str
+    times: float = 0  # the target, as a multiple of the replaced call
+    new_axes: int = 0  # how many axes have a new length at each call
+
+
+CASES = {
+    "cuwhere.where": Case("direct", 1.3),
+    "cupy.where after install()": Case("cupy", 1.5),
+    "np.where after install()": Case("numpy", 1.5),
+    "Prepared": Case("prepared", 1.0),
+    "Prepared, with out=": Case("out", 1.0),
+    "cuwhere.where, new length each call": Case("direct", 2, 1),
+    "cupy.where after install(), new length each call": Case("cupy", 2, 1),
+    "cuwhere.where, new 2-D crop each call": Case("direct", 6, 2),
+    "cupy.where after install(), new 2-D crop each call": Case("cupy", 6, 2),
+    "leaky_relu with lazy": Case("lazy"),
+}
+
+
+def _leaky(where: Callable[..., Any], lazy: Callable[..., Any], _c: Any, x: Any, _y: Any) -> Any:
+    x = lazy(x)
+    return where(x > 128, x, 0.125 * x)
+
+
+def _ways(way: str, operands: tuple[Any, ...]) -> tuple[Callable[..., Any], ...]:
+    """cuwhere's function, the one it replaces, and NumPy's."""
+    cupy = gpu()
+    if way == "lazy":
+        pairs = (cuwhere.where, cuwhere.lazy), (cupy.where, lambda x: x), (np.where, lambda x: x)
+        return tuple(functools.partial(_leaky, *pair) for pair in pairs)
+    if way == "numpy":
+        return np.where, np.where, np.where
+    if way == "cupy":
+        with cuwhere.install():
+            ours = cupy.where
+    elif way == "direct":
+        ours = cuwhere.where
+    else:
+        ours = cuwhere.prepare(*operands)
+        if way == "out":
+            ours = functools.partial(ours, out=operands[1].copy())
+    return ours, cupy.where, np.where
+
+
+def _measure(row: str) -> Figures:
+    case, cupy = CASES[row], gpu()
+    if case.new_axes:
+        first, *batches = new_shapes(SIZE, case.new_axes, cupy.asarray)
+    else:
+        first, *batches = repeated(*to_device(build("dense_f32", SIZE)))
+    ours, theirs, oracle = _ways(case.way, first[0])
+    during = cuwhere.install if case.way in ("cupy", "numpy") else contextlib.nullcontext
+    for operands in first:
+        expected = oracle(*map(to_numpy, operands))
+        check(theirs(*operands), expected)
+        with during():
+            check(ours(*operands), expected)
+    # A simulated launch would run its kernel on this thread, inside the time.
+    with require(SIMULATOR).dry() if gpu_name() == SIMULATOR else contextlib.nullcontext():
+        return race_batches({"cuwhere": ours, REPLACED: theirs}, batches, {"cuwhere": during})
+
+
+TABLE = Table("call", [*CASES], ["cuwhere", REPLACED], _measure)
