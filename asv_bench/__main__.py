@@ -40,10 +40,11 @@ def run(section: str, docs: Path | None, verbose: bool) -> bool:
                 print(f"{row}:", ", ".join(f"{k} {v:.4g}" for k, v in figures.items()), flush=True)
             if section in ON_CARD:  # time on a card can end without notice
                 write(docs, section, paragraphs("**This run was cut short.**", part.text(results)))
-        if results:
-            texts.append(part.text(results))
         if results and docs and part.chart:
             (docs / f"{section}.svg").write_text(part.chart(results), "utf-8")
+            texts.append(f"![The figures below as bars]({section}.svg)")
+        if results:
+            texts.append(part.text(results))
     text = paragraphs(*texts, f"**Failed:** {', '.join(failed)}." if failed else "")
     if text:
         write(docs, section, text)
@@ -53,7 +54,7 @@ def run(section: str, docs: Path | None, verbose: bool) -> bool:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser("python -m asv_bench", description=__doc__)
     parser.add_argument("sections", nargs="*", help=f"any of: {', '.join(SECTIONS)}")
     parser.add_argument("--docs", type=Path, help="the folder whose page and charts to rewrite")
     parser.add_argument("--dry-run", "-n", action="store_true", help="print, and rewrite nothing")

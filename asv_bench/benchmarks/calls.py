@@ -90,7 +90,7 @@ def _tensors() -> Figures:
 
 CASES = {
     **{
-        f"New {what} each call, about {size:,} items": Case(
+        f"About {size:,} items, new {what}": Case(
             functools.partial(_never_repeated, size, ndim), times=1.1, plus=1
         )
         for ndim, what in ((1, "length"), (2, "2-D crop"))

@@ -28,7 +28,7 @@ class CardIndices:
 
 
 class Launches:
-    track_time = graph(launches.TABLE, "Small calls on CuPy arrays: host time of a call")
+    track_time = graph(launches.TABLE, "Small calls on CuPy arrays: host time")
 
     def setup_cache(self) -> Measured:
         return dict(launches.TABLE.run())

@@ -20,7 +20,7 @@ class Layouts:
     track_time = graph(layouts.TABLE, "where(c, x, y) by layout: time")
     track_memory = graph(
         layouts.TABLE,
-        "where(c, x, y) by layout: peak memory beyond the result",
+        "where(c, x, y) by layout: extra memory",
         "bytes",
         ["cuwhere"],
         "{} memory",
@@ -34,7 +34,7 @@ class Statements:
     track_time = graph(statements.TABLE, "Whole statements: time")
     track_memory = graph(
         statements.TABLE,
-        "Whole statements: peak memory beyond the result",
+        "Whole statements: extra memory",
         "bytes",
         statements.TRACED,
         "{} memory",
@@ -48,7 +48,7 @@ class Indices:
     track_time = graph(indices.TABLE, "where(mask) and extract: time")
     track_memory = graph(
         indices.TABLE,
-        "where(mask) and extract: peak memory beyond the result",
+        "where(mask) and extract: extra memory",
         "bytes",
         ["cuwhere"],
         "{} memory",
@@ -59,7 +59,7 @@ class Indices:
 
 
 class Calls:
-    track_time = graph(calls.TABLE, "Small calls, new shapes, pandas and strings: time of a call")
+    track_time = graph(calls.TABLE, "Small calls, new shapes, pandas, strings: time")
 
     def setup_cache(self) -> Measured:
         return dict(calls.TABLE.run())
@@ -115,7 +115,7 @@ class Output:
 
 
 class Jobs:
-    track_time = graph(jobs.TABLE, "Bit masks, coarse masks and comparisons: time")
+    track_time = graph(jobs.TABLE, "Bit masks, coarse masks, compare: time")
 
     def setup_cache(self) -> Measured:
         return dict(jobs.TABLE.run())

@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 COLOURS = ("#1565c0", "#ef8a17", "#9aa3ad")
-WIDTH, LEFT, TOP, BAR, GAP = 760, 120, 62, 9, 9
+WIDTH, LEFT, TOP, BAR, GAP = 760, 130, 62, 9, 9
 
 
 def bar_chart(title: str, series: Sequence[str], rows: Mapping[str, Sequence[float]]) -> str:

@@ -36,7 +36,7 @@ STATEMENT_PEERS = ["numexpr", "jax"]
 def machine() -> str:
     info = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", info.read_text() if info.exists() else "")
-    loaded = [sys.modules[name] for name in ("numba", *layouts.PEERS) if name in sys.modules]
+    loaded = [sys.modules[name] for name in ("numba", *layouts.PEERS) if sys.modules.get(name)]
     versions = ", ".join(f"{module.__name__} {module.__version__}" for module in loaded)
     processor = model[1] if model else platform.processor()
     threads = numba.get_num_threads()
