@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN = $(CURDIR)/.venv/bin
 
-.PHONY: demo test lint bench dashboard gpu
+.PHONY: demo test lint bench dashboard peers gpu
 
 demo: .venv/demo.installed
 	$(BIN)/python examples/demo.py
@@ -15,16 +15,22 @@ lint: .venv/lint.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-bench: .venv/bench.installed
-	$(BIN)/python -m asv_bench
+bench: peers
+	$(BIN)/python -m asv_bench $(BENCH)
 
-dashboard: .venv/bench.installed
-	cd asv_bench && $(BIN)/asv machine --yes && $(BIN)/asv run $(ASV) && $(BIN)/asv publish
-	@echo "To view it: cd asv_bench && $(BIN)/asv preview"
+# make dashboard DASHBOARD=--full runs the full sweep.
+dashboard: peers
+	$(BIN)/python -m asv_bench.dashboard $(DASHBOARD)
+
+# What the benchmarks compare with. They skip whatever is absent, so PEERS= saves the download.
+PEERS ?= jax torch==2.13.0 pandas xarray "dask[array]"
+
+peers: .venv/bench.installed
+	$(if $(PEERS),$(BIN)/pip install --quiet $(PEERS))
 
 # Installs nothing: it uses the Python that has CuPy.
 gpu:
-	PYTHON=$(PYTHON) sh asv_bench/gpu.sh
+	PYTHON=$(PYTHON) sh asv_bench/gpu.sh $(STEPS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
