@@ -14,6 +14,9 @@ function placeBars(series, options) {
     const barWidth = 0.8 / series.length;
     const ticks = labels.map((label, x) => [x, label.replace(/[_.]/g, '$&<wbr>')]);
     Object.assign(options.xaxis, {mode: null, ticks, min: -0.5, max: labels.length - 0.5});
+    if (!options.yaxis.transform) { // on a linear scale, bars start from zero
+        Object.assign(options.yaxis, {min: 0, max: null});
+    }
     return series.map((one, at) => ({
         label: one.label.replace('commit-last; ', ''),
         bars: {barWidth, fill: 0.9, lineWidth: 0},

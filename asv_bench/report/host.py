@@ -20,6 +20,7 @@ from .markdown import (
     at_most,
     each,
     figure,
+    grid,
     mean,
     number,
     paragraphs,
@@ -151,13 +152,23 @@ def random_times(results: Results) -> str:
     worst += {max(results, key=lambda row: numpy(results[row]))} - set(worst)
     named = {f"{row}: {random_layouts.layout(int(row))}": results[row] for row in worst}
     columns = {"cuwhere, ms": MS, "Times a dense call": dense, "Times NumPy": numpy}
-    slow = sum(value > 4 for value in each(results, dense).values())
+    by_dtype: dict[str, Results] = {dtype: {} for dtype in random_layouts.DTYPES}
+    for row, figures in results.items():
+        by_dtype[random_layouts.layout(int(row)).dtype][row] = figures
+
+    def slow(part: Results) -> int:
+        return sum(value > 4 for value in each(part, dense).values())
+
     seeds = {f"seed {row}": value for row, value in each(results, numpy).items()}
     return paragraphs(
+        grid(
+            ["Dtype", "Layouts", "Times a dense call, geometric mean", "Over 4 times"],
+            ([dtype, len(p), mean(p, dense), slow(p)] for dtype, p in by_dtype.items()),
+        ),
         table(f"The worst of {len(results)}, by seed", named, columns),
         targets(
             at_most("Geometric mean at most {} times a dense call", mean(results, dense), 1.2),
-            at_most("At most {} layouts over 4 times a dense call", slow, 3),
+            at_most("At most {} layouts over 4 times a dense call", slow(results), 3),
             at_most("Time over NumPy's: at most {}", seeds, 1),
         ),
     )
