@@ -17,7 +17,8 @@ from .formulas import STATEMENTS as FORMULAS
 from .table import Figures, Table
 from .workloads import HOST_SIZE, WORKLOADS, input_bytes
 
-SIZE = min(HOST_SIZE, 1_000_000) & ~1
+# The simulator is slow, and CuPy takes many passes over a statement or a search.
+LAYOUT_SIZE, OTHER_SIZE = (min(HOST_SIZE, n) & ~1 for n in (1_000_000, 250_000))
 ODD = ", odd size"
 COUNTERS = ["instructions", "requests", "requested_bytes", "read_bytes", "written_bytes"]
 _local_bytes: dict[str, int] = {}  # by PTX, since assembling is slow
@@ -40,7 +41,8 @@ def _local(launches: Iterable[Any]) -> float:
 
 def _count(build: Callable[..., device_calls.Row], names: list[str], label: str) -> Figures:
     require("cudasim")
-    row = build(label.removesuffix(ODD), SIZE + 3 * label.endswith(ODD), names)
+    size = LAYOUT_SIZE if build is device_calls.layout else OTHER_SIZE
+    row = build(label.removesuffix(ODD), size + 3 * label.endswith(ODD), names)
     traces = {name: _trace(call) for name, call in row.calls.items()}
     ours, parts = traces["cuwhere"], row.expected if type(row.expected) is tuple else [row.expected]
     items = row.inputs[0].size if build is device_calls.index else row.expected.size
