@@ -17,7 +17,7 @@ torch = pytest.importorskip("torch")
 from torch._subclasses import FakeTensorMode  # noqa: E402
 from torch.fx.experimental.symbolic_shapes import ShapeEnv  # noqa: E402
 
-from cuwhere import _torch_op  # noqa: E402
+from cuwhere import _torch_layout, _torch_op  # noqa: E402
 from cuwhere.torch import where  # noqa: E402
 
 DTYPES = [
@@ -378,7 +378,7 @@ def test_jit_trace(place):
 
 
 def test_private_interfaces_are_in_one_place_and_have_not_moved():
-    op, seen = _torch_op, []
+    op, seen = _torch_layout, []
     source = inspect.getsource(op) + inspect.getsource(inspect.getmodule(where))
     for function in (op.is_transformed, op.holds, op.always_holds):
         source = source.replace(inspect.getsource(function), "")
