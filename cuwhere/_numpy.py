@@ -28,7 +28,7 @@ def apply(op: Op | Ufunc, arguments: Sequence[Any], dtype: np.dtype) -> np.ndarr
         return boxed
     if op is CHOOSE:
         return numpy_where(*arguments)
-    return np.asarray(arguments[0]).astype(dtype, "K" if op is PROMOTE else op)  # type: ignore[arg-type]
+    return np.asarray(arguments[0]).astype(dtype, "K" if op is PROMOTE else op)  # type: ignore[call-overload]
 
 
 @np.errstate(all="ignore")

@@ -150,5 +150,3 @@ def _broadcast_strides(layout: Layout, shape: Ints) -> Ints:
 
 
 cached_layout = functools.lru_cache(maxsize=512)(result_layout)
-
-

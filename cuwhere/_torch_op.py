@@ -79,8 +79,7 @@ def can_fill(condition: Tensor, input: Tensor, other: Tensor, out: Tensor) -> bo
         condition.dtype in (torch.bool, torch.uint8)
         and out.dtype == torch.result_type(input, other)
         and out.device == _device(*tensors)
-        and out.shape
-        == cached_layout(*((Layout(t.shape, t.stride()), False) for t in tensors))[0]
+        and out.shape == cached_layout(*((Layout(t.shape, t.stride()), False) for t in tensors))[0]
         and (out.is_contiguous() or is_dense(Layout(out.shape, out.stride())))
         and all(t.untyped_storage().data_ptr() != storage or t.is_set_to(out) for t in tensors)
     )

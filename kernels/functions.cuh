@@ -150,6 +150,8 @@ UNARY(_ones_like, cast<T>(u8(1)))
 UNARY(fabs, absolute(a))
 UNARY(square, multiply(a, a))
 UNARY(sign, isnan(a) ? a : less(a, T(0)) ? T(-1) : truth(a) ? T(1) : T(0))
+// Unlike NumPy's, that of ml_dtypes keeps the sign of a zero.
+INLINE BFloat sign(BFloat a) { return truth(a) ? cast<BFloat>(sign(cast<float>(a))) : a; }
 BINARY(maximum, isnan(a) || less_equal(b, a) ? a : b)
 BINARY(minimum, isnan(a) || less_equal(a, b) ? a : b)
 BINARY(fmax, isnan(b) || less_equal(b, a) ? a : b)
@@ -247,7 +249,8 @@ template <class T> INLINE T nextafter(T a, T b) {
 template <class T> INLINE T spacing(T a) {
   const double from = cast<double>(a), infinity = bit_cast<double>(0x7FFull << 52);
   if (!isfinite(from)) return cast<T>(from - from);
-  const T far = cast<T>(from < 0 && !same<T, Half> ? -infinity : infinity);
+  const bool down = same<T, BFloat> ? signbit(from) : from < 0 && !same<T, Half>;
+  const T far = cast<T>(down ? -infinity : infinity);
   return cast<T>(cast<double>(nextafter(a, far)) - from);
 }
 

@@ -30,9 +30,10 @@ INLINE bool is_subnormal(float a) { return (bit_cast<u32>(a) << 1) - 1 < 0x00FFF
     const bool doubtful = is_subnormal(a) || is_subnormal(b) || (!truth(near) && truth(a)); \
     return doubtful ? narrow(::function(widen(a), widen(b))) : near;               \
   }
-// A subnormal is scaled up by 2^24, whose logarithm is then taken off.
+// A subnormal is scaled up by 2^24, whose logarithm is then taken off. CUDA's float64 logarithm
+// tests its argument as a float32, and would take a tiny negative number for zero.
 #define LOG(name, of_two)                                                  \
-  INLINE double name(double a) { return ::name(a); }                       \
+  INLINE double name(double a) { return ::name(a < 0 ? -1.0 : a); }       \
   INLINE float name(float a) {                                             \
     const bool tiny = is_subnormal(a);                                     \
     const float near = ::name##f(tiny ? multiply(a, 0x1p24f) : a);         \

@@ -68,5 +68,5 @@ def leaf(draw, shape, dtypes):
     dtype = np.dtype(draw(st.sampled_from(dtypes)))
     own = draw(arrays.broadcastable(shape)) or (1,)
     plain = arrays.values(own, dtype.newbyteorder("="), draw(st.integers(0, 99)))
-    plain = plain.view("u1") != 0 if dtype == bool else plain
+    plain = plain.view("u1") != 0 if dtype.kind == "b" else plain
     return plain, draw(arrays.relaid(plain.astype(dtype)))

@@ -142,7 +142,7 @@ def test_cupys_private_interfaces(device):
     from cuwhere._cuda import private
 
     cupy, out = device.xp, device.xp.zeros(1, "i8")
-    code = 'struct P { long long a, b; }; extern "C" __global__ void k(P p, long long* o) { *o = p.b; }'
+    code = 'struct P { long a, b; }; extern "C" __global__ void k(P p, long* o) { *o = p.b; }'
     private.compiled(code, "k", ())((1,), (1,), (private.by_value(array.array("q", [3, 4])), out))
     assert out.get().tolist() == [4]
     assert (private.own_where, private.is_fusing()) == (cupy.where, False)

@@ -85,17 +85,17 @@ def test_every_ufunc_on_every_edge_value(backend, dtype):
     """Many ufuncs share a pass, and so a compile: `select` takes a row from each."""
     dtype, on_device = np.dtype(dtype), backend.name == "cuda"
     edges = edge_values(dtype)
-    edges = edges.view("u1") != 0 if dtype == bool else edges[:: 1 + len(edges) // 40]
+    edges = edges.view("u1") != 0 if dtype.kind == "b" else edges[:: 1 + len(edges) // 40]
     if dtype.kind in "fV":
         edges = np.append(edges, np.array([0.3, -2.5, 7.5, -95.0, -140.0]).astype(dtype))
     plain = [a.copy() for a in np.broadcast_arrays(edges[:, None], edges)]
     leaves, by_dtype = lazy(*map(backend.put, plain)), {}
     for ufunc in UFUNCS:
         name = ufunc.__name__
-        if on_device and dtype == "f8" and name in ("sin", "cos", "tan"):
+        if on_device and dtype in ("u4", "i8", "f8") and name in ("sin", "cos", "tan"):
             # The simulator lacks the carries with which CUDA reduces a huge angle.
             angles = np.clip(plain[0], -1e5, 1e5)
-            by_dtype[dtype].append((name, ufunc(lazy(backend.put(angles))), ufunc(angles)))
+            by_dtype[angles.dtype].append((name, ufunc(lazy(backend.put(angles))), ufunc(angles)))
             continue
         expected = outcome(ufunc, *plain[: ufunc.nin])[0]
         actual = outcome(ufunc, *leaves[: ufunc.nin])[0]
@@ -270,7 +270,7 @@ def test_prepared_with_other_scalars(backend, compiles):
     assert cuwhere.explain(x > 0.5, x * 2, 0) == (backend.name, "rows", X.shape, "f4", None)
     compiles.clear()
     for low, scale in [(0.25, 0.25), (-1, 3)]:
-        assert_identical(backend.get(op(x > low, x * scale, 7)), np.where(X > low, X * scale, 7))
+        assert_identical(backend.get(op(x > low, x * scale, 7)), np.where(low < X, X * scale, 7))
     assert not compiles
     assert_identical(
         backend.get(op(x > 0, x * 2, 1, valid=(9, 70))), np.where(X > 0, X * 2, 1)[:9, :70].copy()

@@ -102,7 +102,7 @@ NEEDS = {"import torch": "torch", "import cupy": "cupy"}  # all else comes with 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 @pytest.mark.parametrize("extra", [None, "torch", pytest.param("cupy", marks=pytest.mark.gpu)])
 def test_examples_in_the_docs_run(page, extra, request, launches):
-    """Each example runs in one of these cases, and a case that lacks its library shows as skipped."""
+    """Each example runs in some case, and a case that lacks its library shows as skipped."""
     if extra:
         request.getfixturevalue("device") if extra == "cupy" else pytest.importorskip(extra)
     namespace = {}

@@ -58,7 +58,9 @@ def _cupy_where(condition: Any, x: Any = None, y: Any = None) -> Any:
         return _private.own_where(condition, x, y)
     if type(condition) is _ndarray and type(x) in _BASIC and type(y) in _BASIC:
         return where(condition, x, y, order="C")
-    arrays = [operand for operand in (condition, x, y) if isinstance(operand, _ndarray | Lazy)]
+    arrays: list[Any] = [
+        operand for operand in (condition, x, y) if isinstance(operand, _ndarray | Lazy)
+    ]
     if (x is None) != (y is None) or not arrays:
         return _private.own_where(condition, x, y)
     if x is None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,7 +17,7 @@ class Wrapped(np.ndarray, StandIn):
         return self.view(np.ndarray)
 
     def __array_function__(
-        self, func: Callable[..., Any], types: Collection[type], args: Any, kwargs: Any
+        self, func: Callable[..., Any], types: Iterable[type], args: Any, kwargs: Any
     ) -> Any:
         if func in ROUTES and all_served(types, ("cupy", "ndarray")):
             result = ROUTES[func](*args, **kwargs)

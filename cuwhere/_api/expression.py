@@ -222,7 +222,7 @@ def _np_isin(
         return NotImplemented
     test, join = (np.not_equal, np.logical_and) if invert else (np.equal, np.logical_or)
     tests = [test(element, value) for value in values]
-    result = (
+    result: Any = (
         functools.reduce(join, tests)
         if tests
         else (np.logical_or if invert else np.logical_and)(element, invert)

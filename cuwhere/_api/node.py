@@ -54,7 +54,9 @@ class Node:
         self.home: Home = home
         self.device: int = device
         # Its size as a tree. A ufunc that may raise counts as huge, so that it meets no short path.
-        self.weight: int = _HEAVY if weight > _HEAVY or (type(op) is Ufunc and op.opaque) else weight
+        self.weight: int = (
+            _HEAVY if weight > _HEAVY or (type(op) is Ufunc and op.opaque) else weight
+        )
 
 
 def _meeting_place(home: Home, device: int, other: Node | Leaf) -> tuple[Home, int]:

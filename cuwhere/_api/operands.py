@@ -16,7 +16,9 @@ from .._plan.dtypes import OBJECT, PYTHON_NUMBERS, numpy_where, spelling
 
 Described = tuple[Any, Signature]
 
-_WEAK = {kind: (WEAK, np.dtype(kind), None, (), ()) for kind in (bool, *PYTHON_NUMBERS)}
+_WEAK: dict[type, Signature] = {
+    kind: (WEAK, np.dtype(kind), None, (), ()) for kind in (bool, *PYTHON_NUMBERS)
+}
 
 # For the types met so far whose every instance is used as it is.
 SIGNATURES: dict[type, Callable[[Any], Signature]] = {

@@ -56,7 +56,7 @@ def where_as(condition: np.ndarray, x: Any, y: Any, out: Any, dtype: Any) -> np.
 
 
 def _cast(branch: Any, dtype: np.dtype) -> np.ndarray:
-    kind = type(branch)
+    kind: Any = type(branch)
     if kind in PYTHON_NUMBERS:
         if casts_safely(kind, dtype):
             return np.asarray(branch, dtype)

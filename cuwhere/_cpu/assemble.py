@@ -89,11 +89,12 @@ class Assembler:
                 ufunc = loop(op.function, tuple(value.dtype for value in inputs))
                 self._call(ufunc, *inputs, result)  # type: ignore[arg-type]
             elif op is CHOOSE:
-                self._choose(value, branch, *inputs, result)
+                self._choose(value, branch, inputs, result)
             else:
                 self._cast(inputs[0], result)
 
-    def _choose(self, at: int, branch: Branch, test: Value, x: Value, y: Value, to: Value) -> None:
+    def _choose(self, at: int, branch: Branch, inputs: Sequence[Value], to: Value) -> None:
+        test, x, y = inputs
         mask, state = self._mask(test), self._buffer(BOOL, True)
         self.code.append(Instruction(records.SURVEY, (mask, state), uniform=mask.uniform))
         # The second branch first: in a chain of choices, only masks then wait in scratch.

@@ -18,11 +18,7 @@ CAPSULE = b"numpy_1.24_ufunc_call_info"
 
 # NumPy's loops over 16-bit floats go item by item. These give the same bytes through float32.
 _TESTS = "less less_equal greater greater_equal equal not_equal isnan isinf isfinite"
-WIDENED = {
-    (getattr(np, name), short)
-    for name in f"{_TESTS} add subtract multiply divide sqrt square".split()
-    for short in ("float16", "bfloat16")
-}
+_WIDENED = f"{_TESTS} add subtract multiply divide sqrt square".split()
 
 
 class _CallInfo(ctypes.Structure):
@@ -62,7 +58,11 @@ def loop(function: Any, dtypes: tuple[np.dtype, ...]) -> Loop | None:
     return Loop(info.function, info.context or 0, info.auxdata or 0, capsule)
 
 
+def is_widened(function: np.ufunc, dtype: str) -> bool:
+    return dtype.endswith("float16") and function.__name__ in _WIDENED
+
+
 def holds(function: np.ufunc, dtypes: tuple[np.dtype, ...]) -> bool:
-    if (function, name_of(dtypes[0])) in WIDENED and len(set(dtypes)) == 1:
+    if is_widened(function, name_of(dtypes[0])) and len(set(dtypes)) == 1:
         dtypes = (np.dtype("f4"),) * len(dtypes)
     return function.nout == 1 and loop(function, dtypes) is not None

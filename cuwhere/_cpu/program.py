@@ -13,7 +13,7 @@ from .._plan.tape import Sink, in_float32
 from . import records
 from .assemble import OUT, Assembler, Instruction, Value, allocate, piece_of
 from .cache import kernel
-from .loops import WIDENED
+from .loops import is_widened
 from .records import SLACK
 from .tiling import choose_tile, is_dense, moves
 
@@ -36,7 +36,7 @@ class Program:
         ]
         self.moving = [at for at, leaf in enumerate(leaves) if not leaf.uniform]
         found = [Value(name, np.dtype("i8"), True) for name in ("marks", "ranks", "items")]
-        tape, root = in_float32(one_pass.tape, one_pass.root, [a.dtype for a in inputs], WIDENED)
+        tape, root = in_float32(one_pass.tape, one_pass.root, [a.dtype for a in inputs], is_widened)
         self._code = code = Assembler(tape, root, one_pass.sink, leaves, found).code
         # Bytes an item; each step beyond the first counts as one more.
         self.traffic = sum(a.width for a in accesses if moves(a)) + len(tape[1:])
@@ -59,7 +59,7 @@ class Program:
         self.steps[tile.row_axis], self.steps[-1] = tile.rows, tile.columns
 
         self.scratch = records.INDEX + 8 * len(bounds)
-        described = {OUT: self._operand(out, writes=True)}
+        described: dict[Hashable, Record] = {OUT: self._operand(out, writes=True)}
         described |= {~at: self._operand(a, leaves[at].uniform) for at, a in enumerate(inputs)}
         operands = [
             {"unit": 1} | described.get(name, {}) | {"slot": at} for name, at in slots.items()

@@ -15,9 +15,9 @@ from .._plan.dtypes import is_number, name_of
 from .._plan.tape import CHOOSE, Branch, Tape, Ufunc, branches, in_float32, with_leaves
 
 # The functions of `kernels/functions.cuh` and `kernels/transcendental.cuh`, by ufunc name.
-CHEAP = """add subtract multiply negative positive conjugate absolute square maximum minimum fmax fmin
-    clip less less_equal greater greater_equal equal not_equal isnan isinf isfinite logical_and
-    logical_or logical_xor logical_not _ones_like""".split()
+CHEAP = """add subtract multiply negative positive conjugate absolute square maximum minimum fmax
+    fmin clip less less_equal greater greater_equal equal not_equal isnan isinf isfinite
+    logical_and logical_or logical_xor logical_not _ones_like""".split()
 CHEAP_REAL = """fabs sign signbit copysign rint floor ceil trunc deg2rad radians rad2deg degrees
     heaviside bitwise_and bitwise_or bitwise_xor invert left_shift right_shift bitwise_count
     nextafter spacing""".split()
@@ -47,12 +47,10 @@ def type_name(dtype: np.dtype) -> str:
     return TYPES.get(name_of(dtype)) or f"{dtype.kind}{8 * dtype.itemsize}"
 
 
-class _Widened:
-    """Every ufunc of 16-bit floats, but those that step to a neighbouring value."""
-
-    def __contains__(self, key: object) -> bool:
-        function, short = key  # type: ignore[misc]
-        return short.endswith("float16") and function not in (np.nextafter, np.spacing)  # type: ignore[has-type]
+def _is_widened(function: np.ufunc, dtype: str) -> bool:
+    """Every ufunc of 16-bit floats is, but those that `functions.cuh` has for them."""
+    own = function in (np.nextafter, np.spacing) or (function, dtype) == (np.sign, "bfloat16")
+    return dtype.endswith("float16") and not own
 
 
 def _name(value: int) -> str:
@@ -72,7 +70,7 @@ class Body:
         in_place: Container[int],
         tests: bool,
     ) -> None:
-        self._tape, self._root = tape, root = in_float32(tape, root, leaves, _Widened())
+        self._tape, self._root = tape, root = in_float32(tape, root, leaves, _is_widened)
         self._dtypes = with_leaves([step.dtype for step in tape], leaves)
         self._scalars, self._in_place, self._tests = scalars, in_place, tests
         self._members: dict[Branch, list[int]] = defaultdict(list)

@@ -76,8 +76,9 @@ class Geometry:
         out, widest = plan.out, max(access.dtype.itemsize for access in plan.accesses)
 
         # A dense output is one run of packs, which start where its stores are aligned.
-        self.dense_out = self.family in (Family.ROWS, Family.MARK, Family.EXTRACT)
-        self.dense_out &= not plan.boxed and out.strides == dense_strides(plan.shape, out.width)
+        dense = not plan.boxed and out.strides == dense_strides(plan.shape, out.width)
+        self.dense_out = self.family in (Family.MARK, Family.EXTRACT)
+        self.dense_out |= self.family is Family.ROWS and dense
         self.linear = [
             self.dense_out and not a.terms and a.strides == dense_strides(plan.shape, a.strides[-1])
             for a in self.arrays

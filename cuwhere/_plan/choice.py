@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from . import dtypes
-from .access import SCALARS, Access
+from .access import SCALAR, SCALARS, Access
 from .dtypes import BOOL, numpy_where
 from .tape import CHOOSE, PROMOTE, Sink, Statement, Step, Tape
 
@@ -47,7 +47,7 @@ class Choice:
             for name, branch in zip(self._names, branches):
                 dtypes.check_cast(name, branch, dtype)
             if self._is_select:  # for its check of the conditions
-                dtypes.select_dtype(conditions, [Access(SCALARS[0], BOOL)] * len(branches))
+                dtypes.select_dtype(conditions, [Access(SCALAR, BOOL)] * len(branches))
         self._one_by_one = dtype is not None or (
             strict and not self._is_select and self.dtype.kind in "iu"
         )
@@ -55,7 +55,7 @@ class Choice:
         self._scalar_branches = [
             (at, ~v) for at, v in enumerate(self._branches) if self._is_scalar(v)
         ]
-        self._partner = np.zeros((), self.dtype) if self._scalar_branches else None
+        self._partner = np.zeros((), self.dtype)
         # The dtype that each such leaf has once `convert_scalars` has run.
         self.scalars = dict.fromkeys(self._scalar_conditions, BOOL)
         self.scalars |= {leaf: self.dtype for _, leaf in self._scalar_branches}

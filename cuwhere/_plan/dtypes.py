@@ -11,7 +11,7 @@ import numpy as np
 from .access import WEAK, Access
 
 BOOL, OBJECT = np.dtype(bool), np.dtype(object)
-PYTHON_NUMBERS = (int, float, complex)  # the weak types; a bool is not one
+PYTHON_NUMBERS: tuple[Any, ...] = (int, float, complex)  # the weak types; a bool is not one
 
 _NUMBERS = {
     "bool",

@@ -69,7 +69,8 @@ def make_plan(
     accesses = [*(access.broadcast(len(axes)) for access in inputs), out]
     # Packed output starts a byte on each row, so even a row of one bit stays a row.
     axes = tuple(a for a in axes if out.shape[a] != 1 or (sink is Sink.PACK and a == axes[-1]))
-    loops = ([(axis,) for axis in axes] if box else _merge_axes(accesses, axes, out.shape)) or [()]
+    loops: list[Ints] = [(a,) for a in axes] if box else _merge_axes(accesses, axes, out.shape)
+    loops = loops or [()]
     if sink is Sink.PACK and out.shape[-1] >= SHORT and len(loops[-1]) > 1:
         loops[-1:] = loops[-1][:-1], loops[-1][-1:]  # rows of another length would be padded
     shape = tuple(math.prod(out.shape[axis] for axis in loop) for loop in loops)

@@ -50,8 +50,8 @@ def clobbers_device(out: Any, source: Any, in_step: bool) -> bool:
     """The same by pointer, shape and strides alone: an imported array misstates its memory."""
     if in_step and out.data.ptr == source.data.ptr:
         return False
-    ghosts = (_ghost(a.data.ptr, a.shape, a.strides, a.itemsize) for a in (out, source))
-    return np.may_share_memory(*ghosts, max_work=EFFORT)  # type: ignore[call-overload]
+    out, source = (_ghost(a.data.ptr, a.shape, a.strides, a.itemsize) for a in (out, source))
+    return clobbers_host(out, source, False)
 
 
 def danger_zone(source: Any, out: Any) -> range:

@@ -151,7 +151,9 @@ class Structure:
             reads = tuple(values[value].dtype for value in arguments)
             if isinstance(op, Ufunc):
                 return not op.opaque and backend.computes(op, reads)
-            return dtypes.is_number(reads[0]) if op is CHOOSE else dtypes.is_castable(*reads, dtype)
+            return (
+                dtypes.is_number(reads[0]) if op is CHOOSE else dtypes.is_castable(reads[0], dtype)
+            )
 
         def is_small(at: int) -> bool:
             items = math.prod(values[at].shape)

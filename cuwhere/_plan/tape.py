@@ -10,13 +10,14 @@ values, followed by the leaves' in reverse, is indexed by those numbers. `where(
 
 from __future__ import annotations
 
-from collections.abc import Container, Hashable, Sequence
+from collections.abc import Callable, Container, Hashable, Sequence
 from enum import StrEnum
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from .access import Ints
+from .dtypes import name_of
 
 T = TypeVar("T")
 
@@ -109,7 +110,7 @@ def branches(tape: Tape, root: int) -> dict[int, Branch]:
 
 
 def in_float32(
-    tape: Tape, root: int, leaves: Sequence[np.dtype], widens: Container[tuple[np.ufunc, str]]
+    tape: Tape, root: int, leaves: Sequence[np.dtype], widens: Callable[[np.ufunc, str], bool]
 ) -> tuple[Tape, int]:
     """Restate these ufuncs of 16-bit floats as NumPy computes them: widened, then rounded."""
     single, steps, number = np.dtype("f4"), dict[Step, int](), list[int]()
@@ -120,7 +121,7 @@ def in_float32(
 
     for op, old, dtype in tape:
         arguments, short = [a if a < 0 else number[a] for a in old], dtypes[old[0]]
-        if isinstance(op, Op) or (op.function, short.name) not in widens:
+        if isinstance(op, Op) or not widens(op.function, name_of(short)):
             number.append(add(op, arguments, dtype))
             continue
         wide = [

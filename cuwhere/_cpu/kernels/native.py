@@ -123,7 +123,7 @@ def call(_: Any, address: Any, arguments: Any) -> Any:
 
 @intrinsic
 def word(_: Any, address: Any, index: Any) -> Any:
-    """An int64 that is read atomically. That also keeps LLVM from vectorising loops over two or three axes."""
+    """Read atomically, which also keeps LLVM from vectorising loops over two or three axes."""
 
     def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
         return builder.load_atomic(pointer(builder, args[0], I64, args[1]), "seq_cst", 8)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from numba import int64
 
-from ..records import ALL, MAX_ARGUMENTS, SOME
+from ..records import ALL, MAX_ARGUMENTS, NONE
 from .jit import helper
 from .native import load, prefetch, stack, word
 from .simd import blend, move_item, repeat
@@ -22,7 +22,7 @@ MASK, X, Y, SURVEY, OUT = range(5)
 def _sides(arguments: int, copies: int) -> tuple[int, int]:
     """Which arguments to take where the mask is set, and where it is not."""
     state = ALL if copies else load("u1", word(arguments, SURVEY), 0)
-    return X if state == ALL or state == SOME else Y, X if state == ALL else Y
+    return Y if state == NONE else X, X if state == ALL else Y
 
 
 def select(width: int) -> Callable[..., None]:

@@ -73,7 +73,9 @@ def positions_of_byte(builder: Any, lanes: int, out: Any, byte: Any, base: Any) 
     rows = [sorted(range(lanes), key=lambda bit: not bits >> bit & 1) for bits in range(256)]
     kind = ir.ArrayType(ir.IntType(8), 256 * lanes)
     table = cgutils.global_constant(
-        builder, builder.module.get_unique_name("positions"), kind(bytearray(sum(rows, [])))
+        builder,
+        builder.module.get_unique_name("positions"),
+        kind(bytearray().join(map(bytes, rows))),
     )
     row = builder.add(builder.ptrtoint(table, I64), builder.mul(byte, I64(lanes)))
     shorts = ir.VectorType(ir.IntType(16), lanes)
