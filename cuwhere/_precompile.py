@@ -23,6 +23,7 @@ def _use(dtype: np.dtype) -> None:
     cuwhere.where(x, x, x, out=np.empty((80, 160), dtype)[:, ::2])
     cuwhere.where(cuwhere.Bits(cuwhere.pack(mask)), x, x)
     cuwhere.where(mask)
+    cuwhere.select([cuwhere.lazy(x) > n for n in range(9)], [x] * 9, x)
     cuwhere.extract(mask, x)
     for target in ("int64", "float32", "float64"):
         if np.can_cast(dtype, target, "same_kind"):

@@ -204,6 +204,20 @@ def test_hundreds_of_conditions(backend):
     assert_identical(backend.get(actual), np.select([a <= n for n in range(300)], codes, -1))
 
 
+@pytest.mark.parametrize("dtype", ["u1", "i1"])
+def test_a_long_formula_of_bytes_is_looked_up(host, dtype):
+    plane = values((301, 2003), dtype)
+    for a, low in [(plane, 10), (plane[::-1, ::2].T, 20), (plane[:9, :5], 30)]:
+
+        def statements(c, low=low):
+            ranges = [(c >= low + n) & (c < 2 * low + 9 * n) for n in range(4)]
+            yield np.select(ranges, [c // 3, c, ~c, np.dtype(dtype).type(low)], c * c)
+            yield np.flatnonzero(ranges[0] ^ ranges[1] ^ ranges[3] ^ (c % 5 == 0))
+
+        for actual, expected in zip(statements(lazy(a)), statements(a)):
+            assert_identical(actual, expected)
+
+
 def test_more_arrays_than_one_kernel_takes(backend):
     planes = [values((20, 30), "i4", seed) for seed in range(150)]
     planes[::7] = map(np.asfortranarray, planes[::7])

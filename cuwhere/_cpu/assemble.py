@@ -16,10 +16,11 @@ import numpy as np
 from .._plan.dtypes import BOOL, is_number, name_of
 from .._plan.tape import CHOOSE, Branch, Sink, Tape, Ufunc, branches, with_leaves
 from . import records
-from .cache import kernel
+from .cache import has_feature, kernel
 from .loops import Loop, loop
 
 OUT = "out"
+TABLE = 256  # entries, one for each value of a byte
 
 
 class Value(NamedTuple):
@@ -36,7 +37,7 @@ class Instruction(NamedTuple):
     code: int
     values: tuple[Value, ...]  # the result last
     loop: Loop = Loop(0)
-    uniform: bool = False
+    length: int = 0  # if not that of the run
     target: int = 0
 
 
@@ -55,32 +56,52 @@ class Assembler:
             uniform = all(self._values[value].uniform for value in step.arguments)
             self._values[at] = Value(at, step.dtype, uniform)
 
+        self._root, self._moving = root, [leaf for leaf in leaves if not leaf.uniform]
+
         result = self._values[root]
         out = Value(OUT, result.dtype, False)
         if sink is Sink.STORE and root >= 0 and not result.uniform:
-            self._values[root] = out
-            self._branch(())
+            self._compute(out)
         elif sink is Sink.STORE:
-            self._branch(())
-            self._copy(result, out)
+            self._copy(self._compute(result), out)
         elif sink is Sink.EXTRACT:
             state = self._buffer(BOOL, True)
             self.code.append(Instruction(records.CALL, (out, state), Loop(kernel("marks.survey"))))
-            self._unless(records.SKIP_IF_NONE, state, ())
+            jump = self._jump(records.SKIP_IF_NONE, state)
             gather = Loop(kernel("marks.gather", piece_of(result.dtype)), result.dtype.itemsize)
-            self._call(gather, result, *found, out)
-            self._land(1)
+            self._call(gather, self._compute(result), *found, out)
+            self._land(jump)
         else:
-            self._branch(())
-            mask = self._mask(result)
+            mask = self._mask(self._compute(result))
             if mask.uniform:
                 mask = self._copy(mask, self._buffer(BOOL, False))
             self._call(Loop(kernel("marks.deposit")), mask, out)
 
+    def _compute(self, to: Value) -> Value:
+        """The root, into `to`. A long formula from one byte to another is worked out for each
+        of the 256 values, and then looked up."""
+        permutes = has_feature("avx512vbmi")
+        source, *others = self._moving or [to]
+        widths = {source.dtype.itemsize, to.dtype.itemsize}
+        if others or to.uniform or widths != {1} or len(self._tape) < (4 if permutes else 12):
+            self._values[self._root] = to
+            self._branch(())
+            return to
+        every, table = self._buffer(source.dtype, False), self._buffer(to.dtype, False)
+        self._values[self._values.index(source)], self._values[self._root] = every, table
+        jump = self._jump(records.ONCE, table)
+        self._call(Loop(kernel("table.every_byte")), every)
+        self._branch(())
+        self.code[jump:] = [i._replace(length=i.length or TABLE) for i in self.code[jump:]]
+        self._land(jump)
+        self.code.append(Instruction(records.READ, (source,)))
+        self._call(Loop(kernel("table.look_up", permutes)), source, table, to)
+        return to
+
     def _branch(self, branch: Branch) -> None:
         for value in self._members[branch]:
             if value < 0:
-                if not self._values[value].uniform:
+                if self._values[value] in self._moving:
                     self.code.append(Instruction(records.READ, (self._values[value],)))
                 continue
             op, arguments, _ = self._tape[value]
@@ -96,19 +117,19 @@ class Assembler:
     def _choose(self, at: int, branch: Branch, inputs: Sequence[Value], to: Value) -> None:
         test, x, y = inputs
         mask, state = self._mask(test), self._buffer(BOOL, True)
-        self.code.append(Instruction(records.SURVEY, (mask, state), uniform=mask.uniform))
+        self.code.append(Instruction(records.SURVEY, (mask, state), length=mask.uniform))
         # The second branch first: in a chain of choices, only masks then wait in scratch.
         for code, side in ((records.SKIP_IF_ALL, 2), (records.SKIP_IF_NONE, 1)):
             if self._members[(*branch, (at, side))]:
-                self._land(self._unless(code, state, (*branch, (at, side))))
+                jump = self._jump(code, state)
+                self._branch((*branch, (at, side)))
+                self._land(jump)
         self._call(_select(to.dtype), mask, x, y, state, to)
 
-    def _unless(self, code: int, state: Value, branch: Branch) -> int:
-        """Add a jump and then a branch; returns where the jump is."""
-        jump = len(self.code)
+    def _jump(self, code: int, state: Value) -> int:
+        """Add a jump, for `_land` to finish."""
         self.code.append(Instruction(code, (state,)))
-        self._branch(branch)
-        return jump
+        return len(self.code) - 1
 
     def _land(self, jump: int) -> None:
         self.code[jump] = self.code[jump]._replace(target=len(self.code))

@@ -32,6 +32,7 @@ class _Linker:
         host = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
         name = os.environ.get("NUMBA_CPU_NAME", host[0])
         features = os.environ.get("NUMBA_CPU_FEATURES", "" if name == "generic" else host[1])
+        self.features = features.split(",")
         target = llvm.Target.from_triple(triple)
         self.machine = target.create_target_machine(name, features, 3, jit=True)
         self.engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), self.machine)
@@ -84,6 +85,12 @@ def _load(name: str, variant: tuple[Any, ...]) -> int:
     linker.engine.add_object_file(linker.object_file(code))
     linker.engine.finalize_object()
     return linker.engine.get_function_address(symbol)
+
+
+def has_feature(name: str) -> bool:
+    """Whether kernels are compiled for this feature of the processor, as LLVM names it."""
+    with compiling():
+        return f"+{name}" in _linker().features
 
 
 def unsaved() -> int:

@@ -11,7 +11,7 @@ from .._plan.layout import CACHE_LINE, Kernel
 from .._plan.structure import Pass
 from .._plan.tape import Sink, in_float32
 from . import records
-from .assemble import OUT, Assembler, Instruction, Value, allocate, piece_of
+from .assemble import OUT, TABLE, Assembler, Instruction, Value, allocate, piece_of
 from .cache import kernel
 from .loops import is_widened
 from .records import SLACK
@@ -65,10 +65,12 @@ class Program:
             {"unit": 1} | described.get(name, {}) | {"slot": at} for name, at in slots.items()
         ]
         offsets = [
-            self._reserve(tile.run * value.stride + 16 + SLACK + value.dtype.itemsize)
+            self._reserve(max(tile.run, TABLE) * value.stride + SLACK + value.dtype.itemsize)
             for value in buffers
         ]
-        instructions = [_encoded(instruction, registers) for instruction in code]
+        calls = sum(i.code == records.CALL and not i.length for i in code)
+        share = -(-256 // calls) if calls > 1 else 0
+        instructions = [_encoded(instruction, registers, share) for instruction in code]
         program = {
             "ndim": len(bounds),
             "steps": memory.put(self.steps),
@@ -155,9 +157,9 @@ class Program:
         return offset
 
 
-def _encoded(instruction: Instruction, registers: dict[Hashable, int]) -> Record:
-    code, values, (function, context, auxdata, _), uniform, target = instruction
-    record = {"code": code, "uniform": uniform, "target": target}
+def _encoded(instruction: Instruction, registers: dict[Hashable, int], share: int) -> Record:
+    code, values, (function, context, auxdata, _), length, target = instruction
+    record = {"code": code, "length": length, "target": target, "fetches": 0 if length else share}
     record |= {"function": function, "context": context, "auxdata": auxdata}
     for at, value in enumerate(values):
         record |= {f"register{at}": registers[value.name], f"stride{at}": value.stride}

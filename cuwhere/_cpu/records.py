@@ -61,6 +61,8 @@ OPERAND = _record(
     "held",  # the origin and size of the tile that scratch holds
     "held_rows",
     "held_columns",
+    "fetched",  # what is left to prefetch
+    "wanted",
 )
 
 TERM = _record("stride", "scales", "row_scale", "column_scale", "residue", "divisor")
@@ -73,12 +75,13 @@ INSTRUCTION = _record(
     "function",  # these three as NumPy's inner loops take them
     "context",
     "auxdata",
-    "uniform",  # whether its run is one item, the same for all
+    "length",  # of its run, if that is fixed: 1 for an item that stands for all
+    "fetches",  # how many 256ths of each operand's next run to prefetch first
     "target",  # of a jump
     *(f"register{at}" for at in range(MAX_ARGUMENTS)),
     *(f"stride{at}" for at in range(MAX_ARGUMENTS)),
 )
-CALL, READ, SURVEY, SKIP_IF_NONE, SKIP_IF_ALL = range(5)
+CALL, READ, SURVEY, SKIP_IF_NONE, SKIP_IF_ALL, ONCE = range(6)
 NONE, ALL, SOME = range(3)  # what a survey finds of a mask
 
 # One call's memory: this header, then each thread's scratch.

@@ -16,7 +16,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from .access import CUDA, Access, Ints
-from .pattern import SHORT
+from .pattern import VECTOR
 from .tape import Sink
 
 CACHE_LINE = 64
@@ -71,7 +71,7 @@ def make_plan(
     axes = tuple(a for a in axes if out.shape[a] != 1 or (sink is Sink.PACK and a == axes[-1]))
     loops: list[Ints] = [(a,) for a in axes] if box else _merge_axes(accesses, axes, out.shape)
     loops = loops or [()]
-    if sink is Sink.PACK and out.shape[-1] >= SHORT and len(loops[-1]) > 1:
+    if sink is Sink.PACK and out.shape[-1] >= VECTOR and len(loops[-1]) > 1:
         loops[-1:] = loops[-1][:-1], loops[-1][-1:]  # rows of another length would be padded
     shape = tuple(math.prod(out.shape[axis] for axis in loop) for loop in loops)
     innermost = [loop[-1] if loop else None for loop in loops]

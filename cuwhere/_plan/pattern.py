@@ -9,9 +9,10 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from .access import DEVICE, DTYPE, SHAPE, STRIDES, TERMS, Signature
+from .access import CUDA, DEVICE, DTYPE, HOME, SHAPE, STRIDES, TERMS, Signature
 
 SHORT = 64  # extents below this stay exact
+VECTOR = 16  # on a device, only those below this, and the rest are all alike
 LONG = 8192  # extents from this on are all alike
 
 
@@ -20,17 +21,22 @@ def roomy(extent: int) -> int:
     return extent if extent < SHORT else 2 * LONG if extent >= LONG else 1 << extent.bit_length()
 
 
+def _on_device(extent: int) -> int:
+    return extent if extent < VECTOR else VECTOR
+
+
 def pattern(signature: Signature) -> Hashable:
     shape = signature[SHAPE]
     if not shape or (len(signature) > TERMS and signature[TERMS]):
         return signature
+    kind = _on_device if signature[HOME] is CUDA else roomy
     if len(shape) == 1:
-        return signature[:SHAPE], roomy(shape[0]), signature[STRIDES:]
+        return signature[:SHAPE], kind(shape[0]), signature[STRIDES:]
     strides, width = signature[STRIDES], signature[DTYPE].itemsize or 1
     near, ranked = SHORT + 4 * width, sorted(map(abs, strides))
     axes = [
         (
-            roomy(extent),
+            kind(extent),
             stride if -near < stride < near else (stride > 0, stride % width),
             ranked.index(abs(stride)),
             strides.index(stride * extent) if stride * extent in strides else None,

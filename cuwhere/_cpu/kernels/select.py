@@ -26,8 +26,7 @@ def _sides(arguments: int, copies: int) -> tuple[int, int]:
 
 
 def select(width: int) -> Callable[..., None]:
-    # 32-byte vectors: wider ones straddle cache lines, as NumPy aligns to 16 bytes.
-    lanes, pair, few = 32 // width, 64 // width, max(8 // width, 1)
+    lanes, few = 64 // width, max(8 // width, 1)
 
     def run(_width: int, arguments: int, count: int, strides: int, copies: int) -> None:
         first, second = _sides(arguments, copies)
@@ -40,10 +39,10 @@ def select(width: int) -> Callable[..., None]:
         if first == second:
             mask, mask_moves = spare, 0
         if not word(strides, first):
-            repeat((width, 1, pair), (spare, x))
+            repeat((width, 1, lanes), (spare, x))
             x, x_moves = spare, 0
         if not word(strides, second):
-            repeat((width, 1, pair), (spare + 64, y))
+            repeat((width, 1, lanes), (spare + 64, y))
             y, y_moves = spare + 64, 0
         ahead = arguments + 8 * MAX_ARGUMENTS
         next_mask, next_out = mask + word(ahead, MASK), out + word(ahead, OUT)
@@ -51,7 +50,7 @@ def select(width: int) -> Callable[..., None]:
         prefetches = word(ahead, OUT) | word(ahead, first) | word(ahead, second)
 
         i = 0
-        while i + pair <= length:
+        while i + lanes <= length:
             at, m = i * width, i & mask_moves
             a, b = at & x_moves, at & y_moves
             if prefetches:
@@ -60,8 +59,7 @@ def select(width: int) -> Callable[..., None]:
                 prefetch(next_y + b)
                 prefetch(next_out + at)
             blend((width, lanes), (out + at, mask + m, x + a, y + b))
-            blend((width, lanes), (out + at + 32, mask + m + lanes, x + a + 32, y + b + 32))
-            i += pair
+            i += lanes
         while i < length:
             at = i * width
             ends = out + at, mask + (i & mask_moves), x + (at & x_moves), y + (at & y_moves)

@@ -85,6 +85,22 @@ def positions_of_byte(builder: Any, lanes: int, out: Any, byte: Any, base: Any) 
 
 
 @_operation()
+def look_up_bytes(builder: Any, lanes: int, out: Any, source: Any, table: Any) -> None:
+    """Through a table of 256 bytes. LLVM finds the permutes, if the processor has them."""
+    keys = _load(builder, 1, lanes, source)
+    low, high = (builder.and_(keys, keys.type([m] * lanes)) for m in (lanes - 1, -lanes))
+    result = keys
+    for first in range(0, 256, lanes):
+        part, found = _load(builder, 1, lanes, builder.add(table, I64(first))), keys
+        for lane in map(I32, range(lanes)):
+            item = builder.extract_element(part, builder.extract_element(low, lane))
+            found = builder.insert_element(found, item, lane)
+        here = builder.icmp_unsigned("==", high, keys.type([first] * lanes))
+        result = builder.select(here, found, result)
+    _store(builder, result, out)
+
+
+@_operation()
 def move_item(builder: Any, piece: int, out: Any, source: Any, width: Any) -> None:
     """Copy an item of `piece` bytes. If that is negative, one of `width`, at least `-piece`."""
     size = abs(piece)

@@ -16,6 +16,7 @@ from ..records import (
     INDEX,
     MAX_ARGUMENTS,
     NONE,
+    ONCE,
     READ,
     SKIP_IF_NONE,
     SOME,
@@ -29,6 +30,7 @@ from .native import (
     least,
     load,
     operand_at,
+    prefetch,
     program_at,
     register_at,
     store,
@@ -104,14 +106,17 @@ def evaluate() -> Callable[..., None]:
         length = rows * columns if program.flat else columns
         for row in range(1 if program.flat else rows):
             register_at(registers, 0).run = target + row * out.pitch
+            _aim(cursors, target + row * out.pitch, register_at(registers, 0).ahead, length)
             counter = 0
             while counter < program.instruction_count:
                 at = program.instructions + counter * INSTRUCTION_BYTES
                 instruction = instruction_at(at, 0)
                 first = register_at(registers, instruction.register0)
-                items = 1 if instruction.uniform else length
+                items = instruction.length if instruction.length else length
                 counter += 1
                 if instruction.code == CALL:
+                    for k in range(program.moving_count if instruction.fetches else 0):
+                        _fetch(cursors + k * OPERAND_BYTES, instruction.fetches, length)
                     for k in range(MAX_ARGUMENTS):
                         register = register_at(registers, word(at + REGISTERS, k))
                         store("i8", arguments, k, register.run)
@@ -125,6 +130,10 @@ def evaluate() -> Callable[..., None]:
                 elif instruction.code == READ:
                     record = cursors + instruction.register0 * OPERAND_BYTES
                     first.run = _read(record, scratch, rows, columns, row)
+                    _aim(record, first.run, first.ahead, length)
+                elif instruction.code == ONCE:  # in each chunk, which resets the registers
+                    counter = instruction.target if first.ahead else counter
+                    first.ahead = 1
                 elif instruction.code == SURVEY:
                     state = register_at(registers, instruction.register1).run
                     store("u1", state, 0, _survey(first.run, items))
@@ -150,6 +159,28 @@ def _read(record: int, scratch: int, rows: int, columns: int, row: int) -> int:
             cursor.held, cursor.held_rows, cursor.held_columns = run, rows, columns
         run = scratch + cursor.tile
     return run + row * cursor.pitch
+
+
+@helper
+def _aim(record: int, run: int, ahead: int, length: int) -> None:
+    """NumPy's loops do not prefetch, so the next run is fetched a part before each of them."""
+    cursor = operand_at(record, 0)
+    size = length * cursor.width
+    cursor.fetched = run + size
+    cursor.wanted = run + size + (size if ahead else 0)
+
+
+@helper
+def _fetch(record: int, share: int, length: int) -> None:
+    cursor = operand_at(record, 0)
+    at, end = (
+        cursor.fetched,
+        least(cursor.wanted, cursor.fetched + (length * cursor.width * share >> 8)),
+    )
+    while at < end:
+        prefetch(at)
+        at += 64
+    cursor.fetched = at
 
 
 @helper
