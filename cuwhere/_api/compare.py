@@ -8,9 +8,10 @@ import numpy as np
 
 from .._adapters.routing import plain
 from .._plan.access import CUDA
-from .._plan.dtypes import BOOL, PYTHON_NUMBERS, is_number
+from .._plan.dtypes import BOOL, PYTHON_NUMBERS, is_modest, is_number
 from .._plan.shapes import broadcast_shape
 from .._plan.tape import Sink
+from .._settings import settings
 from .execute import execute
 from .expression import operand_of
 from .lazy import Lazy
@@ -47,35 +48,53 @@ def isfinite(a: object) -> Comparison:
 class Comparison(Lazy):
     """Of another library's arrays, it is that library's ufunc, with its units and alignment."""
 
-    __slots__ = ("_graph", "_op", "_operands", "shape")
+    __slots__ = ("_graph", "_op", "_operands", "_source", "shape")
     dtype = BOOL
 
-    def __init__(self, op: str, *operands: Any) -> None:
-        self._op, self._operands = op, [*operands]
+    def __init__(self, op: str, a: Any, *b: Any) -> None:
+        self._op, self._operands, self._source = op, [a, *b], None
         self._graph: Node | None = None
-        arguments = []
-        for at, operand in enumerate(operands):
-            argument = operand_of(operand, converts=False)
-            if argument is None or (type(operand) is Comparison and not operand._graph):
-                self.shape = broadcast_shape([*map(_shape_of, operands)], "ab")
-                return
+        is_real = type(a) is np.ndarray and a.ndim and a.dtype.kind in "iuf"
+        if is_real and (not b or is_modest(b[0])):
+            # Nothing can raise or warn, so the node can wait; a small call needs none.
+            self._operands[0], self._source, self.shape = a.view(), a, a.shape
+        else:
+            self._build()
+
+    def _build(self) -> None:
+        operands = self._operands
+        own = (type(o) is Comparison and not (o._graph or o._source is not None) for o in operands)
+        arguments: Any = [None] if any(own) else [operand_of(o, converts=False) for o in operands]
+        if None in arguments:
+            self.shape = broadcast_shape([*map(_shape_of, operands)], "ab")
+            return
+        for at, argument in enumerate(arguments):
             if type(argument) is Leaf and argument.shape:
-                self._operands[at] = argument.data  # the view, which keeps its dtype
-            arguments.append(argument)
-        if type(arguments[0]) in PYTHON_NUMBERS and type(arguments[-1]) in PYTHON_NUMBERS:
+                operands[at] = argument.data  # the view, which keeps its dtype
+        if self._source is not None:
+            arguments[0].source = self._source
+        if all(type(argument) in PYTHON_NUMBERS for argument in arguments):
             arguments = [*map(leaf, arguments)]
         # Unlike an expression, it warns of a scalar that overflows, as NumPy would here.
-        self._graph = node = applied(UFUNCS[op], arguments, None, np.asarray)[0]
+        self._graph = node = applied(UFUNCS[self._op], arguments, None, np.asarray)[0]
         self.shape = node.shape
         if node.home is CUDA and not all(is_number(operand.dtype) for operand in node.operands):
             raise TypeError(f"no device kernel can compute {self!r} in {node.operands[0].dtype}")
 
     @property
     def _node(self) -> Node | Leaf:  # type: ignore[override]
+        if self._graph is None and self._source is not None:
+            self._build()
         return self._graph or leaf(self.materialize())
 
+    def _if_small(self) -> np.ndarray | None:
+        is_small = self._source is not None and self._operands[0].size < settings.min_size
+        return UFUNCS[self._op](*self._operands) if is_small else None
+
     def materialize(self) -> Any:
-        if self._graph:
+        if (small := self._if_small()) is not None:
+            return small
+        if self._graph or self._source is not None:
             return execute(Sink.STORE, (self,))
         result = UFUNCS[self._op](*map(plain, self._operands))
         return np.asarray(result) if isinstance(result, np.generic) else result

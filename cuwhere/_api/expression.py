@@ -20,6 +20,7 @@ from .execute import execute
 from .lazy import Lazy
 from .node import Leaf, Node, applied, cast, leaf
 from .operands import describe
+from .small import computed
 from .types import DTypeLike, Order
 
 SHORT_LIST = 32  # np.isin compares with each of up to this many values
@@ -126,6 +127,8 @@ class Expression(Lazy):
 
     def materialize(self) -> Any:
         """Its value as a new array, in one pass."""
+        if isinstance(self._node, Node) and (small := computed((self,))):
+            return small[0]
         return execute(Sink.STORE, (self,))
 
     def astype(

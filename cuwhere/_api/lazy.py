@@ -40,6 +40,10 @@ class Lazy(StandIn):
         """The plain array that this stands for."""
         raise NotImplementedError
 
+    def _if_small(self) -> np.ndarray | None:
+        """Its value, if it is small and NumPy can compute it at once without a warning."""
+        return None
+
     def _plain(self) -> Any:
         return self.materialize()
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._plan import signature
 from .._plan.access import CPU, CUDA, DASK, DEVICE, HOME, SCALAR, Home, Signature
-from .._plan.dtypes import PYTHON_NUMBERS, is_number, silent_cast, spelling
+from .._plan.dtypes import PYTHON_NUMBERS, is_modest, is_number, silent_cast, spelling
 from .._plan.shapes import broadcast_shape
 from .._plan.tape import PROMOTE, Op, Ufunc
 from .operands import describe_strongly
@@ -133,7 +133,9 @@ def applied(
     for operand, read in zip(operands, reads):
         if type(operand) in PYTHON_NUMBERS:
             try:
-                operand = constant(convert(operand, read), operand)
+                operand = constant(
+                    (np.asarray if is_modest(operand) else convert)(operand, read), operand
+                )
             except OverflowError:
                 return _beyond_range(function, operands, len(arguments), read)
         elif operand.dtype != read and (dtype is not None or not opaque):

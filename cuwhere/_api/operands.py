@@ -32,6 +32,8 @@ def describe(operand: Any) -> Described:
     kind = type(operand)
     if kind in SIGNATURES:
         return operand, SIGNATURES[kind](operand)
+    if _has_only_array_method(kind):
+        return describe(np.asarray(operand.__array__()))
     if is_instance(operand, "cupy", "ndarray"):
         if hasattr(operand, "exporter") and kind.__module__.startswith("cuwhere"):
             from .._adapters.interface import describe_view
@@ -54,6 +56,15 @@ def describe_strongly(operand: Any) -> Described:
     """A Python number too becomes an array."""
     data, fields = describe(operand)
     return describe(np.asarray(data)) if fields[HOME] is WEAK else (data, fields)
+
+
+@functools.lru_cache(maxsize=256)
+def _has_only_array_method(kind: Any) -> bool:
+    """Such as a pandas column. Asking it for other interfaces, as `np.asarray` does, would go
+    through its `__getattr__` and take ten times as long."""
+    others = "__array_function__", "__array_interface__", "__cuda_array_interface__"
+    asks = hasattr(kind, "__array__") and hasattr(kind, "__getattr__")
+    return asks and not any(hasattr(kind, name) for name in others)
 
 
 def _exports(operand: Any) -> bool:

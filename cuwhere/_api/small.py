@@ -70,22 +70,22 @@ def _cast(branch: Any, dtype: np.dtype) -> np.ndarray:
 
 
 def computed(operands: Sequence[Any]) -> list[Any] | None:
-    """The operands with each lazy one as NumPy computes it, if all those are small."""
-    for operand in operands:
+    """The operands with each lazy one as NumPy computes it, if there are some and all are small."""
+    nodes = {}
+    for at, operand in enumerate(operands):
         if isinstance(operand, Lazy):
-            node = operand._node
-            if (
-                node.home is not CPU
-                or node.weight > LIGHT
-                or math.prod(node.shape) >= settings.min_size
-            ):
+            nodes[at] = node = operand._node
+            light = node.home is CPU and node.weight <= LIGHT
+            if not (light and math.prod(node.shape) < settings.min_size):
                 return None
-    return _computed(operands)
+    return _computed([*operands], nodes) if nodes else None
 
 
 @np.errstate(all="ignore")
-def _computed(operands: Sequence[Any]) -> list[Any]:
-    return [_value(o._node) if isinstance(o, Lazy) else o for o in operands]
+def _computed(operands: list[Any], nodes: dict[int, Node | Leaf]) -> list[Any]:
+    for at, node in nodes.items():
+        operands[at] = _value(node)
+    return operands
 
 
 def _value(node: Node | Leaf) -> Any:

@@ -111,9 +111,10 @@ def where(
         if out is None and dtype is None and type(order) is str and order in _ORDERS:
             fields = SIGNATURES[kind](condition), SIGNATURES[x_kind](x), SIGNATURES[y_kind](y)
             return bind(_PLAIN_WHERE, fields, None, _ORDERS[order]).run([condition, x, y])
-    elif isinstance(condition, Lazy) or isinstance(x, Lazy) or isinstance(y, Lazy):  # noqa: SIM102
-        if arrays := small.computed((condition, x, y)):
-            return where(*arrays, out=out, dtype=dtype, order=order)  # type: ignore[call-overload]
+    elif isinstance(condition, Lazy) and (mask := condition._if_small()) is not None:
+        return where(mask, x, y, out=out, dtype=dtype, order=order)  # type: ignore[call-overload]
+    elif arrays := small.computed((condition, x, y)):
+        return where(*arrays, out=out, dtype=dtype, order=order)  # type: ignore[call-overload]
     return execute(Sink.WHERE, (condition, x, y), out, dtype, order)
 
 

@@ -37,13 +37,17 @@ class Launcher:
         *inputs, out = one_pass.plan.accesses
         self._scalars = [at for at, access in enumerate(inputs) if access.home is not CUDA]
         self._as_it_comes = not self._scalars and one_pass.slots == (*range(one_pass.data_count),)
+        self._stores = one_pass.sink is Sink.STORE
+        self._in_c_order = structure.axes == tuple(sorted(structure.axes))
         self._borrows = out.exported or any(access.exported for access in inputs)
 
     def bind(self, shape: Ints, signatures: Sequence[Signature], strides: Ints) -> Launch:
         size, sink = math.prod(shape), self._pass.sink
         numbers = self._numbers(shape, size, signatures, strides) if size else None
-        result: tuple[Any, ...] = shape, self._dtype, None, strides
-        if sink is not Sink.STORE:
+        result: tuple[Any, ...] = (shape, self._dtype, None, strides)[
+            : 2 if self._in_c_order else 4
+        ]
+        if not self._stores:
             packed = (*shape[:-1], -(-shape[-1] // 8)) if sink is Sink.PACK else None
             result = (packed, np.uint8) if packed else (-(-size // SPAN) * SPAN // 32, np.uint32)
         launch = self._borrow if self._borrows else self._launch

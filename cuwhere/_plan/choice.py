@@ -12,6 +12,7 @@ from .access import SCALAR, SCALARS, Access
 from .dtypes import BOOL, numpy_where
 from .tape import CHOOSE, PROMOTE, Sink, Statement, Step, Tape
 
+Pairs = list[tuple[int, Any]]
 _BOTH = np.array([True, False])
 
 
@@ -59,6 +60,8 @@ class Choice:
         # The dtype that each such leaf has once `convert_scalars` has run.
         self.scalars = dict.fromkeys(self._scalar_conditions, BOOL)
         self.scalars |= {leaf: self.dtype for _, leaf in self._scalar_branches}
+        # The scalars of the last call and their items: a loop passes the same objects again.
+        self._last: tuple[Pairs, Pairs] = [(leaf, self) for leaf in self.scalars], []
 
     def _is_scalar(self, value: int) -> bool:
         return value < 0 and self._values[value].home in SCALARS
@@ -83,6 +86,18 @@ class Choice:
     def convert_scalars(self, data: list[Any]) -> None:
         """Make each scalar root one item of the dtype that is read, as NumPy would convert it,
         with its warnings and errors. The items are copies, since a scalar may view `out`."""
+        given, items = self._last
+        for leaf, number in given:
+            if data[leaf] is not number:
+                given = [(leaf, data[leaf]) for leaf in self.scalars]
+                self._convert(data)
+                if all([dtypes.is_modest(number) for _, number in given]):
+                    self._last = given, [(leaf, data[leaf]) for leaf in self.scalars]
+                return
+        for leaf, item in items:
+            data[leaf] = item
+
+    def _convert(self, data: list[Any]) -> None:
         for leaf in self._scalar_conditions:
             data[leaf] = numpy_where(data[leaf], True, False)
         if self._one_by_one:
@@ -94,8 +109,8 @@ class Choice:
                 branches[at] = data[leaf]
             if self._is_select:
                 turn = np.arange(len(branches))
-                items = np.select([turn == at for at in turn[:-1]], branches[:-1], branches[-1])
+                both = np.select([turn == at for at in turn[:-1]], branches[:-1], branches[-1])
             else:
-                items = numpy_where(_BOTH, *branches)
+                both = numpy_where(_BOTH, *branches)
             for at, leaf in self._scalar_branches:
-                data[leaf] = items[at, ...]
+                data[leaf] = both[at, ...]

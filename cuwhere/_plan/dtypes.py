@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -18,6 +19,7 @@ _NUMBERS = {
     *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
     *("float16", "bfloat16", "float32", "float64", "complex64", "complex128"),
 }
+_REAL = {bool, int, float, *(np.dtype(code).type for code in "?bhilqBHILQefd")}
 _NONE = np.empty(0, bool)
 
 numpy_where = np.where.__wrapped__  # type: ignore[attr-defined]  # never dispatches back to us
@@ -86,6 +88,14 @@ def check_cast(name: str, branch: Access, dtype: np.dtype) -> None:
         raise TypeError(
             f"cannot cast {name} from {branch.dtype} to {dtype} under the rule 'same_kind'"
         )
+
+
+def is_modest(number: Any) -> bool:
+    """Whether this is a real number that every float takes without a warning."""
+    if type(number) not in _REAL:
+        return False
+    size = abs(float(number)) if type(number) is not int else abs(number)
+    return 1e-4 < size < 6e4 or size in (0, math.inf) or size != size
 
 
 @np.errstate(all="ignore")

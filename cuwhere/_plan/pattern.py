@@ -26,10 +26,9 @@ def _on_device(extent: int) -> int:
 
 
 def pattern(signature: Signature) -> Hashable:
-    shape = signature[SHAPE]
+    shape, kind = signature[SHAPE], _on_device if signature[HOME] is CUDA else roomy
     if not shape or (len(signature) > TERMS and signature[TERMS]):
         return signature
-    kind = _on_device if signature[HOME] is CUDA else roomy
     if len(shape) == 1:
         return signature[:SHAPE], kind(shape[0]), signature[STRIDES:]
     strides, width = signature[STRIDES], signature[DTYPE].itemsize or 1

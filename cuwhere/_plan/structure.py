@@ -20,6 +20,7 @@ from .tape import CHOOSE, PROMOTE, Op, Sink, Statement, Tape, Ufunc, cone, with_
 
 # On the host, a value this many times smaller than the result is computed once, first.
 FAR_SMALLER = 16
+STORE = Sink.STORE
 
 
 class Request(NamedTuple):
@@ -185,7 +186,9 @@ class Structure:
 
     def out_strides(self, shape: Ints) -> Ints:
         """Of a new result, in units of address."""
-        if self.sink is Sink.STORE:
+        if self.sink is STORE:
+            if len(shape) == 1:
+                return (self.dtype.itemsize,)
             return dense_strides(shape, self.dtype.itemsize, self.axes)
         if self.sink is Sink.PACK:
             return dense_strides((*shape[:-1], -(-shape[-1] // 8) * 8), 1)

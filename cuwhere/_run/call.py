@@ -95,12 +95,13 @@ class Call:
             return
         if out and overlap.overlaps_itself(out[SHAPE], out[STRIDES], out[DTYPE].itemsize):
             raise ValueError(f"out overlaps itself: shape {out[SHAPE]}, strides {out[STRIDES]}")
-        shapes = [fields[SHAPE] for fields in signatures]
-        shapes.append(request.shape)
-        self.whole = result_shape(
-            statement, shapes, out[SHAPE] if out and not request.box else None
-        )
-        self.shape = request.box or self.whole
+        whole, filled = request.shape or signatures[0][SHAPE], None if request.box else out
+        for fields in (*signatures, filled) if filled else signatures:
+            if fields[SHAPE] != whole and (fields[SHAPE] or fields is filled):
+                shapes = [*(fields[SHAPE] for fields in signatures), request.shape]
+                whole = result_shape(statement, shapes, filled[SHAPE] if filled else None)
+                break
+        self.whole, self.shape = whole, request.box or whole
         self.size = math.prod(self.shape)
 
     def deferral(self, min_size: int) -> tuple[Backend, str | None]:
