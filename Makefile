@@ -14,6 +14,7 @@ lint: .venv/lint.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --strict --follow-imports=silent --cache-dir=.mypy_cache/user examples/typed.py
 
 bench: peers
 	$(BIN)/python -m asv_bench $(BENCH)

@@ -102,7 +102,7 @@ def _applied(function: np.ufunc, values: Any, dtype: Any = None) -> Any:
     return Expression(nodes[0]) if len(nodes) == 1 else tuple(map(Expression, nodes))
 
 
-class Expression(Lazy):
+class Expression(Lazy["Expression"]):
     """A formula over arrays, which `where` and its kin run in one pass. `lazy` makes the first."""
 
     __module__ = "cuwhere"

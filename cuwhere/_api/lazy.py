@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Collection
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
 
 import numpy as np
 
@@ -13,23 +13,25 @@ from .._adapters.routing import ROUTES, StandIn, all_served, call_plainly, plain
 if TYPE_CHECKING:
     from .node import Leaf, Node
 
+R = TypeVar("R")  # what an operator gives
+
 # These write into their first argument, which would be a copy that nobody sees.
 _WRITERS = {np.copyto, np.putmask, np.place, np.put, np.put_along_axis, np.fill_diagonal}
 
 
-def _binary(function: Callable[[Any, Any], Any], step: int = 1) -> Callable[[Any, Any], Any]:
+def _binary(function: Callable[[Any, Any], Any], step: int = 1) -> Callable[[Lazy[R], Any], R]:
     return lambda self, other: self._operate(function, *(self, other)[::step])
 
 
-def _both(function: Callable[[Any, Any], Any]) -> tuple[Callable[[Any, Any], Any], ...]:
+def _both(function: Callable[[Any, Any], Any]) -> tuple[Callable[[Lazy[R], Any], R], ...]:
     return _binary(function), _binary(function, -1)
 
 
-def _unary(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+def _unary(function: Callable[[Any], Any]) -> Callable[[Lazy[R]], R]:
     return lambda self: self._operate(function, self)
 
 
-class Lazy(StandIn):
+class Lazy(StandIn, Generic[R]):
     """Operators and NumPy's functions see the plain array, unless an Expression takes part."""
 
     __slots__ = ("__weakref__", "_node")

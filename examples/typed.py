@@ -1,0 +1,50 @@
+"""What a type checker knows of cuwhere. `make lint` runs `mypy --strict` here, which fails on an
+`ignore` that silences nothing: each marks a mistake that must be caught."""
+
+from typing import Any, assert_type
+
+import numpy as np
+from numpy.typing import NDArray
+
+import cuwhere
+
+Floats = NDArray[np.float32]
+
+
+def fill(mask: NDArray[np.bool_], x: Floats) -> Floats:
+    return cuwhere.where(mask, x, 0)
+
+
+def leaky_relu(x: Floats) -> Floats:
+    v = cuwhere.lazy(x)
+    assert_type(v > 0, cuwhere.Expression)
+    return assert_type(cuwhere.where(v > 0, v, 0.125 * v, out=x), Floats)
+
+
+def classes(x: Floats, y: Floats) -> NDArray[np.uint8]:
+    a, b = cuwhere.lazy(x, y)
+    assert_type(-(abs(a - b).astype("f8") ** 2), cuwhere.Expression)
+    return cuwhere.select([a < b, a > b], [1, 2], dtype=np.uint8)
+
+
+def hits(x: Floats) -> Floats:
+    rows, columns = cuwhere.where(cuwhere.compare(x, ">", 0))
+    assert_type(rows, np.ndarray[Any, np.dtype[np.intp]])
+    return cuwhere.extract(columns > 0, x[rows, columns])
+
+
+def prepared(mask: NDArray[np.bool_], x: Floats) -> Floats:
+    with cuwhere.options(threads=2):
+        assert_type(cuwhere.explain(mask, x, 0).backend, str)
+        return cuwhere.prepare(mask, x, 0.0)(mask, cuwhere.wrap(x), 1.0)
+
+
+def mistakes(m: NDArray[np.bool_], x: Floats) -> None:
+    print(cuwhere.where(m, x, 0).shpae)  # type: ignore[attr-defined]
+    print((cuwhere.lazy(x) + 1).shpae)  # type: ignore[attr-defined]
+    cuwhere.where(m, x)  # type: ignore[call-overload]
+    cuwhere.where(m, x, 0, order="Z")  # type: ignore[call-overload]
+    cuwhere.where(m, out=x)  # type: ignore[call-overload]
+    cuwhere.compare(x, "=>", 0)  # type: ignore[arg-type]
+    cuwhere.prepare(m, x, 0, kernel="fast")  # type: ignore[arg-type]
+    cuwhere.options(scheduler="omp")  # type: ignore[arg-type]
