@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import argparse
+import functools
 import platform
 import sys
 import timeit
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from importlib.metadata import version
 from typing import Any
 
@@ -16,6 +17,8 @@ import cuwhere
 
 from ._cpu.threads import default_count
 from ._precompile import COMMON, precompile
+
+Call = Callable[..., Any]
 
 
 def workloads(side: int) -> Iterator[tuple[str, tuple[Any, ...]]]:
@@ -41,24 +44,24 @@ def find_cupy() -> Any:
     return cupy
 
 
-def host_times(operands: tuple[Any, ...]) -> str:
-    ours, theirs = (
-        1e3 * min(timeit.Timer(lambda: where(*operands)).repeat(5, 1))  # noqa: B023
-        for where in (cuwhere.where, np.where)
+def host_times(operands: tuple[Any, ...], ours: Call, theirs: Call) -> str:
+    new, old = (
+        1e3 * min(timeit.repeat(functools.partial(call, *operands), number=1, repeat=5))
+        for call in (ours, theirs)
     )
-    return f"{ours:7.2f} ms   np.where {theirs:7.2f} ms   {theirs / ours:4.1f}x"
+    return f"{new:7.2f} ms   NumPy {old:7.2f} ms   {old / new:4.1f}x"
 
 
-def device_times(cupy: Any, operands: tuple[Any, ...]) -> str:
-    if cupy.cuda.runtime.getDeviceProperties(0)["name"] == b"cudasim":
+def device_times(operands: tuple[Any, ...], ours: Call, theirs: Call | None = None) -> str:
+    if sys.modules["cupy"].cuda.runtime.getDeviceProperties(0)["name"] == b"cudasim":
         return "simulated, so not timed"
     from cupyx.profiler import benchmark
 
-    ours, theirs = (
-        1e3 * benchmark(where, operands, n_repeat=20).gpu_times.min()
-        for where in (cuwhere.where, cupy.where)
+    new, old = (
+        1e3 * benchmark(call, operands, n_repeat=20).gpu_times.min() if call else 0
+        for call in (ours, theirs)
     )
-    return f"{ours:7.3f} ms   cupy.where {theirs:7.3f} ms   {theirs / ours:4.1f}x"
+    return f"{new:7.3f} ms" + (f"   CuPy {old:7.3f} ms   {old / new:4.1f}x" if theirs else "")
 
 
 def main() -> int:
@@ -86,7 +89,7 @@ def main() -> int:
                 operands = tuple(cupy.asarray(o) if np.ndim(o) else o for o in operands)
             exact = cuwhere.where(*operands).tobytes() == expected
             wrong += not exact
-            times = device_times(cupy, operands) if on_device else host_times(operands)
+            times = (device_times if on_device else host_times)(operands, cuwhere.where, np.where)
             backend = cuwhere.explain(*operands).backend
             print(f"{name:12} {backend:5} {'exact' if exact else 'WRONG'}  {times}")
     return int(wrong > 0)
