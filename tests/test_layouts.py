@@ -25,6 +25,33 @@ def test_random_layouts(backend):
     check()
 
 
+def test_short_axes_in_any_order(host):
+    short = st.lists(st.sampled_from([2, 3, 4, 5, 8, 12, 17, 31]), min_size=1, max_size=3)
+
+    @examples(host, host=400, device=0)
+    @given(st.data(), short, st.sampled_from([*WIDTHS, "S3", "U9"]))
+    def check(data, extents, dtype):
+        long = data.draw(st.integers(1, 1 + 20_000 // np.prod(extents).item()))
+        shape = tuple(data.draw(st.permutations([*extents, long])))
+        size = np.dtype(dtype).itemsize
+        items = (values((*shape, size), "u1", seed).view(dtype)[..., 0] for seed in (0, 1))
+        x, y = (data.draw(arrays.relaid(branch)) for branch in items)
+        host.check(data.draw(arrays.condition(shape)), x, y)
+
+    check()
+
+
+def test_shapes_that_share_a_plan(backend):
+    """Extents from 64 to 127 have one pattern, so all but the first find a plan made."""
+    for rows, columns in [(64, 64), (67, 97), (127, 72), (65, 127)]:
+        x = np.random.default_rng(rows).normal(size=(3, rows, columns)).astype("f4")
+        for view in (x, x[:, ::-1], x[..., 1:], x.transpose(0, 2, 1), x.transpose(1, 2, 0)):
+            mask = np.ascontiguousarray(view > 0)
+            backend.check(mask, view, 0)
+            packed = cuwhere.pack(cuwhere.lazy(backend.put(view)) > 0)
+            assert packed.tobytes() == np.packbits(mask, -1, "little").tobytes()
+
+
 def test_memory_order_is_numpys(host):
     @examples(host, host=600, device=0)
     @given(st.data(), st.lists(st.integers(1, 3), max_size=5).map(tuple))

@@ -22,7 +22,7 @@ def test_impossible_results_are_refused_at_once():
 
 def test_no_reader_touches_a_byte_outside_its_array():
     run("""
-    import ctypes, mmap
+    import itertools, ctypes, mmap
     cuwhere.options(min_size=0)
     PAGE, SIZE = mmap.PAGESIZE, 1 << 18
     memory = np.frombuffer(mmap.mmap(-1, SIZE + 2 * PAGE), "u1")
@@ -59,6 +59,13 @@ def test_no_reader_touches_a_byte_outside_its_array():
                         same(cuwhere.Bits(a.view("u1"), offset=offset, bitorder="big"), 0)
                 cuwhere.where(full, 1, 0, out=a[:, ::-1])
                 cuwhere.where(full, a, 0, out=a)
+        for shape in [(2, 3), (301, 5), (7, 40, 3), (20, 3, 5, 11)]:
+            full = np.ones(shape, dtype)
+            for axes in itertools.permutations(range(len(shape))):
+                for flat in (items[: full.size], items[-full.size :]):
+                    view = flat.reshape(np.take(shape, axes)).transpose(np.argsort(axes))
+                    for cut in (np.s_[:], np.s_[::-1], np.s_[..., ::-1], np.s_[..., -1:]):
+                        same(full, view[cut])
     """)
 
 

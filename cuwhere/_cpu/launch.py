@@ -52,13 +52,12 @@ class Launcher:
         self, program: Program, shape: Ints, signatures: Sequence[Signature], strides: Ints
     ) -> Task:
         plan, slots = self._pass.plan, self._pass.slots
-        pad = program.padding
-        extents = [1] * len(pad) + plan.extents(shape)
+        extents = [1, *plan.extents(shape)]
         tiles = math.prod([-(-extent // step) for extent, step in zip(extents, program.steps)])
         traffic = math.prod(extents) * program.traffic
         ahead = AHEAD * (traffic > CACHED_BYTES)
         words = [program.walk, tiles, program.scratch, program.address, ahead, *extents]
-        words += pad + plan.strides(-1, strides)
+        words += 0, *plan.strides(-1, strides)
         for leaf in program.moving:
-            words += pad + plan.strides(leaf, signatures[slots[leaf]][STRIDES])
+            words += 0, *plan.strides(leaf, signatures[slots[leaf]][STRIDES])
         return Task(words, program.scratch, traffic)

@@ -1,4 +1,4 @@
-"""Writes a pass out as the records that the driver walks, choosing each operand's reader."""
+"""Writes a pass out as the records that the driver walks."""
 
 from __future__ import annotations
 
@@ -7,14 +7,15 @@ from collections.abc import Hashable
 import numpy as np
 
 from .._plan.access import Access
-from .._plan.layout import CACHE_LINE, Kernel
+from .._plan.layout import CACHE_LINE
 from .._plan.structure import Pass
 from .._plan.tape import Sink, in_float32
 from . import records
-from .assemble import OUT, TABLE, Assembler, Instruction, Value, allocate, piece_of
+from .assemble import OUT, TABLE, Assembler, Instruction, Value, allocate
 from .cache import kernel
 from .loops import is_widened
-from .records import SLACK
+from .readers import reader
+from .records import GROUP_BYTES, SLACK, WINDOW_BYTES
 from .tiling import choose_tile, is_dense, moves
 
 Record = dict[str, int]
@@ -26,8 +27,8 @@ class Program:
     def __init__(self, one_pass: Pass) -> None:
         self._plan = plan = one_pass.plan
         self._memory = memory = records.Memory()
-        self.padding = [0] * (len(plan.shape) == 1)  # the driver wants two axes
-        accesses = [a.take_axes([None, 0]) if self.padding else a for a in plan.accesses]
+        # One more axis, so that there is always one for the rows.
+        accesses = [a.take_axes([None, *range(len(plan.shape))]) for a in plan.accesses]
         *inputs, out = accesses
         # NumPy gives its loops a lone item with stride 0, and some round differently then.
         leaves = [
@@ -51,12 +52,12 @@ class Program:
         registers = {name: at for at, name in enumerate(slots)}
         registers |= {name: len(slots) + at for name, at in numbers.items()}
 
-        bounds = [1] * len(self.padding) + [*one_pass.bounds]
+        bounds = (1, *one_pass.bounds)
         widest = max(value.dtype.itemsize for i in code for value in i.values if not value.uniform)
         runs = len(self.moving) + sum(not value.uniform for value in buffers) + 1
-        self._tile = tile = choose_tile(plan, accesses, tuple(bounds), widest, runs)
-        self.steps = [1] * len(bounds)
-        self.steps[tile.row_axis], self.steps[-1] = tile.rows, tile.columns
+        self._tile = tile = choose_tile(plan, accesses, bounds, widest, runs)
+        self.steps = [*[1] * tile.column_axis, tile.columns, *bounds[tile.column_axis + 1 :]]
+        self.steps[tile.row_axis] = tile.rows
 
         self.scratch = records.INDEX + 8 * len(bounds)
         described: dict[Hashable, Record] = {OUT: self._operand(out, writes=True)}
@@ -75,8 +76,9 @@ class Program:
             "ndim": len(bounds),
             "steps": memory.put(self.steps),
             "row_axis": tile.row_axis,
+            "column_axis": tile.column_axis,
             "flat": tile.flat,
-            "by_rows": plan.kernel is Kernel.TILES and not tile.flat,
+            "by_rows": tile.across and not tile.flat,
             "operands": memory.put_records(records.OPERAND, operands),
             "operand_count": len(operands),
             "moving_count": 1 + len(self.moving),
@@ -116,39 +118,34 @@ class Program:
         return record if in_place else record | self._movement(access, writes)
 
     def _movement(self, access: Access, writes: bool) -> Record:
-        row_axis, rows, columns, flat = self._tile
-        pitch = row_bytes = columns * access.width
-        unbroken = not flat or rows == 1 or access.strides[row_axis] == pitch
-        if is_dense(access) and unbroken and not access.misalignment:
-            if self._plan.boxed:  # another box may need it
-                self._mover(access, writes)
+        tile, boxed = self._tile, self._plan.boxed
+        pitch = row_bytes = tile.columns * tile.block * access.width
+        unbroken = not tile.flat or tile.rows == 1 or access.strides[tile.row_axis] == pitch
+        plain = not (access.misalignment or access.bitorder)
+        if plain and unbroken and is_dense(access, tile.column_axis):
+            if boxed:  # another box may need it
+                kernel(*reader(access, tile, writes, boxed))
             return {}
-        if not flat:
+        if not tile.flat:
             # Rows a power of two apart would evict each other; equal rows need only one copy.
-            pitch = pitch + CACHE_LINE if access.strides[row_axis] or access.terms else 0
-        addresses = max(rows, columns) * bool(access.terms or access.bitorder)
-        return {
-            "move": self._mover(access, writes),
-            "tile": self._reserve((rows - 1) * pitch + row_bytes + SLACK),
-            "pitch": pitch,
-            "offsets": self._reserve(8 * addresses),
-        }
-
-    def _mover(self, access: Access, writes: bool) -> int:
-        width, step = piece_of(access.dtype), access.strides[-1] / access.width
-        if access.terms or (access.bitorder and step != 1):
-            return kernel("projected.projected", width, access.bitorder)
-        if access.bitorder:
-            return kernel("move.bits", access.bitorder)
-        if writes or width < 0:
-            return kernel("move.strided", width, writes)
-        if step == 0:
-            return kernel("move.repeated", width)
-        if step in (-1, 2, 3, 4):
-            return kernel("move.stepped", width, int(step))
-        if self._plan.kernel is Kernel.TILES and access.strides[self._tile.row_axis] == width:
-            return kernel("move.transposed", width)
-        return kernel("move.strided", width, False)
+            pitch = pitch + 2 * CACHE_LINE if access.strides[tile.row_axis] or access.terms else 0
+        name, *variant = reader(access, tile, writes, boxed)
+        record = {"move": kernel(name, *variant), "pitch": pitch}
+        rows, addresses = tile.rows, 0
+        if name.startswith("projected."):
+            addresses = max(rows, tile.columns)
+        elif name.startswith("blocks."):
+            record["tabulate"], addresses = kernel("blocks.tabulate"), tile.block + GROUP_BYTES
+        if name == "blocks.shuffled":  # at worst, each item and each vector starts a window
+            items = max(tile.block, GROUP_BYTES)
+            count = items + items * access.width // WINDOW_BYTES + 1
+            size = WINDOW_BYTES + count * records.WINDOW.itemsize
+            record["windows"] = self._reserve(size) + WINDOW_BYTES
+        elif name == "blocks.turned":
+            _, lanes, planar = variant
+            rows = max(rows, 1 if planar else lanes)
+        record["tile"] = self._reserve((rows - 1) * pitch + row_bytes + 2 * SLACK)
+        return record | {"offsets": self._reserve(8 * addresses)}
 
     def _reserve(self, size: int) -> int:
         """Take `size` bytes of each thread's scratch; returns their offset."""

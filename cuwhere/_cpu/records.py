@@ -25,7 +25,8 @@ TASK = _record(
 PROGRAM = _record(
     "ndim",
     "steps",  # -> int64[ndim]: a tile's extents
-    "row_axis",  # a tile spans this axis and the last
+    "row_axis",
+    "column_axis",  # a tile spans these two, and all of each axis after them
     "flat",  # whether every tile is one unbroken run once it has been read
     "by_rows",  # whether to prefetch the next row instead of further along this one
     "operands",  # -> OPERAND[operand_count]: those that move first, the output at their head
@@ -52,11 +53,19 @@ OPERAND = _record(
     "move",  # kernel that copies a tile to or from scratch, or 0 to use it where it lies
     "tile",  # scratch offset of that copy
     "pitch",  # from one row of the tile to the next, wherever it lies
-    "offsets",  # scratch offset for a projection's addresses
+    "tabulate",  # kernel that prepares what `move` needs on each thread, or 0
+    "offsets",  # scratch offset for a table of addresses
+    "windows",  # and for WINDOW[window_count]
     # The rest is filled in on each thread's copy.
     "base",
     "row_stride",
     "column_stride",
+    "block",  # items in a column
+    "reach",  # from a block's first item to the end of its highest
+    "lowest",  # the operand's span
+    "highest",
+    "group",  # columns that the windows cover
+    "window_count",
     "origin",  # of the current tile
     "held",  # the origin and size of the tile that scratch holds
     "held_rows",
@@ -66,6 +75,12 @@ OPERAND = _record(
 )
 
 TERM = _record("stride", "scales", "row_scale", "column_scale", "residue", "divisor")
+
+# A load of WINDOW_BYTES, and which of them goes to each byte of a vector: none, if negative.
+WINDOW = _record("source", "target", "first", "picks0", "picks1")
+WINDOW_BYTES = 16
+SHUFFLES = {"ssse3": "llvm.x86.ssse3.pshuf.b.128", "neon": "llvm.aarch64.neon.tbl1.v16i8"}
+GROUP_BYTES = 64  # short blocks are read in groups of up to this size
 
 REGISTER = _record("run", "ahead")
 
@@ -94,8 +109,9 @@ JOB = _record(
 )
 JOB_BYTES = 64
 
-# Scratch starts with a cache line that counts the seat's claimed tiles. The index of the current
-# tile's first item follows.
+# Scratch starts with a cache line that counts the seat's claimed tiles, and says whether the rest
+# is set up. The index of the current tile's first item follows.
+CLAIMED, IS_SET_UP = range(2)
 INDEX = 64
 SLACK = 64  # bytes that a kernel may write past a run in scratch
 

@@ -6,30 +6,39 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from .._plan.access import Access, Ints
-from .._plan.layout import Kernel, Plan, is_transposed
+from .._plan.layout import CACHE_LINE, Kernel, Plan
 
 RUN_BYTES = 8192  # of the widest value: the runs in scratch stay in the first-level cache
 SCRATCH_BYTES = 384 << 10  # for all runs together, where a pass has very many
-SHORT_ROW = 64  # shorter rows are gathered, so that a whole tile is one run
+SHORT_ROW = 64  # items; a shorter row does not repay the driver's work
+BLOCK_BYTES = 512
 # A transposed operand is read in pieces of this many bytes, and the copies of one tile share
-# the second-level cache.
-TRANSPOSED_PIECE = 512
-TRANSPOSED_BYTES = 512 << 10
+# the second-level cache; or the first, if it has few rows.
+TRANSPOSED_PIECE, TRANSPOSED_BYTES = 512, 384 << 10
+FEW_ROWS, FEW_ROWS_BYTES = 16, 16 << 10
 
 
 class Tile(NamedTuple):
-    row_axis: int  # a tile spans this axis and the last
+    """Rows of columns. A column is one item, or a block: all of the short axes after its own."""
+
+    row_axis: int
     rows: int
+    column_axis: int
     columns: int
+    block: int
     flat: bool  # whether it is selected as one run, or row by row
+    across: bool  # whether its rows share an operand's cache lines
 
     @property
     def run(self) -> int:
-        return self.columns * (self.rows if self.flat else 1)
+        return self.columns * self.block * (self.rows if self.flat else 1)
 
 
-def is_dense(access: Access) -> bool:
-    return access.strides[-1] == access.width and not (access.terms or access.bitorder)
+def is_dense(access: Access, start: int) -> bool:
+    """Whether the items along this axis and those after it are one unbroken run."""
+    axes = range(start + 1, len(access.shape))
+    unbroken = all(access.joins(axis - 1, axis, access.shape[axis]) for axis in axes)
+    return unbroken and access.strides[-1] == access.width and not access.terms
 
 
 def moves(access: Access) -> bool:
@@ -40,21 +49,55 @@ def choose_tile(
     plan: Plan, accesses: Sequence[Access], shape: Ints, widest: int, runs: int
 ) -> Tile:
     """For a nest of at most this shape, and this many runs in scratch. `accesses` are the
-    plan's, with at least two axes."""
-    run, columns = max(min(RUN_BYTES, SCRATCH_BYTES // runs) // widest, 1), shape[-1]
-    flat = columns < SHORT_ROW and columns <= run
-    row_axis, rows = len(shape) - 2, max(run // columns, 1)
-    out = accesses[-1]
-    if plan.kernel is Kernel.TILES:
-        row_axis = plan.across
-    elif shape[-2] * columns < SHORT_ROW and not out.bitorder:
+    plan's, after a first axis of one item."""
+    run = max(min(RUN_BYTES, SCRATCH_BYTES // runs) // widest, 1)
+    longest = min(max(BLOCK_BYTES // widest, SHORT_ROW - 1), run)
+    axis, block = _fold(plan, accesses, shape, longest)
+    row = shape[axis] * block
+    flat = block == 1 and row < SHORT_ROW and row <= run
+    row_axis, rows, out = axis - 1, max(run // row, 1), accesses[-1]
+    copied = [a for a in accesses if moves(a) and (a.bitorder or not is_dense(a, axis))]
+    across = _across(plan, copied, axis)
+    if across:
+        row_axis, stride = across
+    elif flat and shape[row_axis] * row < SHORT_ROW and not out.bitorder:
         # Too little to pay for a tile: take a longer axis.
-        row_axis = max(range(len(shape) - 1), key=shape.__getitem__)
+        row_axis = max(range(axis), key=shape.__getitem__)
     if out.bitorder:  # bits are written in place, so only unbroken ones make one run
-        flat = flat and out.strides[row_axis] == columns
-    if plan.kernel is Kernel.TILES and not flat:
-        rows = TRANSPOSED_PIECE // max(a.width for a in accesses if is_transposed(a, row_axis))
-        copied = sum(a.width for a in accesses if moves(a) and not is_dense(a))
-        rows = max(rows, 1)
-        run = min(run, max(TRANSPOSED_BYTES // (copied * rows), 1))
-    return Tile(row_axis, min(rows, shape[row_axis]), min(columns, run), flat)
+        flat = flat and out.strides[row_axis] == row
+    if across and not flat:
+        room = FEW_ROWS_BYTES if shape[row_axis] <= FEW_ROWS else TRANSPOSED_BYTES
+        room //= sum(a.width for a in copied)
+        rows = min(TRANSPOSED_PIECE // stride, shape[row_axis], room // (block + CACHE_LINE) or 1)
+        run = min(run, max(room // rows, 4 * SHORT_ROW))
+    rows, columns = min(rows, shape[row_axis]), min(shape[axis], run // block or 1)
+    return Tile(row_axis, rows, axis, columns, block, flat, bool(across))
+
+
+def _fold(plan: Plan, accesses: Sequence[Access], shape: Ints, longest: int) -> tuple[int, int]:
+    """The column axis and the block after it. Only plain strides can be read in blocks."""
+    *inputs, out = accesses
+    axis, block = unfolded = len(shape) - 1, 1
+    if plan.boxed or out.misalignment or any(a.terms or a.bitorder for a in inputs):
+        return unfolded
+    if out.bitorder:  # whether long rows end on a byte differs within a pattern
+        longest = min(longest, SHORT_ROW - 1)
+    while axis > 1 and block * shape[axis] <= longest and is_dense(out, axis - 1):
+        axis, block = axis - 1, block * shape[axis]
+    return (axis, block) if axis == 1 or block * shape[axis] >= SHORT_ROW else unfolded
+
+
+def _across(plan: Plan, copied: Sequence[Access], column_axis: int) -> tuple[int, int] | None:
+    """The slower axis along which most is left of the cache lines that a row loads, and the
+    stride there. No box has a say in it."""
+    if plan.kernel is Kernel.ROWS and (plan.boxed or plan.kernels[0] is Kernel.TILES):
+        return None
+    candidates = [
+        ((plan.boxed or min(a.shape[axis], CACHE_LINE // stride)) * a.width, axis, stride)
+        for a in copied
+        if not (a.terms or a.bitorder)
+        for axis in range(column_axis)
+        if 0 < (stride := abs(a.strides[axis])) <= CACHE_LINE // 2
+        and stride < abs(a.strides[column_axis])
+    ]
+    return max(candidates)[1:] if candidates else None

@@ -11,9 +11,7 @@ from collections.abc import Callable
 from numba import int64
 
 from .native import AHEAD, load, operand_at, prefetch
-from .simd import move_item, pick, repeat, spread_bits, transpose
-
-COLUMNS_AHEAD = 8  # the hardware does not prefetch across such strides
+from .simd import move_item, pick, repeat, spread_bits
 
 
 def strided(piece: int, writes: bool) -> Callable[..., None]:
@@ -95,35 +93,6 @@ def repeated(width: int) -> Callable[..., None]:
                 repeat((width, 1, lanes), (target + done * width, item))
                 done += lanes
             row += 1
-
-    return run
-
-
-def transposed(width: int) -> Callable[..., None]:
-    """Items that are dense down the tile's columns: transpose squares in registers."""
-    lanes = min(32 // width, 16)
-
-    def run(record: int, scratch: int, origin: int, rows: int, columns: int) -> None:
-        operand = operand_at(record, 0)
-        to, pitch, stride = scratch + operand.tile, operand.pitch, operand.column_stride
-        if min(rows, columns) < lanes:
-            for row in range(rows):
-                for column in range(columns):
-                    source = origin + row * width + column * stride
-                    pick((width, 1, 1), (to + row * pitch + column * width, source))
-            return
-        # The last square of each side steps back to fit.
-        for left in range(0, columns, lanes):
-            column = min(left, columns - lanes)
-            for top in range(0, rows, lanes):
-                row = min(top, rows - lanes)
-                source = origin + row * width + column * stride
-                if top * width & 63 == 0:
-                    for ahead in range(COLUMNS_AHEAD, COLUMNS_AHEAD + lanes):
-                        prefetch(source + ahead * stride + 64)
-                transpose(
-                    (width, lanes), (to + row * pitch + column * width, pitch, source, stride)
-                )
 
     return run
 

@@ -68,6 +68,7 @@ def record_at(dtype: np.dtype) -> Any:
 
 task_at, program_at, job_at = map(record_at, (records.TASK, records.PROGRAM, records.JOB))
 operand_at, term_at = record_at(records.OPERAND), record_at(records.TERM)
+window_at = record_at(records.WINDOW)
 register_at, instruction_at = record_at(records.REGISTER), record_at(records.INSTRUCTION)
 
 
@@ -131,14 +132,19 @@ def word(_: Any, address: Any, index: Any) -> Any:
     return types.int64(types.int64, types.int64), emit
 
 
-@intrinsic
-def least(_: Any, a: Any, b: Any) -> Any:
-    """`min` of two int64, which Numba would compile as a function of its own."""
+def _extreme(comparison: str) -> Any:
+    @intrinsic
+    def extreme(_: Any, a: Any, b: Any) -> Any:
+        def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+            return builder.select(builder.icmp_signed(comparison, *args), *args)
 
-    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        return builder.select(builder.icmp_signed("<", *args), *args)
+        return types.int64(types.int64, types.int64), emit
 
-    return types.int64(types.int64, types.int64), emit
+    return extreme
+
+
+# Numba would compile `min` and `max` as functions of their own.
+least, most = _extreme("<"), _extreme(">")
 
 
 def _atomic(operation: str) -> Any:

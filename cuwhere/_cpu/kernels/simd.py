@@ -13,6 +13,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
+from ..records import SHUFFLES
 from .native import I32, I64, literal_intrinsic, pointer
 
 
@@ -85,6 +86,26 @@ def positions_of_byte(builder: Any, lanes: int, out: Any, byte: Any, base: Any) 
 
 
 @_operation()
+def shuffle_in(
+    builder: Any, family: int, merges: int, out: Any, source: Any, shift: Any, *words: Any
+) -> None:
+    """Write the 16 bytes that two words pick from `shift` after `source`, or OR them in if it
+    `merges`. A negative pick gives zero."""
+    pair = ir.VectorType(I64, 2)(None)
+    for at, half in enumerate(words):
+        pair = builder.insert_element(pair, half, I32(at))
+    octets = _load(builder, 1, 16, source)
+    kind, name = octets.type, [*SHUFFLES.values()][family]
+    shifts = builder.insert_element(kind(None), builder.trunc(shift, kind.element), I32(0))
+    picks = builder.add(builder.bitcast(pair, kind), _shuffle(builder, shifts, [0] * 16))
+    shuffle = cgutils.get_or_insert_function(
+        builder.module, ir.FunctionType(kind, [kind] * 2), name
+    )
+    found = builder.call(shuffle, [octets, picks])
+    _store(builder, builder.or_(found, _load(builder, 1, 16, out)) if merges else found, out)
+
+
+@_operation()
 def look_up_bytes(builder: Any, lanes: int, out: Any, source: Any, table: Any) -> None:
     """Through a table of 256 bytes. LLVM finds the permutes, if the processor has them."""
     keys = _load(builder, 1, lanes, source)
@@ -144,14 +165,11 @@ def pick(builder: Any, width: int, lanes: int, step: int, out: Any, lowest: Any)
 
 @_operation()
 def transpose(
-    builder: Any, width: int, lanes: int, out: Any, out_pitch: Any, source: Any, pitch: Any
+    builder: Any, width: int, lanes: int, out: Any, pitch: Any, source: Any, offsets: Any
 ) -> None:
     """Transpose a square in registers: interleaving its halves log2(lanes) times does it."""
-
-    def row(start: Any, step: Any, index: int) -> Any:
-        return builder.add(start, builder.mul(step, I64(index)))
-
-    rows = [_load(builder, width, lanes, row(source, pitch, i)) for i in range(lanes)]
+    starts = (builder.load(pointer(builder, offsets, I64, I64(i))) for i in range(lanes))
+    rows = [_load(builder, width, lanes, builder.add(source, start)) for start in starts]
     half = lanes // 2
     for _ in range(half.bit_length()):
         rows = [
@@ -160,7 +178,7 @@ def transpose(
             for start in (0, half)
         ]
     for index, vector in enumerate(rows):
-        _store(builder, vector, row(out, out_pitch, index))
+        _store(builder, vector, builder.add(out, builder.mul(pitch, I64(index))))
 
 
 @_operation()

@@ -15,7 +15,7 @@ from typing import Any
 
 from numba import prange
 
-from ..records import ARRAY_DATA, JOB_BYTES
+from ..records import ARRAY_DATA, CLAIMED, IS_SET_UP, JOB_BYTES
 from .jit import c_function
 from .native import call, exchange, fetch_add, job_at, least, store, task_at, word
 
@@ -42,7 +42,8 @@ def lead() -> Callable[..., None]:
         job.share = -(-work.tiles // job.threads)
         job.chunk = -(-job.share // CHUNKS_PER_SEAT) if job.threads > 1 else job.share
         for seat in range(job.threads):
-            store("i8", address + JOB_BYTES + seat * work.scratch, 0, 0)
+            store("i8", address + JOB_BYTES + seat * work.scratch, CLAIMED, 0)
+            store("i8", address + JOB_BYTES + seat * work.scratch, IS_SET_UP, 0)
         if spread:
             call(spread, (share, address, threads))
             return

@@ -14,6 +14,7 @@ from ..records import (
     ARRAY_DATA,
     CALL,
     INDEX,
+    IS_SET_UP,
     MAX_ARGUMENTS,
     NONE,
     ONCE,
@@ -53,8 +54,12 @@ def walk() -> Callable[..., None]:
         ndim, row_axis, steps = program.ndim, program.row_axis, program.steps
         extents, index = job.task + TASK_BYTES, scratch + INDEX
         cursors, registers = scratch + program.cursors, scratch + program.registers
+        column_axis, block, is_new = program.column_axis, 1, 1 - word(scratch, IS_SET_UP)
 
-        for at in range(program.operand_count):
+        store("i8", scratch, IS_SET_UP, 1)
+        for axis in range(column_axis + 1, ndim):
+            block *= word(extents, axis)
+        for at in range(program.operand_count * is_new):
             offset = at * OPERAND_BYTES
             pick((1, OPERAND_BYTES, 1), (cursors + offset, program.operands + offset))
             cursor, register = operand_at(cursors, at), register_at(registers, at)
@@ -64,11 +69,16 @@ def walk() -> Callable[..., None]:
             if at < program.moving_count:
                 strides = extents + 8 * ndim * (at + 1)
                 cursor.row_stride = word(strides, row_axis)
-                cursor.column_stride = word(strides, ndim - 1)
+                cursor.column_stride = word(strides, column_axis)
+                cursor.block = block
+                if cursor.tabulate:
+                    call(
+                        cursor.tabulate, (cursors + offset, scratch, extents, strides, column_axis)
+                    )
                 if not cursor.move:
                     cursor.pitch = cursor.row_stride
                     register.ahead = cursor.pitch if program.by_rows and task.ahead else task.ahead
-        for at in range(program.buffer_count):
+        for at in range(program.buffer_count * is_new):
             register = register_at(registers, program.operand_count + at)
             register.run, register.ahead = scratch + word(program.buffers, at), 0
         for axis in range(ndim - 1, -1, -1):
@@ -86,7 +96,8 @@ def walk() -> Callable[..., None]:
                 if cursor.term_count:  # its origin does not tell one tile from another
                     cursor.held_rows = 0
             rows = least(word(steps, row_axis), word(extents, row_axis) - word(index, row_axis))
-            columns = least(word(steps, ndim - 1), word(extents, ndim - 1) - word(index, ndim - 1))
+            left = word(extents, column_axis) - word(index, column_axis)
+            columns = least(word(steps, column_axis), left)
             call(program.evaluate, (task.program, scratch, rows, columns))
             for axis in range(ndim - 1, -1, -1):
                 position = word(index, axis) + word(steps, axis)
@@ -103,7 +114,7 @@ def evaluate() -> Callable[..., None]:
         cursors, registers = scratch + program.cursors, scratch + program.registers
         arguments, out = scratch + program.arguments, operand_at(cursors, 0)
         target = scratch + out.tile if out.move else out.origin
-        length = rows * columns if program.flat else columns
+        length = columns * (rows if program.flat else out.block)
         for row in range(1 if program.flat else rows):
             register_at(registers, 0).run = target + row * out.pitch
             _aim(cursors, target + row * out.pitch, register_at(registers, 0).ahead, length)
@@ -131,7 +142,7 @@ def evaluate() -> Callable[..., None]:
                     record = cursors + instruction.register0 * OPERAND_BYTES
                     first.run = _read(record, scratch, rows, columns, row)
                     _aim(record, first.run, first.ahead, length)
-                elif instruction.code == ONCE:  # in each chunk, which resets the registers
+                elif instruction.code == ONCE:  # on each thread
                     counter = instruction.target if first.ahead else counter
                     first.ahead = 1
                 elif instruction.code == SURVEY:
