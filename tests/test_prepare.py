@@ -88,6 +88,17 @@ def test_valid_writes_only_its_box_and_compiles_nothing(backend, kind, compiles)
     assert not compiles
 
 
+@pytest.mark.parametrize(
+    ("shape", "valid"), [((70, 144, 1), (26, 99, 0)), ((1, 144), (0, 9)), ((1,), (0,))]
+)
+def test_a_box_that_is_empty_along_an_axis_of_one_writes_nothing(backend, shape, valid):
+    operands = backend.put(mask(shape)), backend.put(values(shape, "f4")), 1
+    op, out = prepare(*operands), backend.put(np.full(shape, 9, "f4"))
+    assert op(*operands, valid=valid, out=out).shape == valid
+    assert (backend.get(out) == 9).all()
+    assert op(*operands, valid=valid).shape == valid
+
+
 def test_new_shapes_and_scalars_compile_nothing(backend, compiles):
     backend.check(mask(5000), values(5000, "f8"), 1.5)
     compiles.clear()

@@ -67,8 +67,10 @@ def make_plan(
 ) -> Plan:
     """Plan a pass over `out`, or over its leading `box`, visiting `axes` slowest first."""
     accesses = [*(access.broadcast(len(axes)) for access in inputs), out]
-    # Packed output starts a byte on each row, so even a row of one bit stays a row.
-    axes = tuple(a for a in axes if out.shape[a] != 1 or (sink is Sink.PACK and a == axes[-1]))
+    # An axis of one item needs no loop, unless the box leaves it empty or it is a packed row,
+    # which starts a byte.
+    kept = {a for a in axes if (box and not box[a]) or (sink is Sink.PACK and a == axes[-1])}
+    axes = tuple(a for a in axes if out.shape[a] != 1 or a in kept)
     loops: list[Ints] = [(a,) for a in axes] if box else _merge_axes(accesses, axes, out.shape)
     loops = loops or [()]
     if sink is Sink.PACK and out.shape[-1] >= VECTOR and len(loops[-1]) > 1:
