@@ -15,6 +15,7 @@ from importlib.util import source_hash
 from pathlib import Path
 from typing import Any
 
+from . import system
 from .threads import compiling
 
 DIGEST_BYTES = 8
@@ -52,8 +53,7 @@ def directories() -> list[Path]:
     """Where Numba would keep them. All are read, and the first that can be is written."""
     if chosen := os.environ.get("NUMBA_CACHE_DIR"):
         return [Path(chosen, "cuwhere")]
-    user = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return [_HERE / "__pycache__", Path(user, "cuwhere")]
+    return [_HERE / "__pycache__", Path(system.user_cache(), "cuwhere")]
 
 
 _addresses: dict[tuple[Any, ...], int] = {}
@@ -119,4 +119,5 @@ def _write(symbol: str, code: bytes) -> None:
                 return
             finally:
                 draft.unlink(missing_ok=True)
-    _unsaved.append(symbol)
+    if _read(symbol) is None:  # Windows cannot replace a file that another process is reading
+        _unsaved.append(symbol)

@@ -24,6 +24,14 @@ def at_fork(**hooks: Callable[[], object]) -> None:
         os.register_at_fork(**hooks)
 
 
+def user_cache() -> str:
+    """The directory for this user's disposable files."""
+    if sys.platform == "win32":
+        return os.environ.get("LOCALAPPDATA") or os.path.expanduser("~/AppData/Local")
+    usual = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
+    return os.environ.get("XDG_CACHE_HOME") or os.path.expanduser(usual)
+
+
 def processors() -> int:
     """How many this process may run on."""
     if sys.platform == "linux":
