@@ -6,7 +6,14 @@ import sys
 import textwrap
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[1]
+
+
+def needs_posix(feature):
+    return pytest.mark.skipif(os.name != "posix", reason=f"Windows has no {feature}")
+
 
 PRELUDE = """
 import os, signal, sys, threading, time

@@ -1,8 +1,9 @@
 """Limits of memory: too much of it, the edge of it, and none of it leaked."""
 
-from processes import run
+from processes import needs_posix, run
 
 
+@needs_posix("setrlimit")
 def test_impossible_results_are_refused_at_once():
     run("""
     import resource
@@ -29,7 +30,11 @@ def test_no_reader_touches_a_byte_outside_its_array():
     memory[:] = np.random.default_rng(0).integers(0, 4, memory.size)
     for guard in (0, PAGE + SIZE):
         address = ctypes.c_void_p(memory.ctypes.data + guard)
-        assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(PAGE), 0) == 0
+        if os.name == "posix":
+            assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(PAGE), 0) == 0
+        else:  # 1 is PAGE_NOACCESS
+            before = ctypes.byref(ctypes.c_ulong())
+            assert ctypes.windll.kernel32.VirtualProtect(address, ctypes.c_size_t(PAGE), 1, before)
 
     def same(c, x):
         plain = [a.materialize() if hasattr(a, "materialize") else a for a in (c, x)]
@@ -62,6 +67,7 @@ def test_no_reader_touches_a_byte_outside_its_array():
     """)
 
 
+@needs_posix("getrusage")
 def test_distinct_shapes_leave_memory_flat_and_operands_free():
     run("""
     import resource, weakref

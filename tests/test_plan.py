@@ -2,7 +2,7 @@
 
 import numpy as np
 from arrays import mask
-from processes import run
+from processes import needs_posix, run
 
 import cuwhere
 from cuwhere._api.execute import plan
@@ -30,6 +30,7 @@ def test_equal_nodes_are_one_step_and_an_array_one_leaf():
     assert (len(data), len(call.structure.statement.tape)) == (1, 2)
 
 
+@needs_posix("mprotect")
 def test_the_host_neither_reads_an_unselected_branch_nor_rewrites_a_kept_one():
     run("""
     import mmap

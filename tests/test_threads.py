@@ -1,11 +1,12 @@
 """cuwhere inside other people's threads, forks and signals. Each case is a process."""
 
 import pytest
-from processes import run
+from processes import needs_posix, run
 
 from cuwhere._cpu.system import cpu_quota
 
 schedulers = pytest.mark.parametrize("scheduler", ["pool", "prange"])
+forks, alarms = needs_posix("fork"), needs_posix("SIGALRM")
 
 
 @schedulers
@@ -19,7 +20,8 @@ def test_eight_threads_at_once_then_fork_then_atexit(scheduler, layer):
         list(pool.map(check, ["f4", "i2", "f8"] * 60))
     if "{scheduler}" == "prange":
         assert sys.modules["numba"].threading_layer() == "{layer}"
-    forked(check)
+    if os.name == "posix":
+        forked(check)
     check()
     atexit.register(lambda: print(check()))
     """
@@ -48,6 +50,7 @@ def test_pool_threads_do_share_the_work():
     """)
 
 
+@forks
 @schedulers
 def test_fork_during_a_call(scheduler):
     run(f"""
@@ -62,6 +65,7 @@ def test_fork_during_a_call(scheduler):
     """)
 
 
+@forks
 @pytest.mark.parametrize("delay", [0.05, 1.5])
 def test_fork_during_an_import_or_a_compile(delay, tmp_path):
     code = f"""
@@ -74,6 +78,7 @@ def test_fork_during_an_import_or_a_compile(delay, tmp_path):
     run(code, NUMBA_CACHE_DIR=tmp_path)
 
 
+@forks
 def test_fork_while_the_user_holds_numbas_compiler():
     code = """
     check()
@@ -100,6 +105,7 @@ def test_spawn():
     """)
 
 
+@forks
 def test_the_users_own_prange_is_undisturbed():
     run("""
     import numba
@@ -122,6 +128,7 @@ def test_the_users_own_prange_is_undisturbed():
     """)
 
 
+@forks
 def test_the_users_own_torch_is_undisturbed():
     pytest.importorskip("torch")
     run("""
@@ -136,6 +143,7 @@ def test_the_users_own_torch_is_undisturbed():
     """)
 
 
+@alarms
 @schedulers
 def test_ctrl_c_leaves_no_worker_writing(scheduler):
     run(f"""
@@ -157,6 +165,7 @@ def test_ctrl_c_leaves_no_worker_writing(scheduler):
     """)
 
 
+@alarms
 def test_a_signal_handler_may_call_while_helpers_start_or_kernels_compile(tmp_path):
     code = """
     cuwhere.options(threads=64)
