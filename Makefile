@@ -2,13 +2,22 @@
 PYTHON ?= python3
 BIN = $(CURDIR)/.venv/bin
 
-.PHONY: demo test lint bench dashboard peers gpu
+.PHONY: demo test test-windows test-arm lint bench dashboard peers gpu
 
 demo: .venv/demo.installed
 	$(BIN)/python examples/demo.py
 
 test: .venv/test.installed
 	$(BIN)/python -m pytest -n 2 $(PYTEST)
+
+# Outside CI, as they need emulators: see docs/platforms.md.
+HOST_TESTS = -m pytest -m "not gpu and not hardware and not slow"
+
+test-windows: | $(BIN)/python
+	PYTHON=$(BIN)/python bash platforms/windows.sh $(HOST_TESTS) $(or $(PYTEST),@platforms/windows.txt)
+
+test-arm: | $(BIN)/python
+	PYTHON=$(BIN)/python bash platforms/arm.sh $(HOST_TESTS) $(or $(PYTEST),@platforms/arm.txt)
 
 lint: .venv/lint.installed
 	$(BIN)/ruff check .

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import platform
 import tracemalloc
 
 import arrays
@@ -145,10 +146,19 @@ def assert_close(actual, expected, name):
     )
 
 
+def is_invalid_cast(item, target):
+    with np.errstate(invalid="raise"):
+        return outcome(item.astype, target)[0] is FloatingPointError
+
+
 @pytest.mark.parametrize("source", ["f2", "f4", "f8", "i8", "u1", "?", "c8"])
 def test_astype_to_every_integer(backend, source):
-    a = np.array([0, 1, -1, 2.9, -2.9, 127, 128, 255.5, 300, -200, 60000] * 9).astype(source)
+    """The kernels wrap -1.0 to an unsigned integer, as NumPy does on x86. On ARM NumPy calls that
+    cast invalid and gives 0, and the value of an invalid cast may differ."""
+    items = np.array([0, 1, -1, 2.9, -2.9, 127, 128, 255.5, 300, -200, 60000] * 9).astype(source)
+    x86 = platform.machine() in ("x86_64", "AMD64")
     for target in ("i1", "u1", "u2", "i4", "u4", "u8"):
+        a = items[[x86 or not is_invalid_cast(item, target) for item in items]]
         expected, warned = outcome(a.astype, target)
         if backend.name == "cpu" or source != "c8":
             actual, warnings = outcome(lazy(backend.put(a)).astype(target).materialize)
