@@ -4,8 +4,8 @@ platform=windows
 need wine "on Debian or Ubuntu for x86-64, apt install wine wine64"
 
 # Wine's C runtime lacks functions that NumPy calls, so the one that comes with Python is used.
-# Mono and Gecko are off, or Wine would offer to download them.
-export WINEDLLOVERRIDES='ucrtbase=n,b;mscoree,mshtml,winemenubuilder.exe='
+# Mono and Gecko are off, or Wine would offer to download them. Its debugger hangs on a crash.
+export WINEDLLOVERRIDES='ucrtbase=n,b;mscoree,mshtml,winemenubuilder.exe,winedbg.exe='
 export WINEPREFIX="$home/wine" WINEDEBUG=-all
 
 once interpreter win-64
