@@ -16,18 +16,22 @@ COMMON = "bool uint8 uint16 int16 int32 int64 float16 float32 float64".split()
 
 
 def _use(dtype: np.dtype) -> None:
-    x = np.ones((80, 80), dtype)
+    x = np.ones((600, 600), dtype)
     mask = x.astype(bool)
     for view in (x, x.T, x[:, :1], x[:, ::-1], x.repeat(2, 1)[:, ::2], x.repeat(5, 1)[:, ::5]):
         cuwhere.where(mask, view, x)
-    cuwhere.where(x, x, x, out=np.empty((80, 160), dtype)[:, ::2])
+    cuwhere.where(x, x, x, out=x.repeat(2, 1)[:, ::2])
+    image = np.dstack([x, x, x])
+    for view in (x[..., None], image[..., ::-1], np.stack([x, x, x]).transpose(1, 2, 0)):
+        cuwhere.where(mask[..., None], view, image)
+        cuwhere.where(mask[..., None], view, image[0, 0])
     cuwhere.where(cuwhere.Bits(cuwhere.pack(mask)), x, x)
     cuwhere.where(mask)
     cuwhere.select([cuwhere.lazy(x) > n for n in range(9)], [x] * 9, x)
     cuwhere.extract(mask, x)
     for target in ("int64", "float32", "float64"):
         if np.can_cast(dtype, target, "same_kind"):
-            cuwhere.lazy(x).astype(target).materialize()
+            cuwhere.where(mask, x, x, dtype=target)
     if dtype.kind == "f":
         cuwhere.lazy(mask.astype("f4")).astype(dtype).materialize()
 

@@ -30,12 +30,31 @@ def test_eight_threads_at_once_then_fork_then_atexit(scheduler, layer):
 
 @schedulers
 def test_the_first_call_comes_from_atexit(scheduler):
+    """Numba is kept out of it, as it prints errors if it is first imported that late."""
+    run("check()")
     code = f"""
     import atexit
+    if "{scheduler}" == "prange":
+        import numba
     cuwhere.options(scheduler="{scheduler}")
     atexit.register(lambda: print(check()))
     """
     assert run(code) == "None\n"
+
+
+def test_a_launch_outlives_its_launcher():
+    """Threads that plan one call at once each make a launcher, and only one of those is kept."""
+    run("""
+    import gc, weakref
+    from cuwhere._api.execute import plan
+    from cuwhere._plan.tape import Sink
+    check()
+    shared = plan(Sink.WHERE, (C, X, X))[0]._shared
+    program, shared.launcher = weakref.ref(shared.launcher._program), None
+    gc.collect()
+    assert program()
+    check()
+    """)
 
 
 def test_pool_threads_do_share_the_work():

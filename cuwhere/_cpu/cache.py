@@ -7,6 +7,7 @@ is a digest of all that its code depends on, and it starts with a digest of its 
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import functools
 import importlib
 import os
@@ -37,6 +38,8 @@ class _Linker:
         target = llvm.Target.from_triple(triple)
         self.machine = target.create_target_machine(name, features, 3, jit=True)
         self.engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), self.machine)
+        # Never freed: a daemon thread may be inside a kernel while Python exits.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self.engine))
         self.object_file = llvm.ObjectFileRef.from_data
 
         sources = [_HERE / "records.py", *sorted((_HERE / "kernels").glob("*.py"))]

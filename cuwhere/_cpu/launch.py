@@ -60,4 +60,4 @@ class Launcher:
         words += 0, *plan.strides(-1, strides)
         for leaf in program.moving:
             words += 0, *plan.strides(leaf, signatures[slots[leaf]][STRIDES])
-        return Task(words, program.scratch, traffic)
+        return Task(words, program.scratch, traffic, program)

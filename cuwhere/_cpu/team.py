@@ -34,12 +34,12 @@ def _spread() -> Any:
 
 
 class Task:
-    """`words` are a TASK record and the numbers after it."""
+    """`words` are a TASK record and the numbers after it. `owner` holds what they point to."""
 
-    __slots__ = ("_address", "_kernels", "_scratch", "_wanted", "_words")
+    __slots__ = ("_address", "_kernels", "_owner", "_scratch", "_wanted", "_words")
 
-    def __init__(self, words: list[int], scratch: int, traffic: int) -> None:
-        self._words = array("q", words)
+    def __init__(self, words: list[int], scratch: int, traffic: int, owner: object = None) -> None:
+        self._words, self._owner = array("q", words), owner
         self._address, self._scratch = self._words.buffer_info()[0], scratch
         self._wanted, self._kernels = traffic // BYTES_PER_THREAD or 1, _kernels()
         if settings.scheduler == "prange" and self._wanted > 1:
