@@ -85,9 +85,10 @@ struct Grid {
 };
 
 struct Geometry {
-  u64 count;        // of packs; for marks, of items
+  u64 count;        // of packs; for tiles, of those in a row; for marks, of items
   u64 head, edges;  // items before the first pack, and those plus the items after the last
   u64 rows, columns;
+  u64 stairs;  // digit k, in base 16, is k / columns + 1
   Grid grid;
   Map maps[MAPS];  // the arrays among the leaves, then the output
 

@@ -64,7 +64,12 @@ template <class T, int N> struct Pack {
   // From any item's address, by aligned accesses: this reads up to ACCESS bytes on either side.
   template <int ACCESS> static INLINE Pack load_shifted(const char* from) {
     const u32 skew = u64(from) % ACCESS;
-    auto wide = Pack<u32, WORDS + ACCESS / 4>::template load<ACCESS>(from - skew);
+    return load_skewed<ACCESS>(from - skew, skew);
+  }
+
+  // From `skew` bytes into the access at `from`.
+  template <int ACCESS> static INLINE Pack load_skewed(const char* from, u32 skew) {
+    auto wide = Pack<u32, WORDS + ACCESS / 4>::template load<ACCESS>(from);
     UNROLL for (int jump = ACCESS / 8; jump && 4 * jump >= sizeof(T); jump /= 2) {
       UNROLL for (int w = 0; w < WORDS + jump; w++) {
         wide.word[w] = skew & 4 * jump ? wide.word[w + jump] : wide.word[w];
@@ -94,6 +99,20 @@ template <class T, int N> struct Pack {
     }
   }
 };
+
+// Each of the four low digits of `selectors`, in base 16, picks one of eight bytes. Digit 8 + k
+// fills a byte with the top bit of byte k.
+INLINE u32 permute(u32 low, u32 high, u32 selectors) {
+  u32 bytes;
+  asm("prmt.b32 %0, %1, %2, %3;" : "=r"(bytes) : "r"(low), "r"(high), "r"(selectors));
+  return bytes;
+}
+
+INLINE u32 select_bits(u32 which, u32 x, u32 y) {
+  u32 bits;
+  asm("lop3.b32 %0, %1, %2, %3, 0xCA;" : "=r"(bits) : "r"(which), "r"(x), "r"(y));
+  return bits;
+}
 
 // A mask is a byte for each item, true if its top bit is set.
 template <int N> using Mask = Pack<u8, N>;
@@ -145,18 +164,13 @@ template <int N> INLINE bool all_of(Mask<N> mask) {
 template <class T, int N> INLINE Pack<T, N> blend(Mask<N> mask, Pack<T, N> x, Pack<T, N> y) {
   Pack<T, N> result;
   UNROLL for (int w = 0; w < result.WORDS; w++) {
-    // Selector 8 + k of `prmt` fills a byte with the top bit of byte k.
     const int item = 4 * w / sizeof(T);
     const u32 selectors = 0x8888 + item % 4 * 0x1111 +
                           (sizeof(T) == 1   ? 0x3210
                            : sizeof(T) == 2 ? 0x1100
                                             : 0);
-    u32 wide;
-    asm("prmt.b32 %0, %1, 0, %2;" : "=r"(wide) : "r"(mask.word[item / 4]), "r"(selectors));
-    // wide ? x : y, bit by bit
-    asm("lop3.b32 %0, %1, %2, %3, 0xCA;"
-        : "=r"(result.word[w])
-        : "r"(wide), "r"(x.word[w]), "r"(y.word[w]));
+    const u32 wide = permute(mask.word[item / 4], 0, selectors);
+    result.word[w] = select_bits(wide, x.word[w], y.word[w]);
   }
   return result;
 }

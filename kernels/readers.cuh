@@ -5,7 +5,7 @@ constexpr int ANY_STEP = 99;
 
 // Whether N items from here lie in one row.
 template <int N> INLINE bool in_row(const Geometry& g, const Place& at) {
-  return N == 1 || !STRADDLES || at.index[LAST] + N <= Index(g.columns);
+  return N == 1 || !(RAGGED && DENSE_OUT) || at.index[LAST] + N <= Index(g.columns);
 }
 
 template <class T> INLINE T load_item(const char* from) {
@@ -58,12 +58,18 @@ struct Strided {
       constexpr int ACCESS = Result::BYTES < 16 ? Result::BYTES : 16, MARGIN = ALIGNED ? 0 : ACCESS;
       const i64 first = offset(g, at) - (STEP < 0 ? (N - 1) * SIZE : 0);
       const bool inside = first >= map.low + MARGIN && first <= map.high - (Span::BYTES + MARGIN);
-      if (steady && ((ALIGNED && STEP <= 1) || inside)) {
+      if (steady && ((ALIGNED && STEP <= 1) || (LINEAR && MARGINS) || inside)) {
         Span span;
         if constexpr (ALIGNED) span = Span::template load<ACCESS>(data + first);
         else span = Span::template load_shifted<ACCESS>(data + first);
         if constexpr (STEP == 1) return span;
-        else return Result::of([&](int i) { return span.get(STEP < 0 ? N - 1 - i : i * STEP); });
+        auto items = Result::of([&](int i) { return span.get(STEP < 0 ? N - 1 - i : i * STEP); });
+        // `ptxas` splits a load of which every other word is unused. It cannot see this is zero.
+        if constexpr (STEP * SIZE == 8) {
+          UNROLL for (int w = 1; w < Span::WORDS; w += 2)
+            items.word[0] = select_bits(g.count >> 63, span.word[w], items.word[0]);
+        }
+        return items;
       }
     }
     return Result::of([&](int i) { return item(g, data, at, i); });
@@ -81,27 +87,41 @@ struct Strided {
   }
 };
 
-// A condition with one item for each row of only COLUMNS items, such as a mask over RGB pixels.
-template <int SLOT, class T, int COLUMNS> struct Widened {
+// A condition with one item for each row, such as a mask over RGB pixels, under packs that straddle
+// up to ROWS rows. DENSE items are bytes that follow one another.
+template <int SLOT, class T, int ROWS, bool DENSE> struct Widened {
   using Item = Bool;
   using Data = char*;
   using Plain = Strided<SLOT, T, false, 0, false, 0, 0>;
 
   template <int N> static INLINE Mask<N> mask(const Geometry& g, Data data, const Place& at) {
-    constexpr int ROWS = (N + 2 * COLUMNS - 2) / COLUMNS;
-    u32 bits = 0;
-    if (at.index[LAST - 1] + ROWS <= Index(g.rows)) {
-      const Map& map = g.maps[SLOT];
-      const char* from = data + map.offset<false, 0>(at);
-      UNROLL for (int row = 0; row < ROWS; row++) {
-        const bool set = truth(load_item<T>(from + row * Offset(map.strides[LAST - 1])));
-        bits |= set ? ((1u << COLUMNS) - 1) << row * COLUMNS : 0;
+    if constexpr (N == 1) return mask_of(Plain::template read<1>(g, data, at));
+    // Digit k is the row of item k, counted from the pack's first: a selector for `prmt`.
+    const Index left = Index(g.columns) - at.index[LAST];
+    const u64 row_of = left < N ? g.stairs << 4 * left : 0;
+    const u32 last = row_of >> 4 * (N - 1) & 15;
+    const Map& map = g.maps[SLOT];
+    const Offset first = map.offset<false, 0>(at), stride = map.strides[LAST - 1];
+    const bool inside = first >= Offset(map.low) + ROWS && first <= Offset(map.high) - 2 * ROWS;
+    const bool wraps = NDIM > 2 && at.index[LAST - 1] + last >= Index(g.rows);
+    if (wraps || (DENSE && !(NDIM == 2 && MARGINS) && !inside)) {
+      u32 bits = 0;
+      _Pragma("unroll 1") for (int i = 0; i < N; i++) {
+        bits |= truth(Plain::item(g, data, g.locate(at.flat + i))) << i;
       }
-      bits >>= at.index[LAST];
-    } else {
-      for (int i = 0; i < N; i++) bits |= truth(Plain::item(g, data, g.locate(at.flat + i))) << i;
+      return mask_of_bits<N>(bits);
     }
-    return mask_of_bits<N>(bits);
+    using Rows = Pack<T, ROWS>;
+    Mask<ROWS> rows;
+    if constexpr (DENSE) rows = mask_of(Rows::template load_shifted<ROWS>(data + first));
+    else
+      rows = mask_of(Rows::of(
+          [&](u32 row) { return load_item<T>(data + (first + Offset(min(row, last)) * stride)); }));
+    Mask<N> mask;
+    UNROLL for (int w = 0; w < mask.WORDS; w++)
+      mask.word[w] = permute(rows.word[0], rows.word[rows.WORDS - 1], row_of >> 16 * w);
+    if constexpr (N == 2) mask.word[0] &= 0xFFFF;
+    return mask;
   }
 };
 
@@ -144,47 +164,7 @@ template <int SLOT, bool BIG, bool LINEAR, bool DENSE, int TERMS> struct Packed 
   }
 };
 
-// A transposed operand, which its block first copies to shared memory along its dense axis.
-template <int SLOT, class T> struct Staged {
-  using Item = T;
-  using Data = char*;
-  // An odd number of words from column to column spreads a row over the banks.
-  static constexpr int PITCH = TILE_ROWS + (sizeof(T) < 4 ? 4 / sizeof(T) : 1);
-
-  static INLINE T& cell(u32 row, u32 column) {
-    __shared__ T tile[TILE_COLUMNS * PITCH];
-    return tile[column * PITCH + row];
-  }
-
-  static INLINE void stage(const Geometry& g, Data data, const Place& corner) {
-    constexpr int STRIDE = THREADS / TILE_ROWS, EACH = TILE_COLUMNS / STRIDE;
-    const u32 row = threadIdx.x % TILE_ROWS, column = threadIdx.x / TILE_ROWS;
-    Place at = corner;
-    at.index[ACROSS] += row;
-    at.index[LAST] += column;
-    if (at.index[ACROSS] >= Index(g.rows)) return;
-    const Offset first = g.maps[SLOT].template offset<false, 0>(at);
-    const Offset step = STRIDE * Offset(g.maps[SLOT].strides[LAST]);
-    const bool whole = corner.index[LAST] + TILE_COLUMNS <= Index(g.columns);
-    if (whole) {
-      UNROLL for (int i = 0; i < EACH; i++)
-        cell(row, column + i * STRIDE) = load_item<T>(data + (first + i * step));
-    } else {
-      for (int i = 0; at.index[LAST] + i * STRIDE < Index(g.columns); i++) {
-        cell(row, column + i * STRIDE) = load_item<T>(data + (first + i * step));
-      }
-    }
-  }
-
-  template <int N> static INLINE Pack<T, N> read(const Geometry&, Data, const Place& at) {
-    const u32 row = at.index[ACROSS] % TILE_ROWS, column = at.index[LAST] % TILE_COLUMNS;
-    return Pack<T, N>::of([&](int i) { return cell(row, column + i); });
-  }
-};
-
-// Optional members: `stage` before any read, and `mask` as a short cut for a condition.
-template <class R, class = void> constexpr bool is_staged = false;
-template <class R> constexpr bool is_staged<R, decltype(void(&R::stage))> = true;
+// A reader may have `mask`, as a short cut for a condition.
 template <class R, class = void> constexpr bool yields_mask = false;
 template <class R> constexpr bool yields_mask<R, decltype(void(&R::template mask<1>))> = true;
 

@@ -2,6 +2,7 @@
 //
 // A dense output is one run, cut into aligned packs that may straddle rows. Only whole warps take
 // packs, so they check no bounds; later threads take the items left at either end, one each.
+// Those include a margin, so that a load around a pack of a linear operand needs no check either.
 // Any other output has each row cut into packs of its own.
 
 extern "C" __global__ void __launch_bounds__(THREADS) cuwhere_rows(PARAMETERS) {

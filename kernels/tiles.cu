@@ -1,28 +1,34 @@
 // RawKernel "tiles": a block evaluates one tile, reading transposed operands through shared memory.
-
-template <class R>
-INLINE void stage(const Geometry& g, typename R::Data data, const Place& corner) {
-  if constexpr (is_staged<R>) R::stage(g, data, corner);
-}
-
-#define STAGE(k) stage<Reader##k>(g, leaf##k, corner);
+//
+// Every row has the same count of whole packs, and of items left at its two ends. The first tile
+// of the row takes those one at a time.
 
 extern "C" __global__ void __launch_bounds__(THREADS) cuwhere_tiles(PARAMETERS) {
-  Place corner = g.locate(blockIdx.x);
-  corner.index[ACROSS] *= TILE_ROWS;
-  corner.index[LAST] *= TILE_COLUMNS;
-  FOR_LEAVES(STAGE)
-  __syncthreads();
+  // Eight threads share a row. A warp's rows are eight apart, which puts them in different banks.
+  static_assert(WARPS == 8);
+  constexpr int COUNT = PACKS;
+  const Operands data = OPERANDS;
+  const u32 first = threadIdx.x % 8;
+  Place row = corner_of_tile(g);
+  row.index[ACROSS] += threadIdx.x / 32 + (threadIdx.x & 24);
+  const bool inside = row.index[ACROSS] < Index(g.rows);
+  const u32 address = u64(out) + Writer::offset(g, row);
+  const u32 head = RAGGED ? -address / Writer::SIZE % LANES : 0;
+  const Index packed = Index(g.count) * LANES;
 
-  constexpr int PER_ROW = TILE_COLUMNS / LANES, STRIDE = THREADS / PER_ROW,
-                COUNT = TILE_ROWS / STRIDE;
   Place at[COUNT];
   bool live[COUNT];
-  UNROLL for (int p = 0; p < COUNT; p++) {
-    at[p] = corner;
-    at[p].index[ACROSS] += p * STRIDE + threadIdx.x / PER_ROW;
-    at[p].index[LAST] += threadIdx.x % PER_ROW * LANES;
-    live[p] = at[p].index[ACROSS] < Index(g.rows);
+  EACH {
+    at[p] = row;
+    at[p].index[LAST] += (first + 8 * p) * LANES;
+    live[p] = inside && at[p].index[LAST] < packed;
+    at[p].index[LAST] += head;
   }
-  store_in_rows(g, OPERANDS, at, live);
+  store<LANES>(g, data, at, live);
+
+  if (LANES == 1 || !inside || row.index[LAST]) return;
+  _Pragma("unroll 1") for (u32 edge = first; edge < u32(g.edges); edge += 8) {
+    row.index[LAST] = edge < head ? edge : edge + packed;
+    store_item(g, data, row);
+  }
 }

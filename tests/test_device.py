@@ -185,6 +185,15 @@ def test_an_unselected_branch_is_not_read_nor_rewritten(device, cudasim):
         assert trace.total("written_bytes") == written
 
 
+def test_row_masks_of_any_width_share_three_kernels(device, cudasim):
+    """For rows shorter than a pack, rows of whole packs, and the rest."""
+    with cudasim.record() as trace:
+        for width in range(2, 202):
+            c, x = mask((40, 1)), values((40, width), "u1")
+            cuwhere.where(device.put(c), device.put(x), 0)
+    assert len({launch.ptx for launch in trace.launches}) <= 3
+
+
 def test_a_comparison_that_no_kernel_takes_is_refused(device):
     with pytest.raises(TypeError, match="no device kernel"):
         cuwhere.compare(device.put(X), "<", np.longdouble(2))

@@ -84,6 +84,33 @@ class TestEachReader:
         backend.check(mask(141, run=9), values((37, 150), dtype)[:, 4:145], values((37, 1), dtype))
 
 
+@pytest.mark.parametrize(("x", "y"), [("u1", "u1"), ("f2", "f4"), ("u1", "f8")])
+def test_each_row_of_a_tile_has_its_own_head(backend, x, y):
+    """The condition is transposed too, and y's rows drift against the result's."""
+    for columns in (17, 31, 33, 271, 273, 289):
+        shape = (2, 67, columns)
+        c, turned = (
+            a.transpose(0, 2, 1) for a in (mask((2, columns, 67)), values((2, columns, 67), x))
+        )
+        operands = c, turned, values((2, 67, columns + 1), y)[..., 1:]
+        out = backend.put(np.zeros(2 * 67 * columns + 1, np.result_type(x, y))[1:].reshape(shape))
+        placed = [*map(backend.put, operands)]
+        assert cuwhere.explain(*placed, out=out).kernel == "tiles"
+        backend.where(*placed, out=out)
+        assert_identical(backend.get(out), np.where(*operands), any_nan=True, layout=False)
+
+
+@pytest.mark.parametrize(
+    ("condition", "dtype"), [("?", "u1"), ("?", "f2"), ("f4", "u1"), ("?", "f8")]
+)
+def test_mask_over_rows_that_packs_straddle(backend, condition, dtype):
+    for columns, skew in [(2, 0), (2, 1), (3, 1), (7, 0), (15, 1), (17, 0), (35, 1)]:
+        c, x = mask((1601, 1)).astype(condition), values((1601, columns), dtype)
+        out = backend.put(np.zeros(x.size + skew, dtype)[skew:].reshape(x.shape))
+        backend.where(backend.put(c), backend.put(x), 1, out=out)
+        assert_identical(backend.get(out), np.where(c, x, 1))
+
+
 @pytest.mark.parametrize("channels", [2, 3, 4, 5, 12, 15, 17])
 def test_mask_over_channels(backend, channels):
     image = values((3, 31, 47, channels), "u1")

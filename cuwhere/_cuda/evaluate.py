@@ -58,8 +58,8 @@ def _name(value: int) -> str:
 
 
 class Body:
-    """`scalars` are the leaves passed by value; `in_place` those that may be the output itself.
-    With `tests`, the result is the root's truth."""
+    """`scalars` are the leaves passed by value; `in_place` those that may be the output itself;
+    `staged` those that go through shared memory. With `tests`, the result is the root's truth."""
 
     def __init__(
         self,
@@ -68,11 +68,13 @@ class Body:
         leaves: Sequence[np.dtype],
         scalars: Container[int],
         in_place: Container[int],
+        staged: Sequence[int],
         tests: bool,
     ) -> None:
         self._tape, self._root = tape, root = in_float32(tape, root, leaves, _is_widened)
         self._dtypes = with_leaves([step.dtype for step in tape], leaves)
         self._scalars, self._in_place, self._tests = scalars, in_place, tests
+        self._staged = self._to_stage = staged
         self._members: dict[Branch, list[int]] = defaultdict(list)
         for value, branch in sorted(branches(tape, root).items()):
             self._members[branch].append(value)
@@ -82,7 +84,7 @@ class Body:
 
     def lines(self) -> Iterator[str]:
         yield "EACH changes[p] = live[p];"
-        yield from self._loads((), "live")
+        yield from self._loads(((), "live"))
         yield from self._steps((), "live")
         root = f"{_name(self._root)}[p]"
         yield f"EACH result[p] = {self._mask(self._root) if self._tests else root};"
@@ -95,11 +97,18 @@ class Body:
         name, test = _name(value), f"if ({flag}[p]) " if flag else ""
         return f"Pack<{kind}, N> {name}[COUNT] = {{}}; EACH {test}{name}[p] = {expression};"
 
-    def _loads(self, branch: Branch, flag: str) -> Iterator[str]:
-        for leaf in (~value for value in reversed(self._members[branch]) if value < 0):
+    def _loads(self, *sides: tuple[Branch, str]) -> Iterator[str]:
+        loads = [(~v, flag) for side, flag in sides for v in reversed(self._members[side]) if v < 0]
+        # The barrier comes as late as it can, with the other operands' loads in flight.
+        for leaf, flag in sorted(loads, key=lambda load: load[0] in self._staged):
+            if leaf in self._to_stage:
+                stages = (f"Reader{at}::stage(g, data.leaf{at});" for at in self._to_stage)
+                yield f"if constexpr (N == LANES) {{ {' '.join(stages)} __syncthreads(); }}"
+                self._to_stage = ()
             how = f"read_mask<Reader{leaf}, N>" if leaf in self.masks else f"Reader{leaf}::read<N>"
             load = f"{how}(g, data.leaf{leaf}, at[p])"
-            yield self._define(~leaf, None if leaf in self._scalars else flag, load)
+            free = leaf in self._scalars or leaf in self._staged  # cheaper than testing the flag
+            yield self._define(~leaf, None if free else flag, load)
 
     def _steps(self, branch: Branch, flag: str) -> Iterator[str]:
         for value in (value for value in self._members[branch] if value >= 0):
@@ -135,7 +144,7 @@ class Body:
                 keeps = f"data.leaf{~kept} == data.out && !{other}[p]"
                 yield f"EACH if ({keeps}) changes[p] = {own}[p] = false;"
         sides = ((*branch, (value, 1)), in_x), ((*branch, (value, 2)), in_y)
-        for part in (self._loads, self._steps):  # all loads first, so that they overlap
-            for side in sides:
-                yield from part(*side)
+        yield from self._loads(*sides)  # all loads first, so that they overlap
+        for side in sides:
+            yield from self._steps(*side)
         yield self._define(value, None, f"blend({mask}[p], {_name(x)}[p], {_name(y)}[p])")

@@ -8,15 +8,17 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from .._plan.access import CUDA, Access, Term, dense_strides, reach
-from .._plan.layout import Kernel
+from .._plan.layout import Kernel, is_transposed
 from .._plan.structure import Pass
 from .._plan.tape import Sink
 
 WARP = 32
 VECTOR_BYTES = 16
 VECTOR_STEPS = (0, 1, -1, 2, 3, 4)
-TILE_BYTES = 8192
 TILE_THREADS = 256
+TILE_SHARE = 8  # threads that share one of a tile's 32 rows
+MOST_STAGED = 4  # operands in shared memory
+MARGIN = 16  # packs at each end of a dense output that go item by item; see `kernels/rows.cu`
 SPAN = 4096  # marks that one warp counts and emits
 # Offsets are 32 bits below this. The margin is for the idle threads of the last block, and for
 # loads around a pack.
@@ -45,7 +47,8 @@ class Variant(NamedTuple):
 
     wide: bool  # 64-bit offsets
     lanes: int  # items in a pack
-    straddles: bool  # whether a pack may run on into the next row
+    packs: int  # for each thread
+    ragged: bool  # whether a row may start in the middle of an aligned pack
     aligned: tuple[bool, ...]  # for each array: whether every pack starts a vector
 
 
@@ -83,13 +86,29 @@ class Geometry:
             self.dense_out and not a.terms and a.strides == dense_strides(plan.shape, a.strides[-1])
             for a in self.arrays
         ]
-        self.packs = tuning.packs if self.family is Family.ROWS else 1
-        self.threads = TILE_THREADS if self.family is Family.TILES else tuning.threads
-        self.widest = widest
         self._lanes = {Family.PACK: 8, Family.MARK: 16 if widest == 1 else 8}.get(self.family, 1)
         if self.family in (Family.ROWS, Family.TILES) and out.strides[-1] == out.width:
             self._lanes = VECTOR_BYTES // widest
-        self._head = -out.misalignment // out.width % self._lanes if self.dense_out else 0
+        self.threads, self.packs = tuning.threads, tuning.packs if self.family is Family.ROWS else 1
+        self.staged: list[int] = []
+        if self.family is Family.TILES:
+            turned = (
+                at for at, a in enumerate(plan.accesses[:-1]) if is_transposed(a, plan.across)
+            )
+            self.staged = [*turned][:MOST_STAGED]
+            # Short packs need more of them to repay a thread's addressing, if there is room.
+            roomy = len(self.staged) <= MOST_STAGED // 2 and len(self.arrays) <= 4
+            self.threads, self.packs = TILE_THREADS, 4 if roomy and self._lanes <= 4 else 2
+        # The packs of a tile start where its stores are aligned too, but afresh in each row.
+        self._row_heads = self.family is Family.TILES and not plan.boxed and self._lanes > 1
+        has_head = self.dense_out or self._row_heads
+        self._head = -out.misalignment // out.width % self._lanes if has_head else 0
+        self.margin = MARGIN * self._lanes if self.family is Family.ROWS and dense else 0
+        self._reserved = self._head + 2 * self.margin
+        # Rows shorter than a pack are part of the pattern, and all others give the same stairs.
+        self._stairs = sum(
+            (k // max(plan.shape[-1], 2) + 1) << 4 * k for k in range(self._lanes - 1)
+        )
         self._parts = [*map(self._part, self.arrays, self.linear)]
 
     def step(self, access: Access) -> int | None:
@@ -109,29 +128,42 @@ class Geometry:
         boxed_out = self.plan.boxed and access is self.arrays[-1]
         return access, not linear, skews, bool(step) and not (access.bitorder or boxed_out)
 
-    def tile(self, lanes: int) -> tuple[int, int]:
-        columns = max(32, 8 * lanes)
-        return min(64, TILE_BYTES // (columns * self.widest)), columns
+    def rows_in_a_pack(self) -> int:
+        """For a dense output: a power of two that bounds them, the same for most short rows."""
+        columns, lanes = self.plan.shape[-1], self._lanes
+        if columns >= lanes:
+            return 2
+        return lanes if columns < 2 + self._head % 2 else lanes // 2
 
     def run_of_packs(self, size: int) -> tuple[int, int, int]:
         """For a dense output: the packs that whole warps take, the items left, and the blocks."""
         lanes, per_warp = self._lanes, WARP * self.packs
-        count = max(size - self._head, 0) // (lanes * per_warp) * per_warp
+        count = max(size - self._reserved, 0) // (lanes * per_warp) * per_warp
         edges = size - count * lanes
         return count, edges, -(-(count // self.packs + edges) // self.threads)
 
     def numbers(self, shape: Sequence[int], strides: Sequence[Sequence[int]]) -> Numbers:
         """For a nest of this shape, and these strides of each array along it."""
         family, lanes, size, columns = self.family, self._lanes, math.prod(shape), shape[-1]
-        if lanes > 1 and not (self.dense_out or self.plan.boxed or family is Family.PACK):
+        if family is Family.ROWS and not (self.dense_out or self.plan.boxed):
             out = self.plan.out
             while any([s % (lanes * out.width) for s in (out.misalignment, *strides[-1][:-1])]):
                 lanes //= 2
-        grid, rows, edges = [*shape], shape[-2] if len(shape) > 1 else 1, 0
+        grid, rows, edges, packs = [*shape], shape[-2] if len(shape) > 1 else 1, 0, self.packs
+        ragged = straddles = (
+            self.dense_out and len(shape) > 1 and bool(self._head or columns % lanes)
+        )
+        drifts = None  # for each outer axis, the items by which a step along it shortens the head
         if family is Family.TILES:
-            rows, (tile_rows, tile_columns) = shape[self.plan.across], self.tile(lanes)
-            grid[self.plan.across], grid[-1] = -(-rows // tile_rows), -(-columns // tile_columns)
-            count = blocks = math.prod(grid)
+            if self._row_heads:
+                drifts = [stride // strides[-1][-1] % lanes for stride in strides[-1][:-1]]
+                ragged = bool(self._head) or any(drifts)
+            rows, across = shape[self.plan.across], self.plan.across
+            count = max(columns // lanes - ragged, 0)
+            if 4 * count < 3 * TILE_SHARE * packs and not self.plan.boxed:
+                packs = 1  # short rows would leave a wide tile idle
+            grid[across], grid[-1] = -(-rows // WARP), -(-count // (TILE_SHARE * packs)) or 1
+            edges, blocks = columns - count * lanes, math.prod(grid)
         elif family is Family.ROWS and self.dense_out:
             count, edges, blocks = self.run_of_packs(size)
         elif self.dense_out:  # marks come in whole spans
@@ -141,8 +173,7 @@ class Geometry:
         else:
             grid[-1] = -(-columns // lanes) * lanes
             count = math.prod(grid) // lanes
-            blocks = -(-(-(-count // (WARP * self.packs)) * WARP) // self.threads)
-        straddles = self.dense_out and len(shape) > 1 and bool(self._head or columns % lanes)
+            blocks = -(-(-(-count // (WARP * packs)) * WARP) // self.threads)
 
         largest, aligned, spans_of = max(size, math.prod(grid)), [], []
         for (access, by_rows, skews, possible), steps in zip(self._parts, strides):
@@ -154,20 +185,24 @@ class Geometry:
                 low, high = low + access.start, high + access.start + access.width
             largest = max(largest, high, -low)
             spans_of.append((low, high))
-            for stride in steps[:-1] if by_rows else ():
-                skews |= stride
+            if drifts:
+                for stride, drift in zip(steps, drifts):
+                    skews |= stride - drift * steps[-1]
+            elif by_rows:
+                for stride in steps[:-1]:
+                    skews |= stride
             vector = min(lanes * access.width, VECTOR_BYTES)
             aligned.append(possible and not skews % vector and not (by_rows and straddles))
         wide = largest >= NARROW
 
-        words = [count, min(self._head, size), edges, rows, columns]
+        words = [count, self.margin + self._head, edges, rows, columns, self._stairs]
         for extent in grid:
             words += divisor(extent, wide)
         for access, span, steps in zip(self.arrays, spans_of, strides):
             if self.max_terms:
                 words += self._terms(access, wide)
             words += access.start, *span, *steps
-        return Numbers(Variant(wide, lanes, straddles, tuple(aligned)), blocks, words)
+        return Numbers(Variant(wide, lanes, packs, ragged, tuple(aligned)), blocks, words)
 
     def _terms(self, access: Access, wide: bool) -> list[int]:
         unused, words = Term(0, (0,) * len(access.shape), 0, 1), list[int]()

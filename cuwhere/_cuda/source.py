@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from .._plan.access import CUDA
-from .._plan.layout import Kernel, is_transposed
+from .._plan.layout import Kernel
 from .._plan.structure import Pass
 from .._plan.tape import Sink, Ufunc
 from .evaluate import Body, type_name
@@ -19,7 +19,7 @@ from .geometry import SPAN, Family, Geometry, Variant
 
 OPTIONS = ("--std=c++17",)
 THREADS, SCAN_THREADS = 256, 1024  # in a block of `indices.cu`
-MOST_STAGED = 4  # tiles in shared memory
+MOST_WIDENED = 8  # bytes that `prmt` chooses from
 
 
 def joined(constants: Mapping[str, int], parts: Iterable[str]) -> str:
@@ -45,7 +45,6 @@ def indices_source(ndim: int, wide: bool) -> str:
 def source(one_pass: Pass, geometry: Geometry, variant: Variant) -> str:
     plan, tiles = geometry.plan, geometry.family is Family.TILES
     *inputs, out = plan.accesses
-    tile_rows, tile_columns = geometry.tile(variant.lanes)
     constants = {
         "NDIM": len(plan.shape),
         "MAPS": len(geometry.arrays),
@@ -54,13 +53,12 @@ def source(one_pass: Pass, geometry: Geometry, variant: Variant) -> str:
         "WIDE": variant.wide,
         "LANES": variant.lanes,
         "DENSE_OUT": geometry.dense_out,
-        "STRADDLES": variant.straddles,
+        "MARGINS": geometry.margin > 0,
+        "RAGGED": variant.ragged,
         "BYTEWISE": plan.kernel is Kernel.GENERAL,
         "ACROSS": plan.across if tiles else 0,
-        "TILE_ROWS": tile_rows,
-        "TILE_COLUMNS": tile_columns,
         "THREADS": geometry.threads,
-        "PACKS": geometry.packs,
+        "PACKS": variant.packs,
         "SKIPS": geometry.tuning.skips,
         "SPAN": SPAN,
     }
@@ -74,10 +72,10 @@ def source(one_pass: Pass, geometry: Geometry, variant: Variant) -> str:
         and all(inputs[at].strides)
     ]
     tests = one_pass.sink in (Sink.PACK, Sink.MARK)
-    body = Body(one_pass.tape, one_pass.root, [a.dtype for a in inputs], scalars, in_place, tests)
+    dtypes, staged = [access.dtype for access in inputs], geometry.staged
+    body = Body(one_pass.tape, one_pass.root, dtypes, scalars, in_place, staged, tests)
 
     readers = [f"Scalar<{type_name(access.dtype)}>" for access in plan.accesses]
-    staged = [at for at in leaves if tiles and is_transposed(inputs[at], plan.across)][:MOST_STAGED]
     for slot, at in enumerate(geometry.mapped):
         readers[at] = _reader(geometry, variant, slot, at in staged, at in body.masks)
     root = one_pass.root
@@ -94,6 +92,7 @@ def source(one_pass: Pass, geometry: Geometry, variant: Variant) -> str:
         constants,
         [
             *("items.cuh", "packs.cuh", "address.cuh", "readers.cuh"),
+            *(["tiles.cuh"] if tiles else ()),
             *(("functions.cuh", "transcendental.cuh") if computes else ()),
             *declarations,
             "evaluate.cuh",
@@ -112,14 +111,11 @@ def _reader(geometry: Geometry, variant: Variant, slot: int, staged: bool, is_ma
     if access.bitorder:
         dense = stride == 1 and not moving
         return f"Packed<{slot}, {access.bitorder == 'big':d}, {linear:d}, {dense:d}, {terms}>"
-    columns = geometry.plan.shape[-1]
-    if (
-        variant.straddles
-        and columns < variant.lanes
-        and is_mask
-        and not (stride or terms or linear)
-    ):
-        return f"Widened<{slot}, {item}, {columns}>"
+    straddled = variant.ragged and geometry.dense_out and not (stride or terms or linear)
+    # Compiled for a bound on the rows and not for their width, or each width would cost a kernel.
+    if is_mask and straddled and (rows := geometry.rows_in_a_pack()) <= MOST_WIDENED:
+        dense = rows >= 4 and access.strides[-2] == access.width == 1
+        return f"Widened<{slot}, {item}, {rows}, {dense:d}>"
     step = geometry.step(access)
     # Loads beyond a pack's own items need the exact span, which floor terms blur.
     if step is None or variant.lanes == 1 or (terms and (step > 1 or (step and not aligned))):
