@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from . import (
+    assignments,
     calls,
     indices,
     jobs,
@@ -112,6 +113,13 @@ class Output:
 
     def setup_cache(self) -> Measured:
         return dict(settings.OUTPUT.run())
+
+
+class Assignments:
+    track_time = graph(assignments.TABLE, "Masked assignment in place: time")
+
+    def setup_cache(self) -> Measured:
+        return dict(assignments.TABLE.run())
 
 
 class Jobs:

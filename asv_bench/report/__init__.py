@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ..benchmarks import (
+    assignments,
     calls,
     card,
     indices,
@@ -34,6 +35,7 @@ ON_HOST = {
     "random": [Part(random_layouts.TABLE, host.random_times)],
     "sizes": [Part(layouts.SIZES, host.size_times)],
     "indices": [Part(indices.TABLE, host.index_times)],
+    "assignments": [Part(assignments.TABLE, host.assignment_times)],
     "jobs": [Part(jobs.TABLE, host.job_times)],
     "libraries": [Part(libraries.TABLE, host.library_times)],
     "calls": [Part(calls.TABLE, overheads.call_times)],

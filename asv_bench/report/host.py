@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numba
 
-from ..benchmarks import indices, jobs, layouts, random_layouts, statements
+from ..benchmarks import assignments, indices, jobs, layouts, random_layouts, statements
 from ..benchmarks.table import Results
 from ..benchmarks.workloads import HOST_SIZE
 from .chart import bar_chart
@@ -189,6 +189,11 @@ def size_times(results: Results) -> str:
             _memory(results),
         ),
     )
+
+
+def assignment_times(results: Results) -> str:
+    others = {f"`{way}` / cuwhere": ratio(way, "cuwhere") for way in [*assignments.WAYS][1:]}
+    return table("Mask", results, {"cuwhere, ms": MS, **others})
 
 
 def job_times(results: Results) -> str:

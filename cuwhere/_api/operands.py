@@ -29,7 +29,7 @@ SIGNATURES: dict[type, Callable[[Any], Signature]] = {
 
 def describe(operand: Any) -> Described:
     """Whatever `np.where` would just convert to an array is converted here, once."""
-    kind = type(operand)
+    kind: Any = type(operand)
     if kind in SIGNATURES:
         return operand, SIGNATURES[kind](operand)
     if _has_only_array_method(kind):
