@@ -1,7 +1,7 @@
 """What a type checker knows of cuwhere. `make lint` runs `mypy --strict` here, which fails on an
 `ignore` that silences nothing: each marks a mistake that must be caught."""
 
-from typing import Any, assert_type
+from typing import assert_type
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,7 +29,7 @@ def classes(x: Floats, y: Floats) -> NDArray[np.uint8]:
 
 def hits(x: Floats) -> Floats:
     rows, columns = cuwhere.where(cuwhere.compare(x, ">", 0))
-    assert_type(rows, np.ndarray[Any, np.dtype[np.intp]])
+    assert_type(rows, np.ndarray[tuple[int], np.dtype[np.intp]])
     return cuwhere.extract(columns > 0, x[rows, columns])
 
 
