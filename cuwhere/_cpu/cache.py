@@ -34,7 +34,8 @@ class _Linker:
         host = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
         name = os.environ.get("NUMBA_CPU_NAME", host[0])
         features = os.environ.get("NUMBA_CPU_FEATURES", "" if name == "generic" else host[1])
-        self.features = features.split(",")
+        # Every 64-bit ARM has NEON, but LLVM cannot list the features on every system.
+        self.features = features.split(",") + ["+neon"] * triple.startswith(("aarch64", "arm64"))
         target = llvm.Target.from_triple(triple)
         self.machine = target.create_target_machine(name, features, 3, jit=True)
         self.engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), self.machine)
