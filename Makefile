@@ -17,7 +17,7 @@ test-windows: | $(BIN)/python
 	PYTHON=$(BIN)/python bash platforms/windows.sh $(HOST_TESTS) --ignore=tests/test_project.py --ignore=tests/test_benchmarks.py $(PYTEST)
 
 test-arm: | $(BIN)/python
-	PYTHON=$(BIN)/python bash platforms/arm.sh $(HOST_TESTS) $(or $(PYTEST),@platforms/arm.txt)
+	PYTHON=$(BIN)/python bash platforms/arm.sh $(HOST_TESTS) @platforms/arm.txt $(PYTEST)
 
 lint: .venv/lint.installed
 	$(BIN)/ruff check .

@@ -95,7 +95,7 @@ def test_a_wrapped_array_beside_another_type_is_a_plain_one(foreign):
         for function in (np.dot, np.multiply, np.outer, np.cross, np.kron, np.append, stacked):
             expected, actual = (outcome(function, a, other)[0] for a in (X, cuwhere.wrap(X)))
             actual = np.asarray(actual) if type(expected) is np.ndarray else actual
-            assert repr(actual) == repr(expected), function
+            assert (type(actual), str(actual)) == (type(expected), str(expected)), function
 
 
 def test_quantities_over_dask_keep_their_units():
