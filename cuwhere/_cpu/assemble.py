@@ -80,10 +80,10 @@ class Assembler:
     def _compute(self, to: Value) -> Value:
         """The root, into `to`. A long formula from one byte to another is worked out for each
         of the 256 values, and then looked up."""
-        permutes = has_feature("avx512vbmi")
+        shuffles = has_feature("avx2")
         source, *others = self._moving or [to]
         widths = {source.dtype.itemsize, to.dtype.itemsize}
-        if others or to.uniform or widths != {1} or len(self._tape) < (4 if permutes else 12):
+        if others or to.uniform or widths != {1} or len(self._tape) < (8 if shuffles else 12):
             self._values[self._root] = to
             self._branch(())
             return to
@@ -95,7 +95,7 @@ class Assembler:
         self.code[jump:] = [i._replace(length=i.length or TABLE) for i in self.code[jump:]]
         self._land(jump)
         self.code.append(Instruction(records.READ, (source,)))
-        self._call(Loop(kernel("table.look_up", permutes)), source, table, to)
+        self._call(Loop(kernel("table.look_up", shuffles)), source, table, to)
         return to
 
     def _branch(self, branch: Branch) -> None:

@@ -51,6 +51,11 @@ def _shuffle(builder: Any, first: Any, picks: Iterable[int], second: Any = None)
     return builder.shuffle_vector(first, first if second is None else second, order)
 
 
+def _intrinsic(builder: Any, name: str, a: Any, b: Any) -> Any:
+    kind = ir.FunctionType(a.type, [a.type, b.type])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [a, b])
+
+
 def _truth(builder: Any, lanes: int, mask: Any) -> Any:
     octets = _load(builder, 1, lanes, mask)
     return builder.icmp_unsigned("!=", octets, octets.type(None))
@@ -98,27 +103,28 @@ def shuffle_in(
     kind, name = octets.type, [*SHUFFLES.values()][family]
     shifts = builder.insert_element(kind(None), builder.trunc(shift, kind.element), I32(0))
     picks = builder.add(builder.bitcast(pair, kind), _shuffle(builder, shifts, [0] * 16))
-    shuffle = cgutils.get_or_insert_function(
-        builder.module, ir.FunctionType(kind, [kind] * 2), name
-    )
-    found = builder.call(shuffle, [octets, picks])
+    found = _intrinsic(builder, name, octets, picks)
     _store(builder, builder.or_(found, _load(builder, 1, 16, out)) if merges else found, out)
 
 
 @_operation()
-def look_up_bytes(builder: Any, lanes: int, out: Any, source: Any, table: Any) -> None:
-    """Through a table of 256 bytes. LLVM finds the permutes, if the processor has them."""
-    keys = _load(builder, 1, lanes, source)
-    low, high = (builder.and_(keys, keys.type([m] * lanes)) for m in (lanes - 1, -lanes))
-    result = keys
-    for first in range(0, 256, lanes):
-        part, found = _load(builder, 1, lanes, builder.add(table, I64(first))), keys
-        for lane in map(I32, range(lanes)):
-            item = builder.extract_element(part, builder.extract_element(low, lane))
-            found = builder.insert_element(found, item, lane)
-        here = builder.icmp_unsigned("==", high, keys.type([first] * lanes))
-        result = builder.select(here, found, result)
-    _store(builder, result, out)
+def look_up_bytes(builder: Any, lanes: int, out: Any, keys: Any, steps: Any, count: Any) -> None:
+    """With AVX2. A step is 32 bytes: a row of 16, then its first key. It flips the result of each
+    key from there to the end of that half of the table, by the row's entry for its low bits."""
+    kind = ir.VectorType(ir.IntType(8), 32)
+    starts = [I64(start) for start in range(0, lanes, 32)]
+    parts = [_load(builder, 1, 32, builder.add(keys, start)) for start in starts]
+    results = [cgutils.alloca_once_value(builder, kind(None)) for _ in starts]
+    with cgutils.for_range(builder, count) as loop:
+        step = _load(builder, 1, 32, builder.add(steps, builder.mul(loop.index, I64(32))))
+        row, first = _shuffle(builder, step, [*range(16)] * 2), _shuffle(builder, step, [16] * 32)
+        half, within = (builder.and_(first, kind([bits] * 32)) for bits in (-128, 127))
+        for part, result in zip(parts, results):
+            picks = _intrinsic(builder, "llvm.ssub.sat.v32i8", builder.xor(part, half), within)
+            flips = _intrinsic(builder, "llvm.x86.avx2.pshuf.b", row, picks)
+            builder.store(builder.xor(builder.load(result), flips), result)
+    for start, result in zip(starts, results):
+        _store(builder, builder.load(result), builder.add(out, start))
 
 
 @_operation()

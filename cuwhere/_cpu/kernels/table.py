@@ -6,8 +6,11 @@ from collections.abc import Callable
 
 from numba import int64
 
-from .native import load, store, word
+from .jit import helper
+from .native import AHEAD, load, prefetch, stack, store, word
 from .simd import look_up_bytes
+
+LANES = 128
 
 
 def every_byte() -> Callable[..., None]:
@@ -19,16 +22,37 @@ def every_byte() -> Callable[..., None]:
     return run
 
 
-def look_up(permutes: bool) -> Callable[..., None]:
+def look_up(shuffles: bool) -> Callable[..., None]:
     """A loop over (keys, table, out)."""
 
     def run(_context: int, arguments: int, count: int, _strides: int, _auxdata: int) -> None:
         keys, table, out = word(arguments, 0), word(arguments, 1), word(arguments, 2)
         done, length = 0, word(count, 0)
-        while permutes and done + 64 <= length:
-            look_up_bytes((64,), (out + done, keys + done, table))
-            done += 64
+        if shuffles and length >= LANES:
+            steps = stack(512)
+            found = _list_steps(table, steps)
+            while done + LANES <= length:
+                prefetch(keys + done + AHEAD)
+                prefetch(keys + done + AHEAD + 64)
+                look_up_bytes((LANES,), (out + done, keys + done, steps, found))
+                done += LANES
         for i in range(done, length):
             store("u1", out, i, load("u1", table, int64(load("u1", keys, i))))
 
     return run
+
+
+@helper
+def _list_steps(table: int, steps: int) -> int:
+    """How each row of 16 differs from the one before. Tables of ranges repeat most of theirs."""
+    found = 0
+    for first in range(0, 256, 16):
+        low, high = load("i8", table + first, 0), load("i8", table + first, 1)
+        if first & 127:
+            low, high = low ^ load("i8", table + first, -2), high ^ load("i8", table + first, -1)
+        if low | high:
+            store("i8", steps, 4 * found, low)
+            store("i8", steps, 4 * found + 1, high)
+            store("i8", steps, 4 * found + 2, first)
+            found += 1
+    return found
