@@ -55,7 +55,7 @@ class Launcher:
         extents = [1, *plan.extents(shape)]
         tiles = math.prod([-(-extent // step) for extent, step in zip(extents, program.steps)])
         traffic = math.prod(extents) * program.traffic
-        ahead = AHEAD * (traffic > CACHED_BYTES)
+        ahead = AHEAD * (program.prefetches and traffic > CACHED_BYTES)
         words = [program.walk, tiles, program.scratch, program.address, ahead, *extents]
         words += 0, *plan.strides(-1, strides)
         for leaf in program.moving:

@@ -9,10 +9,10 @@ import numpy as np
 from .._plan.access import Access
 from .._plan.layout import CACHE_LINE
 from .._plan.structure import Pass
-from .._plan.tape import Sink, in_float32
+from .._plan.tape import Sink, Ufunc, in_float32
 from . import records
 from .assemble import OUT, TABLE, Assembler, Instruction, Value, allocate
-from .cache import kernel
+from .cache import has_feature, kernel
 from .loops import is_widened
 from .readers import reader
 from .records import GROUP_BYTES, SLACK, WINDOW_BYTES
@@ -55,7 +55,10 @@ class Program:
         bounds = (1, *one_pass.bounds)
         widest = max(value.dtype.itemsize for i in code for value in i.values if not value.uniform)
         runs = len(self.moving) + sum(not value.uniform for value in buffers) + 1
-        self._tile = tile = choose_tile(plan, accesses, bounds, widest, runs)
+        computes = any(isinstance(step.op, Ufunc) for step in tape)
+        self._tile = tile = choose_tile(plan, accesses, bounds, widest, runs, computes)
+        # AMD's cores, the only ones with SSE4a, follow a plain select's streams better unaided.
+        self.prefetches = computes or tile.across or not has_feature("sse4a")
         self.steps = [*[1] * tile.column_axis, tile.columns, *bounds[tile.column_axis + 1 :]]
         self.steps[tile.row_axis] = tile.rows
 

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from .._plan.access import Access, Ints
 from .._plan.layout import CACHE_LINE, Kernel, Plan
 
-RUN_BYTES = 8192  # of the widest value: the runs in scratch stay in the first-level cache
+# Of the widest value. A formula has more runs to keep in the first-level cache.
+RUN_BYTES, FORMULA_RUN_BYTES = 8192, 4096
 SCRATCH_BYTES = 384 << 10  # for all runs together, where a pass has very many
 SHORT_ROW = 64  # items; a shorter row does not repay the driver's work
 BLOCK_BYTES = 512
@@ -46,11 +47,11 @@ def moves(access: Access) -> bool:
 
 
 def choose_tile(
-    plan: Plan, accesses: Sequence[Access], shape: Ints, widest: int, runs: int
+    plan: Plan, accesses: Sequence[Access], shape: Ints, widest: int, runs: int, computes: bool
 ) -> Tile:
     """For a nest of at most this shape, and this many runs in scratch. `accesses` are the
     plan's, after a first axis of one item."""
-    run = max(min(RUN_BYTES, SCRATCH_BYTES // runs) // widest, 1)
+    run = max(min(FORMULA_RUN_BYTES if computes else RUN_BYTES, SCRATCH_BYTES // runs) // widest, 1)
     longest = min(max(BLOCK_BYTES // widest, SHORT_ROW - 1), run)
     axis, block = _fold(plan, accesses, shape, longest)
     row = shape[axis] * block
