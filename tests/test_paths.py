@@ -249,3 +249,13 @@ def test_string_labels_run_on_the_kernels(host, longest):
         host.check(c, view, short)
     halved = project(words, words.shape, lambda i, j: (i, j // 2))
     assert_identical(host.where(c, halved, words), np.where(c, words.repeat(2, 1)[:, :90], words))
+
+
+def test_just_over_min_size_a_shape_goes_to_the_kernels_once_it_repeats(host, launches):
+    host.check(mask(99), values(99, "f4"), 0)
+    with cuwhere.options(min_size=1000):
+        for length, expected in [(1777, 0), (1778, 0), (1777, 1), (2001, 1)]:
+            launches.clear()
+            c, x = mask(length), values(length, "f4")
+            assert_identical(cuwhere.where(c, x, 0), np.where(c, x, 0))
+            assert launches == ["cpu"] * expected

@@ -48,8 +48,10 @@ def race_batches(
     `during` gives the context manager, if any, that a contender runs under.
     """
     best = dict.fromkeys(functions, math.inf)
+    turns = [*functions.items()]
     for batch in batches:
-        for name, function in functions.items():
+        turns.reverse()  # whoever goes first brings the batch into the cache for the rest
+        for name, function in turns:
             with during.get(name, contextlib.nullcontext)():
                 start = time.perf_counter()
                 for arguments in batch:

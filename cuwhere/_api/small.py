@@ -20,6 +20,19 @@ from .node import Leaf, Node
 SCALARS = frozenset({bool, *PYTHON_NUMBERS, str, *np.sctypeDict.values()})
 PLAIN = SCALARS | HOST_ARRAYS
 LIGHT = 64  # nodes in a tree that is evaluated by recursion
+SHAPES_KEPT = 512
+
+_shapes_met: set[tuple[int, ...]] = set()
+
+
+def is_new(shape: tuple[int, ...]) -> bool:
+    """Just over min_size, the kernels repay the planning of a shape only if it comes again."""
+    if shape in _shapes_met:
+        return False
+    if len(_shapes_met) >= SHAPES_KEPT:
+        _shapes_met.clear()
+    _shapes_met.add(shape)
+    return True
 
 
 def broadcast_size(condition: np.ndarray, x: Any, y: Any) -> int | None:

@@ -100,7 +100,11 @@ def where(
         if size is None:
             pass
         elif out is None and dtype is None:
-            if size < settings.min_size or (settings.allowance and settings.leaves_to_numpy(size)):
+            if (
+                size < settings.min_size
+                or (size < 2 * settings.min_size and small.is_new(shape))
+                or (settings.allowance and settings.leaves_to_numpy(size))
+            ):
                 return numpy_where(condition, x, y)
         elif size < settings.min_size:
             result = small.where_as(condition, x, y, out, dtype)
