@@ -51,7 +51,7 @@ def kernel(*operands, sink=Sink.WHERE, **request):
     structure.fit(SimpleNamespace(**vars(_cuda) | {"refusal": lambda: None}))
     assert not (structure.reason or structure.stages)
     geometry = Geometry(structure.one_pass, Tuning())
-    variant = geometry.numbers(geometry.plan.shape, [a.strides for a in geometry.arrays]).variant
+    variant = geometry.numbers(geometry.plan.shape, [a.strides for a in geometry.arrays])[0]
     return geometry.family, source(structure.one_pass, geometry, variant)
 
 

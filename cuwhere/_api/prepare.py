@@ -116,7 +116,7 @@ class Prepared:
             else:
                 if fields == self._plain_signatures:
                     if out is None:
-                        return self._call.run([condition, x, y], None, 0)
+                        return (self._call.shortcut or self._call.run)([condition, x, y], None, 0)
                     if describe_out(out, None)[1] == self._into.out and type(out) in SIGNATURES:
                         return self._into.run([condition, x, y], out, 0)
         return self._replanned((condition, x, y), out, valid, resize)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from enum import StrEnum
@@ -52,12 +53,10 @@ class Variant(NamedTuple):
     aligned: tuple[bool, ...]  # for each array: whether every pack starts a vector
 
 
-class Numbers(NamedTuple):
-    variant: Variant
-    blocks: int
-    words: list[int]  # `struct Geometry`
+Numbers = tuple[Variant, int, list[int]]  # with the count of blocks, and `struct Geometry`
 
 
+@functools.lru_cache(maxsize=1024)
 def divisor(value: int, wide: bool) -> tuple[int, int, int]:
     """Granlund and Montgomery's method: n // value = (mulhi(n, magic) + n) >> shift."""
     shift = (value - 1).bit_length()
@@ -117,16 +116,17 @@ class Geometry:
         usable = step in VECTOR_STEPS and not (remainder or self.plan.kernel is Kernel.GENERAL)
         return step if usable else None
 
-    def _part(self, access: Access, linear: bool) -> tuple[Access, bool, int, bool]:
-        """An array, whether its outer strides matter to its alignment, the offsets that do in
-        any case, or-ed together, and whether a vector could be aligned at all."""
+    def _part(self, access: Access, linear: bool) -> tuple[Access, int, int, bool, int, bool]:
+        """An array, its start and width, whether its outer strides matter to its alignment, the
+        offsets that do in any case, or-ed together, and whether a vector can be aligned at all."""
         step, stride = self.step(access), access.strides[-1]
         # A reversed pack ends just after its first item.
         skews = access.misalignment + access.start + stride * (self._head - (step == -1))
         for term in access.terms:
             skews |= term.stride
         boxed_out = self.plan.boxed and access is self.arrays[-1]
-        return access, not linear, skews, bool(step) and not (access.bitorder or boxed_out)
+        possible = bool(step) and not (access.bitorder or boxed_out)
+        return access, access.start, access.width, not linear, skews, possible
 
     def rows_in_a_pack(self) -> int:
         """For a dense output: a power of two that bounds them, the same for most short rows."""
@@ -144,17 +144,15 @@ class Geometry:
 
     def numbers(self, shape: Sequence[int], strides: Sequence[Sequence[int]]) -> Numbers:
         """For a nest of this shape, and these strides of each array along it."""
-        family, lanes, size, columns = self.family, self._lanes, math.prod(shape), shape[-1]
-        if family is Family.ROWS and not (self.dense_out or self.plan.boxed):
-            out = self.plan.out
-            while any([s % (lanes * out.width) for s in (out.misalignment, *strides[-1][:-1])]):
-                lanes //= 2
-        grid, rows, edges, packs = [*shape], shape[-2] if len(shape) > 1 else 1, 0, self.packs
+        lanes, packs, size, columns = self._lanes, self.packs, math.prod(shape), shape[-1]
+        grid, rows, edges = [*shape], shape[-2] if len(shape) > 1 else 1, 0
         ragged = straddles = (
             self.dense_out and len(shape) > 1 and bool(self._head or columns % lanes)
         )
         drifts = None  # for each outer axis, the items by which a step along it shortens the head
-        if family is Family.TILES:
+        if self.margin:
+            count, edges, blocks = self.run_of_packs(size)
+        elif self.family is Family.TILES:
             if self._row_heads:
                 drifts = [stride // strides[-1][-1] % lanes for stride in strides[-1][:-1]]
                 ragged = bool(self._head) or any(drifts)
@@ -164,45 +162,51 @@ class Geometry:
                 packs = 1  # short rows would leave a wide tile idle
             grid[across], grid[-1] = -(-rows // WARP), -(-count // (TILE_SHARE * packs)) or 1
             edges, blocks = columns - count * lanes, math.prod(grid)
-        elif family is Family.ROWS and self.dense_out:
-            count, edges, blocks = self.run_of_packs(size)
         elif self.dense_out:  # marks come in whole spans
             count, spans = size, -(-size // SPAN)
-            workers = spans * (SPAN // lanes if family is Family.MARK else WARP)
+            workers = spans * (SPAN // lanes if self.family is Family.MARK else WARP)
             blocks = -(-workers // self.threads)
         else:
+            if self.family is Family.ROWS and not self.plan.boxed:
+                starts = self.plan.out.misalignment, *strides[-1][:-1]
+                while any([start % (lanes * self.plan.out.width) for start in starts]):
+                    lanes //= 2
             grid[-1] = -(-columns // lanes) * lanes
             count = math.prod(grid) // lanes
+            size = count * lanes
             blocks = -(-(-(-count // (WARP * packs)) * WARP) // self.threads)
 
-        largest, aligned, spans_of = max(size, math.prod(grid)), [], []
-        for (access, by_rows, skews, possible), steps in zip(self._parts, strides):
+        largest, aligned, maps = size, [], []
+        for (access, start, width, by_rows, skews, possible), steps in zip(self._parts, strides):
             if access.terms:
                 low, high = access._replace(shape=tuple(shape), strides=tuple(steps)).span()
                 largest = max(largest, *(_largest_dividend(term, shape) for term in access.terms))
             else:
                 low, high = reach(steps, shape)
-                low, high = low + access.start, high + access.start + access.width
-            largest = max(largest, high, -low)
-            spans_of.append((low, high))
+                low, high = low + start, high + start + width
+            if high > largest or -low > largest:
+                largest = max(high, -low)
+            maps.append((start, low, high, *steps))
+            if not possible or (by_rows and straddles):
+                aligned.append(False)
+                continue
             if drifts:
                 for stride, drift in zip(steps, drifts):
                     skews |= stride - drift * steps[-1]
             elif by_rows:
                 for stride in steps[:-1]:
                     skews |= stride
-            vector = min(lanes * access.width, VECTOR_BYTES)
-            aligned.append(possible and not skews % vector and not (by_rows and straddles))
+            aligned.append(not skews % min(lanes * width, VECTOR_BYTES))
         wide = largest >= NARROW
 
         words = [count, self.margin + self._head, edges, rows, columns, self._stairs]
         for extent in grid:
             words += divisor(extent, wide)
-        for access, span, steps in zip(self.arrays, spans_of, strides):
+        for access, numbers in zip(self.arrays, maps):
             if self.max_terms:
                 words += self._terms(access, wide)
-            words += access.start, *span, *steps
-        return Numbers(Variant(wide, lanes, packs, ragged, tuple(aligned)), blocks, words)
+            words += numbers
+        return Variant(wide, lanes, packs, ragged, tuple(aligned)), blocks, words
 
     def _terms(self, access: Access, wide: bool) -> list[int]:
         unused, words = Term(0, (0,) * len(access.shape), 0, 1), list[int]()

@@ -7,9 +7,9 @@ which axis they continue.
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
-from .access import CUDA, DEVICE, DTYPE, HOME, SHAPE, STRIDES, TERMS, Signature
+from .access import CUDA, TERMS, Signature
 
 SHORT = 64  # extents below this stay exact
 VECTOR = 16  # on a device, only those below this, and the rest are all alike
@@ -21,25 +21,32 @@ def roomy(extent: int) -> int:
     return extent if extent < SHORT else 2 * LONG if extent >= LONG else 1 << extent.bit_length()
 
 
-def _on_device(extent: int) -> int:
-    return extent if extent < VECTOR else VECTOR
-
-
-def pattern(signature: Signature) -> Hashable:
-    shape, kind = signature[SHAPE], _on_device if signature[HOME] is CUDA else roomy
-    if not shape or (len(signature) > TERMS and signature[TERMS]):
-        return signature
-    if len(shape) == 1:
-        return signature[:SHAPE], kind(shape[0]), signature[STRIDES:]
-    strides, width = signature[STRIDES], signature[DTYPE].itemsize or 1
-    near, ranked = SHORT + 4 * width, sorted(map(abs, strides))
-    axes = [
-        (
-            kind(extent),
-            stride if -near < stride < near else (stride > 0, stride % width),
-            ranked.index(abs(stride)),
-            strides.index(stride * extent) if stride * extent in strides else None,
-        )
-        for extent, stride in zip(shape, strides)
-    ]
-    return signature[:SHAPE], *axes, signature[DEVICE:]
+def patterns(signatures: Sequence[Signature]) -> list[Hashable]:
+    """Every new shape comes through here, so it is written for speed."""
+    found: list[Hashable] = []
+    previous: Signature = ()
+    for signature in signatures:
+        if signature == previous:
+            found.append(found[-1])
+            continue
+        previous = signature
+        home, dtype, spelling, shape, strides, *rest = signature
+        if not shape or (len(signature) > TERMS and signature[TERMS]):
+            found.append(signature)
+            continue
+        parts = [home, dtype, spelling, len(shape), *rest]
+        for extent in shape:
+            parts.append((extent if extent < VECTOR else VECTOR) if home is CUDA else roomy(extent))
+        if len(shape) == 1:
+            found.append((*parts, strides))
+            continue
+        width = dtype.itemsize or 1
+        near, ranked = SHORT + 4 * width, sorted(map(abs, strides))
+        for extent, stride in zip(shape, strides):
+            parts += (
+                stride if -near < stride < near else (stride > 0, stride % width),
+                ranked.index(abs(stride)),
+                strides.index(stride * extent) if stride * extent in strides else None,
+            )
+        found.append(tuple(parts))
+    return found

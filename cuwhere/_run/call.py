@@ -19,7 +19,7 @@ from .. import _cpu, _numpy
 from .._plan import overlap, signature
 from .._plan.access import CPU, CUDA, DTYPE, SCALAR, SHAPE, SPELLING, STRIDES, Access, Signature
 from .._plan.layout import Plan
-from .._plan.pattern import pattern, roomy
+from .._plan.pattern import patterns, roomy
 from .._plan.placement import Backend
 from .._plan.stages import Stage
 from .._plan.structure import Request, Structure, result_shape
@@ -65,7 +65,7 @@ def _share(
     if request.box or request.shape:
         box = request.box and tuple(map(roomy, request.box))
         asked = request._replace(box=box, shape=tuple(map(roomy, request.shape)))
-    key = statement, asked, out and pattern(out), *map(pattern, signatures)
+    key = statement, asked, out and patterns([out])[0], *patterns(signatures)
     shared = _shared.get(key)
     if shared is None:
         if len(_shared) >= CACHED_STRUCTURES:
@@ -79,6 +79,7 @@ class Call:
     """A statement over operands of exactly these signatures. It holds no data."""
 
     _launch: Launch | None = None
+    shortcut: Launch | None = None  # once bound: the launch, if `run` would do nothing else
     _hazards: list[tuple[int, bool, range | None]] | None = None
 
     def __init__(
@@ -158,6 +159,8 @@ class Call:
             shared.launcher = back_end(structure.backend).launcher(structure)
         strides = self.out[STRIDES] if self.out else structure.out_strides(self.shape)
         self._launch = launch = shared.launcher.bind(self.shape, self.signatures, strides)
+        if shared.is_direct and not (shared.on_host or self.out):
+            self.shortcut = launch
         return launch
 
     def _without_out(self) -> Call:
