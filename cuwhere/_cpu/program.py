@@ -38,6 +38,7 @@ class Program:
         self.moving = [at for at, leaf in enumerate(leaves) if not leaf.uniform]
         found = [Value(name, np.dtype("i8"), True) for name in ("marks", "ranks", "items")]
         tape, root = in_float32(one_pass.tape, one_pass.root, [a.dtype for a in inputs], is_widened)
+        # Kept, as it owns the contexts of NumPy's loops.
         self._code = code = Assembler(tape, root, one_pass.sink, leaves, found).code
         # Bytes an item; each step beyond the first counts as one more.
         self.traffic = sum(a.width for a in accesses if moves(a)) + len(tape[1:])
