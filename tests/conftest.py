@@ -39,6 +39,7 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(autouse=True)
 def _everything_goes_to_the_kernels():
+    settings.allowance = 0  # or a test would depend on those before it
     with cuwhere.options(min_size=0):
         yield
 

@@ -85,6 +85,8 @@ def test_explain(host):
 def test_min_size_counts_the_broadcast_result(launches, y):
     for min_size in (1201, 1200):
         with cuwhere.options(min_size=min_size):
+            cuwhere.where(C[0], X[:, :1], y)  # a shape's first call may go either way
+            launches.clear()
             assert_identical(cuwhere.where(C[0], X[:, :1], y), np.where(C[0], X[:, :1], y))
         assert launches == ["cpu"] * (min_size == 1200)
 
@@ -137,3 +139,14 @@ def test_installed_it_keeps_what_cupy_code_relies_on(device):
             cupy.where(c, x, None)
         fused = cupy.fuse(kernel_name="fused")(lambda c, x: cupy.where(c, x, x + x))
         assert_identical(device.get(fused(c, x)), np.where(C, 1, 2).astype("f4"))
+
+
+def test_a_wrapped_array_stays_wrapped_beside_a_lazy_operand():
+    x = cuwhere.wrap(np.array([1.0, 2.0]))
+    bits, turned = (
+        cuwhere.Bits(np.uint8([2]), 2),
+        cuwhere.project(np.arange(2), (2,), lambda i: (i,)),
+    )
+    for value in (cuwhere.compare(x, ">", 1), bits, turned):
+        for result in (x * value, value * x, np.multiply(value, x)):
+            assert (type(result), result.tolist()) == (type(x), [0, 2])

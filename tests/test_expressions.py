@@ -485,3 +485,24 @@ def test_select_with_keywords_and_labels(host, launches):
         cuwhere.select([x < -1, x < 1], [1, 256], dtype="u1")
     with pytest.raises(TypeError, match="boolean"):
         cuwhere.select([x], [1], dtype="u1")
+
+
+@pytest.mark.parametrize("kind", ["list", "column"])
+def test_an_object_that_changed_between_two_uses_is_two_arrays(host, kind):
+    x = np.arange(300.0)
+    changing = x.tolist() if kind == "list" else pytest.importorskip("pandas").Series(x + 0)
+    before = lazy(changing)
+    if kind == "list":
+        changing.reverse()
+    else:
+        changing *= -1
+        changing += x[-1]
+    assert_identical(host.where(before > 9, changing, 0), np.where(x > 9, x[::-1], 0))
+    difference = before - lazy(changing)
+    for expression in (difference, pickle.loads(pickle.dumps(difference))):
+        assert_identical(expression.materialize(), x - x[::-1])
+
+
+def test_a_cast_that_would_add_axes_is_refused():
+    with pytest.raises(TypeError, match="add axes"):
+        lazy(np.ones(3)).astype("(2,)f4")

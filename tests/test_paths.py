@@ -251,8 +251,7 @@ def test_string_labels_run_on_the_kernels(host, longest):
     assert_identical(host.where(c, halved, words), np.where(c, words.repeat(2, 1)[:, :90], words))
 
 
-def test_just_over_min_size_a_shape_goes_to_the_kernels_once_it_repeats(host, launches):
-    host.check(mask(99), values(99, "f4"), 0)
+def test_just_over_min_size_a_shape_goes_to_the_kernels_once_it_repeats(launches):
     with cuwhere.options(min_size=1000):
         for length, expected in [(1777, 0), (1778, 0), (1777, 1), (2001, 1)]:
             launches.clear()

@@ -189,3 +189,10 @@ def test_the_first_out_compiles_nothing(backend, compiles):
     for out in (x.copy(), x):
         op(c[0], x, x[0, 0].copy(), out=out)
     assert not compiles
+
+
+def test_two_arrays_of_a_formula_may_be_one_in_another_call(backend):
+    v, w = cuwhere.lazy(backend.put(np.ones(SHAPE, "i4")), backend.put(C.astype("i4")))
+    for prepared, given, expected in [(v, w, 1 + C), (w, v, np.full(SHAPE, 2))]:
+        op = prepare(v > 0, v + prepared, 0)
+        assert_identical(backend.get(op(v > 0, v + given, 0)), expected.astype("i4"))

@@ -31,21 +31,23 @@ class StandIn:
         raise NotImplementedError
 
 
-def plain(value: Any) -> Any:
-    """What NumPy should see in an argument's place, or in a list of them."""
-    if isinstance(value, StandIn):
+def plain(value: Any, kind: type[StandIn] = StandIn) -> Any:
+    """What NumPy should see in place of an argument of this kind, or of a list of them."""
+    if isinstance(value, kind):
         return value._plain()
     if type(value) in (list, tuple):
-        items = [plain(item) for item in value]
+        items = [plain(item, kind) for item in value]
         if any(new is not old for new, old in zip(items, value)):
             return type(value)(items)
     return value
 
 
-def call_plainly(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+def call_plainly(
+    function: Callable[..., Any], args: Any, kwargs: dict[str, Any], kind: type[StandIn] = StandIn
+) -> Any:
     """Call it again without our types, so that any other type has its usual turn."""
     given = (args, [*kwargs.values()])
-    arguments = plain(given)
+    arguments = plain(given, kind)
     if arguments is given:  # ours hide in another container, and would only come back here
         return NotImplemented
     return function(*arguments[0], **dict(zip(kwargs, arguments[1])))

@@ -134,7 +134,7 @@ class Expression(Lazy["Expression"]):
     def astype(
         self, dtype: DTypeLike, order: Order = "K", casting: str = "unsafe", *, copy: bool = True
     ) -> Expression:
-        """As `ndarray.astype`."""
+        """As `ndarray.astype`, without `subok` and the order "A"."""
         node = cast(self._node, dtype, order, casting)
         unchanged = not copy and order == "K" and node.dtype == self.dtype
         return self if unchanged else Expression(node)

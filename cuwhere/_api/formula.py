@@ -10,7 +10,7 @@ from .._plan.access import SCALAR
 from .._plan.tape import PROMOTE, Op, Ufunc
 from .lazy import Lazy
 from .lowering import in_order
-from .node import Leaf, Node, constant, is_constant, leaf
+from .node import Leaf, Node, constant, identity, is_constant, leaf
 
 # Each operator's symbol and its precedence in Python.
 OPERATORS = {
@@ -74,7 +74,7 @@ def flattened(root: Node | Leaf) -> list[tuple[Any, ...]]:
     def position(node: Node | Leaf) -> int:
         if isinstance(node, Node):
             return positions[id(node)]
-        key = id(node.source), node.signature
+        key = identity(node.data, node.source), node.signature
         if key not in positions:
             positions[key] = len(entries)
             fixed = is_constant(node)

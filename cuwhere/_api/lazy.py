@@ -52,7 +52,7 @@ class Lazy(StandIn, Generic[R]):
     def _operate(self, function: Callable[..., Any], *operands: Any) -> Any:
         if any(isinstance(operand, Lazy) and operand._builds for operand in operands):
             return NotImplemented
-        return function(*map(plain, operands))
+        return function(*plain(operands, Lazy))
 
     __add__, __radd__ = _both(operator.add)
     __sub__, __rsub__ = _both(operator.sub)
@@ -87,7 +87,7 @@ class Lazy(StandIn, Generic[R]):
         _refuse_writes(*kwargs.get("out", ()), *inputs[: method == "at"])
         if not self._builds and any(isinstance(i, Lazy) and i._builds for i in inputs):
             return NotImplemented
-        return call_plainly(getattr(ufunc, method), inputs, kwargs)
+        return call_plainly(getattr(ufunc, method), inputs, kwargs, Lazy)  # wrapped stays wrapped
 
     def __cupy_override_elementwise_kernel__(self, kernel: Any, *args: Any, **kwargs: Any) -> Any:
         _refuse_writes(*args[kernel.nin :], kwargs.get("out"))

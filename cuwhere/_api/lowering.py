@@ -9,7 +9,7 @@ from typing import Any
 from .._plan.access import HOME, SCALARS, Signature
 from .._plan.tape import Sink, Statement, Step
 from .lazy import Lazy
-from .node import Leaf, Node
+from .node import Leaf, Node, identity
 from .operands import describe, describe_strongly
 
 Lowered = tuple[Statement, list[Any], tuple[Signature, ...]]
@@ -53,7 +53,7 @@ def lower(sink: Sink, operands: Sequence[Any]) -> Lowered:
     seen: set[int] = set()
 
     def number_leaf(item: Any, fields: Signature, source: Any) -> int:
-        key = (id(source), fields) if fields[HOME] not in SCALARS else len(data)
+        key = (identity(item, source), fields) if fields[HOME] not in SCALARS else len(data)
         if key not in leaves:
             leaves[key] = ~len(data)
             data.append(item)

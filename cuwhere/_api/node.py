@@ -13,7 +13,7 @@ from .._plan.access import CPU, CUDA, DASK, DEVICE, HOME, SCALAR, Home, Signatur
 from .._plan.dtypes import PYTHON_NUMBERS, is_modest, is_number, silent_cast, spelling
 from .._plan.shapes import broadcast_shape
 from .._plan.tape import PROMOTE, Op, Ufunc
-from .operands import describe_strongly
+from .operands import SIGNATURES, describe_strongly
 
 COMPARISONS = {np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal}
 # Arithmetic on times may raise on overflow.
@@ -22,7 +22,7 @@ _HEAVY = 1 << 20
 
 
 class Leaf:
-    """An array or a scalar. `source` is the object given, by which two uses are known as one."""
+    """An array or a scalar. `source` is the object given."""
 
     __slots__ = ("data", "device", "dtype", "home", "shape", "signature", "source", "spelling")
     weight = 1
@@ -33,6 +33,14 @@ class Leaf:
         self.device = fields[DEVICE] if self.home is CUDA else -1
         if self.home is DASK:
             self.shape = data.shape
+
+
+def identity(data: Any, source: Any) -> Hashable:
+    """Two uses are one if this and their signatures are equal. An object that was converted,
+    such as a column or a list, may have had other memory at each."""
+    if data is source or type(source) in SIGNATURES:
+        return id(source)
+    return id(source), data.ctypes.data if isinstance(data, np.ndarray) else data.data.ptr
 
 
 class Node:
@@ -187,6 +195,8 @@ def cast(operand: Node | Leaf, dtype: Any, order: str, casting: Any) -> Node:
     if order not in ("K", "C", "F"):
         raise ValueError(f"order must be 'K', 'C' or 'F', not {order!r}")
     dtype = np.dtype(dtype)
+    if dtype.shape:
+        raise TypeError(f"a cast to {dtype} would add axes; materialize() first")
     if not (casting == "unsafe" and dtype.isbuiltin and dtype.kind in "biufc"):
         sized = np.empty(0, operand.dtype).astype(dtype, casting=casting).dtype
         if (

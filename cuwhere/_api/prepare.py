@@ -164,12 +164,13 @@ class Prepared:
 
 def _outline(operand: Any) -> Outline:
     """What must stay the same from call to call: the home, dtype and shape of each array. That
-    of a formula starts with its own dtype, as a scalar's."""
+    of a formula starts with its own dtype, as a scalar's, and lists arrays that are alike
+    once, as they may be one array in the next call."""
     statement, _, signatures = lower(Sink.WHERE, (operand,))
     leaves = [(fields[HOME], fields[DTYPE], fields[SHAPE]) for fields in signatures]
     if not statement.tape:
         return tuple(leaves)
-    return (WEAK, statement.tape[-1].dtype, None), *_arrays(leaves)
+    return (WEAK, statement.tape[-1].dtype, None), *dict.fromkeys(_arrays(leaves))
 
 
 def _arrays(outline: Sequence[Signature]) -> list[Signature]:
