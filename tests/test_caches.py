@@ -2,6 +2,7 @@
 
 import shutil
 
+import llvmlite.binding
 import pytest
 from processes import ROOT, finish, run, start
 
@@ -119,3 +120,22 @@ def test_a_generic_processor():
     assert np.array_equal(cuwhere.where(square, square.T, 0), np.where(square, square.T, 0))
     """
     run(code, NUMBA_CPU_NAME="generic")
+
+
+@pytest.mark.parametrize("lacks", ["avx512", "avx2"])
+def test_tables_on_a_processor_with_fewer_features(lacks, tmp_path):
+    """The look-up has a loop for VBMI, for AVX2 and for neither. A machine takes only its best."""
+    features = llvmlite.binding.get_host_cpu_features()
+    for name in features:
+        features[name] &= not name.startswith((lacks, "avx512", "avx10"))
+    code = """
+    def chain(c):
+        for n in range(6):
+            c = c * 3 ^ c >> n
+        return c
+
+    keys = X.astype("i4").astype("u1")
+    assert np.array_equal(chain(cuwhere.lazy(keys)).materialize(), chain(keys))
+    """
+    run(code, NUMBA_CPU_FEATURES=features.flatten(), NUMBA_CACHE_DIR=tmp_path)
+    assert [*tmp_path.rglob("*look_up*")]

@@ -95,7 +95,8 @@ class Assembler:
         self.code[jump:] = [i._replace(length=i.length or TABLE) for i in self.code[jump:]]
         self._land(jump)
         self.code.append(Instruction(records.READ, (source,)))
-        self._call(Loop(kernel("table.look_up", shuffles)), source, table, to)
+        look_up = kernel("table.look_up", shuffles, has_feature("avx512vbmi"))
+        self._call(Loop(look_up), source, table, to)
         return to
 
     def _branch(self, branch: Branch) -> None:

@@ -51,9 +51,9 @@ def _shuffle(builder: Any, first: Any, picks: Iterable[int], second: Any = None)
     return builder.shuffle_vector(first, first if second is None else second, order)
 
 
-def _intrinsic(builder: Any, name: str, a: Any, b: Any) -> Any:
-    kind = ir.FunctionType(a.type, [a.type, b.type])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [a, b])
+def _intrinsic(builder: Any, name: str, *vectors: Any) -> Any:
+    kind = ir.FunctionType(vectors[0].type, [vector.type for vector in vectors])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), vectors)
 
 
 def _truth(builder: Any, lanes: int, mask: Any) -> Any:
@@ -105,6 +105,16 @@ def shuffle_in(
     picks = builder.add(builder.bitcast(pair, kind), _shuffle(builder, shifts, [0] * 16))
     found = _intrinsic(builder, name, octets, picks)
     _store(builder, builder.or_(found, _load(builder, 1, 16, out)) if merges else found, out)
+
+
+@_operation()
+def permute_bytes(builder: Any, lanes: int, out: Any, keys: Any, table: Any) -> None:
+    """With AVX-512 VBMI, whose permute picks from half of a table of 256 at a time."""
+    picks = _load(builder, 1, lanes, keys)
+    a, b, c, d = (_load(builder, 1, lanes, builder.add(table, I64(n * lanes))) for n in range(4))
+    name = "llvm.x86.avx512.vpermi2var.qi.512"
+    low, high = _intrinsic(builder, name, a, picks, b), _intrinsic(builder, name, c, picks, d)
+    _store(builder, builder.select(builder.icmp_signed("<", picks, a.type(None)), high, low), out)
 
 
 @_operation()

@@ -8,7 +8,7 @@ from numba import int64
 
 from .jit import helper
 from .native import AHEAD, load, prefetch, stack, store, word
-from .simd import look_up_bytes
+from .simd import look_up_bytes, permute_bytes
 
 LANES = 128
 
@@ -22,13 +22,18 @@ def every_byte() -> Callable[..., None]:
     return run
 
 
-def look_up(shuffles: bool) -> Callable[..., None]:
-    """A loop over (keys, table, out)."""
+def look_up(shuffles: bool, permutes: bool) -> Callable[..., None]:
+    """A loop over (keys, table, out), with AVX2's shuffles, VBMI's permutes or neither."""
 
     def run(_context: int, arguments: int, count: int, _strides: int, _auxdata: int) -> None:
         keys, table, out = word(arguments, 0), word(arguments, 1), word(arguments, 2)
         done, length = 0, word(count, 0)
-        if shuffles and length >= LANES:
+        if permutes:
+            while done + 64 <= length:
+                prefetch(keys + done + AHEAD)
+                permute_bytes((64,), (out + done, keys + done, table))
+                done += 64
+        elif shuffles and length >= LANES:
             steps = stack(512)
             found = _list_steps(table, steps)
             while done + LANES <= length:
