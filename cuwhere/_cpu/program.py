@@ -58,8 +58,9 @@ class Program:
         runs = len(self.moving) + sum(not value.uniform for value in buffers) + 1
         computes = any(isinstance(step.op, Ufunc) for step in tape)
         self._tile = tile = choose_tile(plan, accesses, bounds, widest, runs, computes)
-        # AMD's cores, the only ones with SSE4a, follow a plain select's streams better unaided.
-        self.prefetches = computes or tile.across or not has_feature("sse4a")
+        # AMD's cores before Zen 4 follow a plain select's streams better unaided.
+        older_amd = has_feature("sse4a") and not has_feature("avx512f")
+        self.prefetches = computes or tile.across or not older_amd
         self.steps = [*[1] * tile.column_axis, tile.columns, *bounds[tile.column_axis + 1 :]]
         self.steps[tile.row_axis] = tile.rows
 
