@@ -208,6 +208,46 @@ def test_a_signal_handler_may_call_while_helpers_start_or_kernels_compile(tmp_pa
     run(code, NUMBA_CACHE_DIR=tmp_path)
 
 
+def test_every_import_of_the_first_calls_may_be_interrupted(tmp_path):
+    """The timers above hit an import by luck. This acts as a handler would, at each of them."""
+    code = """
+    from cuwhere._cpu.loading import is_loading_here
+    c, x = C[:99], X[:99]
+    def calls():
+        assert np.array_equal(cuwhere.where(c, x, 0), np.where(c, x, 0))
+        assert np.array_equal(cuwhere.where(cuwhere.lazy(x) > 9, x, 0), np.where(x > 9, x, 0))
+        assert np.array_equal(cuwhere.where(c)[0], np.where(c)[0])
+        assert np.array_equal(cuwhere.extract(c, x), x[c])
+        assert np.array_equal(cuwhere.prepare(c, x, x)(c, x, x), x)
+    imported, unguarded = [], []
+    class Interrupter:
+        def find_spec(name, *_):
+            imported.append(name)
+            if not is_loading_here():
+                unguarded.append(name)  # a fork would not wait for it
+            calls()
+    sys.meta_path.insert(0, Interrupter)
+    calls()
+    check()
+    assert "numba" in imported and not unguarded, unguarded
+    """
+    run(code, NUMBA_CACHE_DIR=tmp_path)
+
+
+def test_a_bound_call_is_deferred_during_a_load_too():
+    """Indices, and an `out` that overlaps, load more kernels after their first launch."""
+    run("""
+    from cuwhere._api.execute import plan
+    from cuwhere._cpu.loading import loading
+    from cuwhere._plan.tape import Sink
+    cuwhere.where(C)
+    call = plan(Sink.MARK, (C,))[0]
+    assert call._launch and not call.is_deferred(0)
+    with loading():
+        assert call.is_deferred(0)
+    """)
+
+
 @pytest.mark.parametrize(
     ("files", "expected"),
     [

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -11,18 +12,18 @@ import numpy as np
 from .._plan.structure import Structure
 from .._plan.tape import Ufunc
 from .._settings import settings
+from .loading import is_loading_here, loading
+from .loops import holds
 
 # Steps and leaves in one pass: each may need a run of scratch.
 LIMIT = 400
 
 
 def admits(work: int, min_size: int) -> bool:
-    """Whether a call whose kernels are not yet bound should go to them now."""
+    """Whether a call that may have to load kernels should go to them now."""
     if min_size and settings.leaves_to_numpy(work):
         return False
-    from .threads import is_compiling_here
-
-    return not is_compiling_here()  # as in a signal handler that interrupted the compiler
+    return not is_loading_here()
 
 
 @functools.cache
@@ -32,8 +33,6 @@ def refusal() -> str | None:
 
 
 def computes(ufunc: Ufunc, dtypes: tuple[np.dtype, ...]) -> bool:
-    from .loops import holds
-
     return holds(ufunc.function, dtypes)
 
 
@@ -42,7 +41,16 @@ def limit(ndim: int, terms: int) -> int:
 
 
 def launcher(structure: Structure) -> Any:
-    from .launch import Launcher
+    with loading():
+        from .launch import Launcher
 
     settings.allowance = 0
     return Launcher(structure)
+
+
+@functools.cache
+def index_kernels() -> ModuleType:
+    with loading():
+        from . import indices
+
+    return indices

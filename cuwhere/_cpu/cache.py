@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from . import system
-from .threads import compiling
+from .loading import loading
 
 DIGEST_BYTES = 8
 _HERE = Path(__file__).parent
@@ -68,7 +68,7 @@ def kernel(name: str, *variant: Any) -> int:
     """The address of a C function: `variant` of "module.function" in `kernels`."""
     key = name, *variant
     if key not in _addresses:
-        with compiling():
+        with loading():
             if key not in _addresses:
                 _addresses[key] = _load(name, variant)
     return _addresses[key]
@@ -93,7 +93,7 @@ def _load(name: str, variant: tuple[Any, ...]) -> int:
 
 def has_feature(name: str) -> bool:
     """Whether kernels are compiled for this feature of the processor, as LLVM names it."""
-    with compiling():
+    with loading():
         return f"+{name}" in _linker().features
 
 

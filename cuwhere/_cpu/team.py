@@ -12,6 +12,7 @@ import numpy as np
 from .._settings import settings
 from . import threads
 from .cache import kernel
+from .loading import loading
 from .records import JOB_BYTES, TUPLE_ITEMS
 
 # Below this much traffic a thread costs more to wake than it saves.
@@ -27,7 +28,7 @@ def _kernels() -> tuple[Any, int, int]:
 @functools.cache
 def _spread() -> Any:
     """Numba's threads need Numba itself, so this one kernel is compiled in each process."""
-    with threads.compiling():
+    with loading():
         from .kernels.team import spread
 
         return spread()

@@ -1,4 +1,4 @@
-"""The pool of helper threads, and what keeps it and the compiler safe across a fork."""
+"""The pool of helper threads. A forked child starts its own."""
 
 from __future__ import annotations
 
@@ -7,13 +7,12 @@ import ctypes
 import functools
 import os
 import queue
-import sys
 import threading
 from array import array
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable
 
 from . import system
+from .loading import is_loading_here
 
 
 class _State:
@@ -31,8 +30,6 @@ class _State:
 
 
 _state = _State(forked=False)
-_compiler = threading.RLock()
-_compiling: list[int] = []  # the thread that holds that lock, once for each time
 
 
 def _reset_in_child() -> None:
@@ -68,7 +65,7 @@ def _serve(state: _State, assist: Callable[[int], None]) -> None:
 
 def prange_lock() -> threading.Lock | None:
     """The lock to hold while on Numba's threads, or None if they cannot be used now."""
-    return None if _state.prange.locked() or is_compiling_here() else _state.prange
+    return None if _state.prange.locked() or is_loading_here() else _state.prange
 
 
 @functools.cache
@@ -77,39 +74,3 @@ def default_count() -> int:
     asked = os.environ.get("NUMBA_NUM_THREADS", "")
     count = int(asked) if asked.isdecimal() and int(asked) else system.processors()
     return min(count, system.cpu_quota() or count)
-
-
-@contextlib.contextmanager
-def compiling() -> Iterator[None]:
-    """Hold off forks: a child would inherit a library half imported, or a compiler locked."""
-    _guard_forks()
-    with _compiler:
-        _compiling.append(threading.get_ident())
-        try:
-            yield
-        finally:
-            _compiling.pop()
-
-
-def is_compiling_here() -> bool:
-    return threading.get_ident() in _compiling
-
-
-@functools.cache
-def _guard_forks() -> None:
-    # Later fork handlers run first, and ours waits for a compiler that needs logging's lock.
-    import logging  # noqa: F401
-
-    def before() -> None:
-        _compiler.acquire()
-        numba = sys.modules.get("numba.core.compiler_lock")
-        held[:] = [numba.global_compiler_lock] if numba else []
-        for lock in held:
-            lock.acquire()
-
-    def after() -> None:
-        for lock in (*held, _compiler):
-            lock.release()
-
-    held: list[Any] = []
-    system.at_fork(before=before, after_in_parent=after, after_in_child=after)

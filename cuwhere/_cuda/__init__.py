@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -34,3 +36,10 @@ def launcher(structure: Structure) -> Any:
     from .launch import Launcher
 
     return Launcher(structure)
+
+
+@functools.cache
+def index_kernels() -> ModuleType:
+    from . import indices
+
+    return indices

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from .. import _cpu, _numpy
+from .._cpu.loading import loaders
 from .._plan import overlap, signature
 from .._plan.access import CPU, CUDA, DTYPE, SCALAR, SHAPE, SPELLING, STRIDES, Access, Signature
 from .._plan.layout import Plan
@@ -117,7 +118,7 @@ class Call:
             return self.structure.reason is not None
         steps = len(self.structure.tape)
         return self.size < min_size or not (
-            self._launch or _cpu.admits(self.size * steps, min_size)
+            (self._launch and not loaders) or _cpu.admits(self.size * steps, min_size)
         )
 
     def run(
@@ -266,7 +267,7 @@ class Call:
 
     def compile(self) -> None:
         for call in self.passes():
-            if not call.structure.reason:
+            if not call.is_deferred(0):
                 call._bind()
 
     def leaves(self, data: Sequence[Any]) -> list[Any]:
