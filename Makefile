@@ -14,7 +14,7 @@ test: .venv/test.installed
 HOST_TESTS = -m pytest -m "not gpu and not hardware and not slow"
 
 test-windows: | $(BIN)/python
-	PYTHON=$(BIN)/python bash platforms/windows.sh $(HOST_TESTS) --ignore=tests/test_project.py --ignore=tests/test_benchmarks.py $(PYTEST)
+	PYTHON=$(BIN)/python bash platforms/windows.sh $(HOST_TESTS) --ignore=tests/test_project.py --ignore=tests/test_benchmarks.py --ignore=tests/test_dashboard.py $(PYTEST)
 
 test-arm: | $(BIN)/python
 	PYTHON=$(BIN)/python bash platforms/arm.sh $(HOST_TESTS) @platforms/arm.txt $(PYTEST)

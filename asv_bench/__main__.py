@@ -1,7 +1,7 @@
 """`python -m asv_bench [section ...]`: measure, print, and rewrite docs/performance.md.
 
 Runs from a bare checkout. With no argument it measures the host, and a GPU if there is one.
-It fails if a result is wrong or a row raises; a missed target is only reported.
+It fails if a result is wrong or a row raises.
 """
 
 from __future__ import annotations
@@ -15,7 +15,9 @@ from pathlib import Path
 from .benchmarks.cuda import SIMULATOR, gpu_name
 from .benchmarks.table import Results
 from .benchmarks.workloads import FULL_SIZE, HOST_SIZE
-from .report import ON_CARD, ON_HOST, SECTIONS
+from .report import ON_CARD, ON_HOST, ON_SIMULATOR, SECTIONS
+from .report.chart import chart
+from .report.machine import machine
 from .report.markdown import paragraphs
 
 
@@ -41,13 +43,15 @@ def run(section: str, docs: Path | None, verbose: bool) -> bool:
             if section in ON_CARD:  # time on a card can end without notice
                 write(docs, section, paragraphs("**This run was cut short.**", part.text(results)))
         if results and docs and part.chart:
-            (docs / f"{section}.svg").write_text(part.chart(results), "utf-8")
-            texts.append(f"![The figures below as bars]({section}.svg)")
+            (docs / f"{section}.svg").write_text(chart(part.chart, results), "utf-8")
+            texts.append(f"![{part.chart.title}, as bars]({section}.svg)")
         if results:
             texts.append(part.text(results))
     text = paragraphs(*texts, f"**Failed:** {', '.join(failed)}." if failed else "")
     if text:
         write(docs, section, text)
+    if text and section in ON_HOST:
+        write(docs, "machine", machine())
     text = text or "Skipped: the device or the libraries that it needs are absent."
     print(f"\n{section} ({time.perf_counter() - start:.0f} s)\n\n{text}", flush=True)
     return not failed
@@ -70,9 +74,7 @@ def main() -> int:
     device = gpu_name()
     default = [*ON_HOST, *([*ON_CARD, "launches"] if device else [])]
     passed = True
-    for section in arguments.sections or (
-        ["counts", "launches"] if device == SIMULATOR else default
-    ):
+    for section in arguments.sections or (ON_SIMULATOR if device == SIMULATOR else default):
         unpublished = arguments.dry_run or (section in ON_CARD and device == SIMULATOR)
         passed &= run(section, None if unpublished else docs, arguments.verbose)
     return int(not passed)

@@ -6,7 +6,7 @@ import numpy as np
 
 import cuwhere
 
-from .benchmarks import device_calls, indices, random_layouts
+from .benchmarks import device_calls, indices, random_layouts, views
 from .benchmarks.contenders import check
 from .benchmarks.cuda import gpu, to_device
 from .benchmarks.formulas import STATEMENTS
@@ -20,6 +20,7 @@ def main() -> None:
     for build, rows in (
         (device_calls.layout, WORKLOADS),
         (device_calls.statement, STATEMENTS),
+        (device_calls.view, views.ROWS),
         (device_calls.index, indices.ROWS),
     ):
         for row in rows:

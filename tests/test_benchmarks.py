@@ -3,27 +3,30 @@
 import math
 import re
 import shutil
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 from processes import ROOT, finish, run, start
 
 from asv_bench.__main__ import run as run_section
-from asv_bench.benchmarks import gpu, host
+from asv_bench.benchmarks import device_timing, gpu, host, timing
 from asv_bench.benchmarks.contenders import check
 from asv_bench.benchmarks.sectors import sector_bytes
 from asv_bench.benchmarks.table import Table
 from asv_bench.benchmarks.workloads import build
-from asv_bench.report import ON_CARD, SECTIONS, Part
-from asv_bench.report.markdown import at_least, at_most
+from asv_bench.report import ON_CARD, ON_SIMULATOR, SECTIONS, Part
+from asv_bench.report.chart import chart
+from asv_bench.report.comparison import Comparison
 
 TINY = {"CUWHERE_BENCH_SIZE": 3000, "prelude": ""}
+BLOCK = re.compile(r"(<!-- (?!end)\w+ -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
 def report(docs, sections, preparation=""):
-    """The output and the page of a run that starts from empty blocks."""
+    """What a run prints, and what it writes into the page's blocks, which start empty."""
     page = (ROOT / "docs" / "performance.md").read_text("utf-8")
-    empty = re.sub(r"(<!-- (?!end)\w+ -->\n).*?(<!-- end -->)", r"\1\2", page, flags=re.DOTALL)
+    empty = BLOCK.sub(r"\1\2", page)
     (docs / "performance.md").write_text(empty, "utf-8")
     code = f"""
     import sys
@@ -32,7 +35,9 @@ def report(docs, sections, preparation=""):
     sys.argv[1:] = ["--docs", {str(docs)!r}, *{sections}]
     sys.exit(main())
     """
-    return run(code, PYTHONUTF8=1, **TINY), (docs / "performance.md").read_text("utf-8")
+    output = run(code, PYTHONUTF8=1, **TINY)
+    blocks = BLOCK.finditer((docs / "performance.md").read_text("utf-8"))
+    return output, "".join(block[0] for block in blocks)
 
 
 def rows_of(text):
@@ -46,8 +51,8 @@ def test_the_host_report_rewrites_its_page(tmp_path):
     output, page = report(tmp_path, sections, absent)
     assert len(rows_of(output)) > 10 + 17 + 16
     assert sorted(rows_of(output)) == sorted(rows_of(page))
-    assert (tmp_path / "host.svg").read_text().count("<rect") > 3 * 17
-    assert (tmp_path / "statements.svg").read_text().count("<rect") > 3 * 10
+    assert f"numpy {np.__version__}" in page
+    assert (tmp_path / "statements.svg").read_text("utf-8").count("<rect") > 3 * 10
 
 
 def test_the_device_report(device, tmp_path):
@@ -55,16 +60,19 @@ def test_the_device_report(device, tmp_path):
         "SECTIONS.update({name: [p._replace(table=p.table._replace(rows=p.table.rows[:2])) "
         "for p in parts] for name, parts in SECTIONS.items()})"
     )
-    output, page = report(tmp_path, [*ON_CARD, "launches", "counts"], ends)
-    assert all(words in output for words in ("| dense_u8 |", "| valid_range |", "| threads=128"))
+    output, page = report(tmp_path, [*ON_CARD, *ON_SIMULATOR], ends)
+    assert all(
+        words in output
+        for words in ("| dense_u8 |", "| valid_range |", "| crop |", "| threads=128")
+    )
     assert "| cuwhere.where |" in page
     # A simulator has no speeds to publish.
-    assert ("% of memcpy |" in page) == ("cudasim" not in output)
+    assert ("/ memcpy |" in page) == ("cudasim" not in output)
 
 
 def test_the_page_has_a_block_for_each_section():
     blocks = re.findall(r"<!-- (\w+) -->", (ROOT / "docs" / "performance.md").read_text("utf-8"))
-    assert sorted(blocks[::2]) == sorted(SECTIONS)
+    assert sorted(blocks[::2]) == sorted([*SECTIONS, "machine"])
     assert set(blocks[1::2]) == {"end"}
 
 
@@ -114,7 +122,55 @@ def test_the_check_sees_bytes_dtype_and_shape(wrong):
         check(wrong, np.float32([0]))
 
 
-def test_verdicts():
-    assert at_most("{}", {"a": 1.0, "b": 3.0}, 2) == ("2", "3.00 at worst", "**No**: `b`")
-    assert at_least("{}", 2.0, 2) == ("2", "2.00", "Yes")
-    assert at_least("{}", math.nan, 2)[2] == "Not measured"
+COMPARED = Comparison("<Title>", "Row", ["numpy", "jax"], ["stream"])
+RESULTS = {
+    "won": {"cuwhere": 0.002, "numpy": 0.016, "stream": 0.001},
+    "lost": {"cuwhere": 0.004, "numpy": 0.008, "jax": 0.002, "stream": 0.001},
+    "level": {"cuwhere": 0.002, "numpy": 0.008, "jax": 0.00195, "stream": 0.001},
+}
+
+
+def test_a_table_marks_its_losses():
+    assert COMPARED.table(RESULTS).splitlines()[2:] == [
+        "| won | 2.00 | 8.00 |  | 2.00 |",
+        "| lost | 4.00 | 2.00 | **0.50** | 4.00 |",
+        "| level | 2.00 | 4.00 | 0.97 | 2.00 |",
+        "| Geometric mean |  | 4.00 |  | 2.52 |",
+    ]
+
+
+def test_a_chart_has_its_figures_in_words_and_to_scale():
+    image = ElementTree.fromstring(chart(COMPARED, RESULTS))
+    won, lost, level = image.findall("{*}svg")
+    assert "<Title>" in image.itertext()
+    assert [*won.itertext()] == [
+        *("won", "cuwhere", "2.00 ms", "NumPy", "16.0 ms", "JAX", "not run", "stream", "1.00 ms"),
+        "▲ 8.00 times as fast as NumPy",
+    ]
+    assert [*lost.itertext()][-1] == "▼ 2.00 times as long as JAX"
+    assert "▼" not in "".join(level.itertext())
+    assert [float(bar.get("width")) for bar in lost.findall(".//{*}rect")] == [70, 140, 35, 17.5]
+
+
+def test_no_turn_begins_while_a_thread_spins(monkeypatch):
+    ticks = iter([0, 0.01, 0.01, 0.02, 0.02, 0.02])
+    monkeypatch.setattr(timing, "TINY", False)
+    monkeypatch.setattr(timing.time, "process_time", lambda: next(ticks))
+    timing.settle()
+    assert not [*ticks]
+
+
+def test_the_kernels_clock_starts_behind_a_head_start(device, cudasim):
+    with cudasim.record() as trace:
+        device_timing.race_on_device({"fill": lambda: device.xp.ones(9)})
+    slept = [launch.name == "head_start" for launch in trace.launches]
+    assert slept == [False, True, False] * device_timing.REPEATS
+
+
+def test_a_card_report_keeps_kernels_and_calls_apart(device):
+    times = {"cuwhere": 1e-4, "cupy": 3e-4, "cuwhere call": 8e-4, "cupy call": 4e-4}
+    text = SECTIONS["device_views"][0].text({"crop": times | {"cuwhere waits": 0, "cupy waits": 1}})
+    kernels, call = text.split("The whole call")
+    assert "| crop | 100 | 3.00 |" in kernels
+    assert "some of the host's: CuPy on every row." in kernels
+    assert "| crop | 800 | **0.50** |" in call

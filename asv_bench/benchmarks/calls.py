@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,17 +16,10 @@ from .table import Figures, Table
 from .timing import ROUNDS, Batch, race, race_batches, race_checked, repeated
 from .workloads import HOST_SIZE, TINY, Maker, build
 
-REPLACED, PLAIN = "replaced call", "cuwhere on plain arrays"
+REPLACED = "replaced call"
 SMALL, COLUMN = 100, HOST_SIZE // 16
 
-
-class Case(NamedTuple):
-    """The target is the larger of `times` the yardstick and the yardstick `plus` microseconds."""
-
-    measure: Callable[[], Figures]
-    times: float = 0
-    plus: float = 0
-    yardstick: str = REPLACED
+Cases = dict[str, Callable[[], Figures]]
 
 
 def new_shapes(size: int, ndim: int, place: Callable[[Any], Any] = np.asarray) -> list[Batch]:
@@ -70,7 +63,6 @@ def _labelled(library: str, kind: str) -> Figures:
     calls = {
         "cuwhere": functools.partial(cuwhere.where, *labelled),
         REPLACED: functools.partial(np.where, *labelled),
-        PLAIN: functools.partial(cuwhere.where, *arrays),
     }
     return race({name: checked(call, expected) for name, call in calls.items()})
 
@@ -88,52 +80,47 @@ def _tensors() -> Figures:
     return race_batches({"cuwhere": where, REPLACED: torch.where}, repeated(*tensors)[1:])
 
 
-CASES = {
-    **{
-        f"About {size:,} items, new {what}": Case(
-            functools.partial(_never_repeated, size, ndim), times=1.1, plus=1
-        )
+def _new_shapes(*sizes: int) -> Cases:
+    return {
+        f"About {size:,} items, new {what}": functools.partial(_never_repeated, size, ndim)
         for ndim, what in ((1, "length"), (2, "2-D crop"))
-        for size in (1000, 10_000, 40_000, 100_000, 1_000_000)
+        for size in sizes
         if size <= max(HOST_SIZE, 1000)
-    },
-    f"{SMALL} items": Case(_small(lambda c, x, y, _: cuwhere.where(c, x, y), _plain), plus=0.5),
-    f"{SMALL} items, with out=": Case(
-        _small(lambda c, x, y, out: cuwhere.where(c, x, y, out=out), _plain), plus=3
+    }
+
+
+def _table(cases: Cases) -> Table:
+    def measure(row: str) -> Figures:
+        load_kernels()
+        return cases[row]()
+
+    return Table("call", [*cases], ["cuwhere", REPLACED], measure)
+
+
+SMALL_CASES: Cases = {
+    f"{SMALL} items": _small(lambda c, x, y, _: cuwhere.where(c, x, y), _plain),
+    f"{SMALL} items, with out=": _small(
+        lambda c, x, y, out: cuwhere.where(c, x, y, out=out), _plain
     ),
-    f"{SMALL} items, with dtype=": Case(
-        _small(
-            lambda c, x, y, _: cuwhere.where(c, x, y, dtype="f8"),
-            lambda c, x, y, _: np.where(c, x, y).astype("f8"),
-        )
+    f"{SMALL} items, with dtype=": _small(
+        lambda c, x, y, _: cuwhere.where(c, x, y, dtype="f8"),
+        lambda c, x, y, _: np.where(c, x, y).astype("f8"),
     ),
-    f"{SMALL} items, with compare": Case(
-        _small(
-            lambda c, x, y, _: cuwhere.where(cuwhere.compare(x, ">", 0), x, y),
-            lambda c, x, y, _: np.where(x > 0, x, y),
-        ),
-        plus=5,
+    f"{SMALL} items, with compare": _small(
+        lambda c, x, y, _: cuwhere.where(cuwhere.compare(x, ">", 0), x, y),
+        lambda c, x, y, _: np.where(x > 0, x, y),
     ),
-    f"{SMALL} items, leaky_relu with lazy": Case(
-        _small(
-            lambda c, x, y, _: _leaky(cuwhere.where, cuwhere.lazy(x)),
-            lambda c, x, y, _: _leaky(np.where, x),
-        )
+    f"{SMALL} items, leaky_relu with lazy": _small(
+        lambda c, x, y, _: _leaky(cuwhere.where, cuwhere.lazy(x)),
+        lambda c, x, y, _: _leaky(np.where, x),
     ),
-    f"{SMALL} items, cuwhere.torch.where": Case(_tensors, times=2),
-    f"pandas columns, {COLUMN:,} items": Case(
-        functools.partial(_labelled, "pandas", "Series"), times=1.3, yardstick=PLAIN
-    ),
-    f"xarray DataArrays, {COLUMN:,} items": Case(
-        functools.partial(_labelled, "xarray", "DataArray"), times=1.3, yardstick=PLAIN
-    ),
-    f"String labels, {COLUMN:,} items": Case(_strings, times=0.5),
+    f"{SMALL} items, cuwhere.torch.where": _tensors,
+    **_new_shapes(1000, 10_000, 40_000),
 }
-
-
-def _measure(row: str) -> Figures:
-    load_kernels()
-    return CASES[row].measure()
-
-
-TABLE = Table("call", [*CASES], ["cuwhere", REPLACED], _measure)
+LARGER_CASES: Cases = {
+    **_new_shapes(100_000, 1_000_000),
+    f"pandas columns, {COLUMN:,} items": functools.partial(_labelled, "pandas", "Series"),
+    f"xarray DataArrays, {COLUMN:,} items": functools.partial(_labelled, "xarray", "DataArray"),
+    f"String labels, {COLUMN:,} items": _strings,
+}
+SMALL_CALLS, LARGER_CALLS = _table(SMALL_CASES), _table(LARGER_CASES)

@@ -5,9 +5,10 @@ from __future__ import annotations
 import itertools
 from unittest import mock
 
-from . import device_calls, indices
+from . import device_calls, indices, views
 from .contenders import checked
-from .cuda import device_seconds, gpu, memcpy, race_on_device
+from .cuda import gpu, memcpy
+from .device_timing import race_on_device
 from .formulas import STATEMENTS as FORMULAS
 from .sectors import sector_bytes
 from .table import Figures, Table
@@ -23,7 +24,7 @@ TUNINGS = {
 def _beside_memcpy(row: device_calls.Row) -> Figures:
     gpu().get_default_memory_pool().free_all_blocks()  # those of the row before
     moved = sector_bytes(row.inputs) + row.expected.nbytes
-    return race_on_device(row.calls | {"memcpy": memcpy(moved)}) | {"bytes": moved}
+    return race_on_device(row.calls | {"memcpy": memcpy(moved)}, row.reset) | {"bytes": moved}
 
 
 def _layout(name: str) -> Figures:
@@ -36,6 +37,10 @@ def _layout(name: str) -> Figures:
 def _statement(name: str) -> Figures:
     size = DEVICE_SIZE * 7 // 8
     return _beside_memcpy(device_calls.statement(name, size, STATEMENTS.contenders[:-1]))
+
+
+def _view(name: str) -> Figures:
+    return _beside_memcpy(device_calls.view(name, DEVICE_SIZE, VIEWS.contenders[:-1]))
 
 
 def _index(name: str) -> Figures:
@@ -55,7 +60,8 @@ def _tuning(name: str) -> Figures:
             choice = geometry.Tuning(threads=threads, packs=packs, skips=skips)
             with mock.patch.object(launch, "tuning", choice):
                 _run.forget()
-                figures[label] = device_seconds(checked(row.calls["cuwhere"], row.expected))
+                call = checked(row.calls["cuwhere"], row.expected)
+                figures[label] = race_on_device({label: call})[label]
     finally:
         _run.forget()
     return figures
@@ -68,5 +74,6 @@ LAYOUTS = Table(
     _layout,
 )
 STATEMENTS = Table("statement", [*FORMULAS], ["cuwhere", "cupy", "cupy.fuse", "memcpy"], _statement)
+VIEWS = Table("view", views.ROWS, STATEMENTS.contenders, _view)
 INDICES = Table("call and mask", [*indices.ROWS], ["cuwhere", "cupy", "torch"], _index)
 TUNING = Table("layout", ["dense_u8", "dense_f32", "long_runs", "rgb_key"], [*TUNINGS], _tuning)

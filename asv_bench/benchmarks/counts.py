@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import cuwhere
 
-from . import device_calls, indices
+from . import device_calls, indices, views
 from .contenders import Call, checked, require
 from .cuda import to_device
 from .formulas import STATEMENTS as FORMULAS
@@ -21,7 +19,7 @@ from .workloads import HOST_SIZE, WORKLOADS, input_bytes
 LAYOUT_SIZE, OTHER_SIZE = (min(HOST_SIZE, n) & ~1 for n in (1_000_000, 250_000))
 ODD = ", odd size"
 COUNTERS = ["instructions", "requests", "requested_bytes", "read_bytes", "written_bytes"]
-_local_bytes: dict[str, int] = {}  # by PTX, since assembling is slow
+_assembled: dict[tuple[str, str], Any] = {}  # by PTX and name, since assembling is slow
 
 
 def _trace(call: Call) -> Any:
@@ -30,13 +28,18 @@ def _trace(call: Call) -> Any:
     return trace
 
 
-def _local(launches: Iterable[Any]) -> float:
-    with contextlib.suppress(FileNotFoundError):  # no ptxas, or no nvdisasm
-        for launch in launches:
-            if launch.ptx not in _local_bytes:
-                _local_bytes[launch.ptx] = require("cudasim").machine_code(launch).local_bytes
-        return max((_local_bytes[launch.ptx] for launch in launches), default=0)
-    return math.nan
+def _machine_code(launches: Iterable[Any]) -> Figures:
+    """The most that any of the kernels takes, as `ptxas` assembles it."""
+    codes = []
+    for launch in launches:
+        if (key := (launch.ptx, launch.name)) not in _assembled:
+            try:
+                _assembled[key] = require("cudasim").machine_code(launch)
+            except FileNotFoundError:  # no ptxas, or no nvdisasm
+                return {}
+        codes.append(_assembled[key])
+    names = ("registers", "local_bytes", "vector_waits")
+    return {name: max(getattr(code, name) for code in codes) for name in names}
 
 
 def _count(build: Callable[..., device_calls.Row], names: list[str], label: str) -> Figures:
@@ -54,7 +57,7 @@ def _count(build: Callable[..., device_calls.Row], names: list[str], label: str)
         "allocations": len(ours.allocations),
         "copies": len(ours.copies),
         "waits": ours.waits,
-        "local bytes": _local(ours.launches),
+        **_machine_code(ours.launches),
     }
     for name, trace in traces.items():
         figures |= {f"{name} {counter}": trace.total(counter) for counter in COUNTERS}
@@ -74,6 +77,12 @@ def _table(subject: str, rows: Iterable[str], build: Any, names: list[str]) -> T
 
 LAYOUTS = _table("layout", WORKLOADS, device_calls.layout, ["cuwhere", "cupy"])
 STATEMENTS = _table("statement", FORMULAS, device_calls.statement, ["cuwhere", "cupy", "cupy.fuse"])
+VIEWS = Table(
+    "view",
+    views.ROWS,
+    STATEMENTS.contenders,
+    functools.partial(_count, device_calls.view, STATEMENTS.contenders),
+)
 INDICES = _table(
     "call and mask",
     [row for row in indices.ROWS if row.endswith("10% true")],

@@ -1,16 +1,14 @@
-"""CuPy's device: finding it, placing views on it, and its clock."""
+"""CuPy's device: finding it, and placing views on it."""
 
 from __future__ import annotations
 
 import contextlib
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from .contenders import Call, require
-from .table import Figures
 
 SIMULATOR = "cudasim"
 
@@ -57,21 +55,3 @@ def memcpy(moved: int) -> Call:
     source = cupy.asarray(np.random.default_rng(0).integers(0, 2**63, -(-size // 8)))
     target = cupy.empty_like(source)
     return lambda: target.data.copy_from_device_async(source.data, size)
-
-
-def device_seconds(call: Call, repeats: int = 20) -> float:
-    """The median by events. Calls are queued back to back, so launch gaps stay out of it."""
-    cuda, simulated = gpu().cuda, gpu_name() == SIMULATOR
-    events = [cuda.Event() for _ in range(1 if simulated else repeats + 1)]
-    for event in events:
-        call()
-        event.record()
-    events[-1].synchronize()
-    if simulated:
-        return math.nan  # it has no clock
-    return float(np.median([*map(cuda.get_elapsed_time, events, events[1:])])) / 1e3
-
-
-def race_on_device(calls: Mapping[str, Call]) -> Figures:
-    rounds = [{name: device_seconds(call) for name, call in calls.items()} for _ in range(3)]
-    return {name: min(times[name] for times in rounds) for name in calls}

@@ -1,4 +1,4 @@
-"""The layouts, statements and indices as checked calls on a GPU, to be timed or counted."""
+"""The workloads as checked calls on a GPU, to be timed or counted."""
 
 from __future__ import annotations
 
@@ -10,18 +10,22 @@ import numpy as np
 
 import cuwhere
 
-from . import indices, statements
-from .contenders import Call, available, checked, require
+from . import indices, statements, views
+from .contenders import Call, available, check, checked, require
 from .cuda import gpu, to_device
-from .formulas import STATEMENTS, Library
+from .formulas import STATEMENTS, Library, Statement
 from .layouts import with_torch
+from .timing import nothing
 from .workloads import Maker, build
+
+_FORMULAS: dict[str, Statement] = STATEMENTS | views.STATEMENTS
 
 
 class Row(NamedTuple):
     inputs: Sequence[Any]  # on the host
     expected: Any
     calls: dict[str, Call]
+    reset: Call = nothing  # restores what a call overwrites
 
 
 def _require_torch() -> Any:
@@ -50,7 +54,7 @@ def layout(row: str, size: int, names: Sequence[str]) -> Row:
 
 
 def statement(row: str, size: int, names: Sequence[str]) -> Row:
-    cupy, chosen = gpu(), STATEMENTS[row]
+    cupy, chosen = gpu(), _FORMULAS[row]
     leaves = chosen.leaves(Maker(size))
     placed, expected = to_device(leaves), statements.with_numpy(chosen, leaves)
 
@@ -70,6 +74,31 @@ def statement(row: str, size: int, names: Sequence[str]) -> Row:
         return checked(functools.partial(formula, *placed), expected, exact=False)
 
     return Row(leaves, expected, available(contender, names))
+
+
+def view(row: str, size: int, names: Sequence[str]) -> Row:
+    if row not in views.REGIONS:
+        return statement(row, size, names)
+    cupy, operands = gpu(), views.REGIONS[row](Maker(size))
+    expected = np.where(operands[0], 0, operands[1])
+
+    def clear(mask: Any, region: Any) -> None:
+        cupy.copyto(region, expected.dtype.type(0), where=mask)
+
+    ways = {
+        "cuwhere": lambda mask, region: cuwhere.where(mask, 0, region, out=region),
+        "cupy": clear,
+        "cupy.fuse": cupy.fuse(kernel_name=row)(clear),
+    }
+
+    def contender(name: str) -> Call:
+        mask, region = to_device(operands)  # its own, so that no other's result passes the check
+        call = functools.partial(ways[name], mask, region)
+        call()
+        check(region, expected)
+        return call
+
+    return Row(operands, expected, available(contender, names))
 
 
 def index(row: str, size: int, names: Sequence[str]) -> Row:

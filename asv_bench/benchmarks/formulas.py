@@ -29,7 +29,7 @@ class Library(NamedTuple):
 class Statement(NamedTuple):
     leaves: Callable[[Maker], Leaves]
     formula: Callable[..., Any]  # of a Library and the leaves
-    numexpr: str  # of the leaves as a, b and c
+    numexpr: str = ""  # of the leaves as a, b and c
     exact_on_gpu: bool = True
 
 

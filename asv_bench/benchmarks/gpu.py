@@ -3,25 +3,37 @@
 from __future__ import annotations
 
 from . import card, counts, launches
+from .device_timing import WHOLE
 from .graph import Measured, graph
 
 
 class CardLayouts:
-    track_time = graph(card.LAYOUTS, "GPU, where(c, x, y) by layout: time")
+    track_kernels = graph(card.LAYOUTS, "GPU, where(c, x, y) by layout: kernels' time")
+    track_call = graph(card.LAYOUTS, "GPU, where(c, x, y) by layout: whole call", key=WHOLE)
 
     def setup_cache(self) -> Measured:
         return dict(card.LAYOUTS.run())
 
 
 class CardStatements:
-    track_time = graph(card.STATEMENTS, "GPU, whole statements: time")
+    track_kernels = graph(card.STATEMENTS, "GPU, whole statements: kernels' time")
+    track_call = graph(card.STATEMENTS, "GPU, whole statements: whole call", key=WHOLE)
 
     def setup_cache(self) -> Measured:
         return dict(card.STATEMENTS.run())
 
 
+class CardViews:
+    track_kernels = graph(card.VIEWS, "GPU, views: kernels' time")
+    track_call = graph(card.VIEWS, "GPU, views: whole call", key=WHOLE)
+
+    def setup_cache(self) -> Measured:
+        return dict(card.VIEWS.run())
+
+
 class CardIndices:
-    track_time = graph(card.INDICES, "GPU, where(mask) and extract: time")
+    track_kernels = graph(card.INDICES, "GPU, where(mask) and extract: kernels' time")
+    track_call = graph(card.INDICES, "GPU, where(mask) and extract: whole call", key=WHOLE)
 
     def setup_cache(self) -> Measured:
         return dict(card.INDICES.run())
@@ -50,6 +62,13 @@ class CountedStatements:
 
     def setup_cache(self) -> Measured:
         return dict(counts.STATEMENTS.run())
+
+
+class CountedViews:
+    track_instructions = graph(counts.VIEWS, "Simulated GPU, views", "instructions an item")
+
+    def setup_cache(self) -> Measured:
+        return dict(counts.VIEWS.run())
 
 
 class CountedIndices:

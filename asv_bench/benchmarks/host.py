@@ -60,10 +60,17 @@ class Indices:
 
 
 class Calls:
-    track_time = graph(calls.TABLE, "Small calls, new shapes, pandas, strings: time")
+    track_time = graph(calls.SMALL_CALLS, "Small calls: time")
 
     def setup_cache(self) -> Measured:
-        return dict(calls.TABLE.run())
+        return dict(calls.SMALL_CALLS.run())
+
+
+class LargerCalls:
+    track_time = graph(calls.LARGER_CALLS, "New shapes, pandas, xarray and strings: time")
+
+    def setup_cache(self) -> Measured:
+        return dict(calls.LARGER_CALLS.run())
 
 
 class FirstCalls:

@@ -23,20 +23,19 @@ SIZE = 1000
 
 class Case(NamedTuple):
     way: str
-    times: float = 0  # the target, as a multiple of the replaced call
     new_axes: int = 0  # how many axes have a new length at each call
 
 
 CASES = {
-    "cuwhere.where": Case("direct", 1.3),
-    "cupy.where after install()": Case("cupy", 1.5),
-    "np.where after install()": Case("numpy", 1.5),
-    "Prepared": Case("prepared", 1.0),
-    "Prepared, with out=": Case("out", 1.0),
-    "cuwhere.where, new length each call": Case("direct", 2, 1),
-    "cupy.where after install(), new length each call": Case("cupy", 2, 1),
-    "cuwhere.where, new 2-D crop each call": Case("direct", 6, 2),
-    "cupy.where after install(), new 2-D crop each call": Case("cupy", 6, 2),
+    "cuwhere.where": Case("direct"),
+    "cupy.where after install()": Case("cupy"),
+    "np.where after install()": Case("numpy"),
+    "Prepared": Case("prepared"),
+    "Prepared, with out=": Case("out"),
+    "cuwhere.where, new length each call": Case("direct", 1),
+    "cupy.where after install(), new length each call": Case("cupy", 1),
+    "cuwhere.where, new 2-D crop each call": Case("direct", 2),
+    "cupy.where after install(), new 2-D crop each call": Case("cupy", 2),
     "leaky_relu with lazy": Case("lazy"),
 }
 

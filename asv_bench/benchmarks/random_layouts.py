@@ -13,7 +13,7 @@ import cuwhere
 
 from .contenders import checked, load_kernels
 from .table import Figures, Results, Table
-from .timing import TURN, race
+from .timing import TURN, nothing, race
 from .workloads import HOST_SIZE, TINY, Maker, Operands
 
 COUNT, SIZE = 8 if TINY else 150, HOST_SIZE * 3 // 16
@@ -92,7 +92,7 @@ def _measure(row: str) -> Figures:
         for name, given in (("cuwhere", operands), ("dense", dense))
     }
     # No rival has workers to wait for, and 150 rows cannot afford long turns.
-    return race(calls | {"numpy": functools.partial(np.where, *operands)}, TURN / 6, pause=0)
+    return race(calls | {"numpy": functools.partial(np.where, *operands)}, TURN / 6, nothing)
 
 
 def _summary(_: str) -> Figures:

@@ -10,13 +10,13 @@ import numpy as np
 SECTOR = 32
 
 
-def sector_bytes(views: Sequence[Any], wanted: Sequence[Any] = (True, True, True)) -> int:
+def sector_bytes(views: Sequence[Any], wanted: Sequence[Any] = ()) -> int:
     """Stepped views pay for their gaps, and overlapping ones pay once.
 
     `wanted` has a mask for each view, which it may broadcast to, of the items that are read.
     """
     touched: dict[int, np.ndarray] = {}  # for each base, a flag for each item, a row a sector
-    for view, mask in zip(views, wanted):
+    for view, mask in zip(views, wanted or [True] * len(views)):
         if not np.ndim(view):
             continue
         base, width = view if view.base is None else view.base, view.itemsize

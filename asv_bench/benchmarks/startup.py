@@ -17,13 +17,14 @@ from .table import Figures, Table
 from .timing import ROUNDS
 from .workloads import HOST_SIZE
 
+PROCESSES = min(ROUNDS, 3)  # of which the best counts
 IMPORTS = {
     "cuwhere": "from cuwhere import lazy, where",
     "numpy": "from numpy import where; lazy = lambda *arrays: arrays",
 }
 
 _FIRST_CALL = """
-import json, sys, time, numpy as np
+import json, time, numpy as np
 c = np.random.default_rng(0).integers(0, 2, {size}, bool)
 x, y = np.arange({size}, dtype="f4"), np.full({size}, -1, "f4")
 def timed():
@@ -34,7 +35,6 @@ start = time.perf_counter()
 {imports}
 figures = {{"import": time.perf_counter() - start}}
 figures["first call"], result = timed()
-figures["imports Numba"] = float("numba" in sys.modules)
 if {repeats}:
     assert result.tobytes() == np.where(c, x, y).tobytes()
     figures["later call"] = min(timed()[0] for _ in range({repeats}))
@@ -85,7 +85,7 @@ def _first_call(row: str) -> Figures:
     if row != COLD:
         run("cuwhere")  # fills the caches
     rounds = []
-    for _ in range(min(ROUNDS, 2) if row == COLD else ROUNDS):
+    for _ in range(1 if row == COLD else PROCESSES):
         with tempfile.TemporaryDirectory() as empty:
             ours = run("cuwhere", **({"NUMBA_CACHE_DIR": empty} if row == COLD else {}))
         rounds.append(ours | {"numpy": run("numpy")["first call"]})
@@ -100,7 +100,7 @@ def _script(row: str) -> Figures:
     digest = "import zlib; print(result.dtype, result.shape, zlib.crc32(result))"
     if len({run(library, digest)[1] for library in IMPORTS}) > 1:  # also fills the caches
         raise AssertionError("the values differ from NumPy's")
-    rounds = [{library: run(library)[0] for library in IMPORTS} for _ in range(ROUNDS)]
+    rounds = [{library: run(library)[0] for library in IMPORTS} for _ in range(PROCESSES)]
     return {library: min(times[library] for times in rounds) for library in IMPORTS}
 
 

@@ -19,7 +19,7 @@ from .timing import extra_bytes, race
 from .workloads import HOST_SIZE, Maker, input_bytes
 
 SIZE = HOST_SIZE * 7 // 8
-EAGER = "cuwhere without lazy"  # NumPy computes the operands
+EAGER = "without lazy"  # `cuwhere.where`, with NumPy computing its operands
 
 
 def with_numpy(statement: Statement, leaves: Leaves, where: Any = np.where) -> np.ndarray:
@@ -30,7 +30,8 @@ def with_numpy(statement: Statement, leaves: Leaves, where: Any = np.where) -> n
 
 def with_cuwhere(statement: Statement, leaves: Sequence[Any]) -> Any:
     xp, lazy = Library(cuwhere.where, np.log, cuwhere.select), cuwhere.lazy(*leaves)
-    return statement.formula(xp, *(lazy if len(leaves) > 1 else [lazy]))
+    result = statement.formula(xp, *(lazy if len(leaves) > 1 else [lazy]))
+    return result.materialize() if isinstance(result, cuwhere.Expression) else result
 
 
 def _numexpr(statement: Statement, leaves: Leaves, expected: np.ndarray) -> Call:

@@ -10,6 +10,15 @@ Figures = dict[str, float]  # by contender; one that cannot do the row is left o
 Results = dict[str, Figures]  # by row
 
 
+def under(key: str, results: Results) -> Results:
+    """The figures whose names have the form `key`, such as `"{} first"`, by contender."""
+    suffix = key.format("")
+    return {
+        row: {name.removesuffix(suffix): f for name, f in figures.items() if name.endswith(suffix)}
+        for row, figures in results.items()
+    }
+
+
 class Table(NamedTuple):
     subject: str  # what a row is
     rows: Sequence[str]

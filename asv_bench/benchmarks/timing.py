@@ -16,26 +16,50 @@ from .workloads import TINY
 
 ROUNDS = 1 if TINY else int(os.environ.get("CUWHERE_BENCH_ROUNDS", 5))
 TURN = 0 if TINY else 0.03  # seconds of calls for each contender in a round
-PAUSE = 0 if TINY else 0.05  # lets the last contender's spinning workers go to sleep
+PATIENCE = 0.4  # seconds of calls, after which a slow contender sits out all but two rounds
 
 Batch = Sequence[tuple[Any, ...]]
 
 
-def race(calls: Mapping[str, Call], turn: float = TURN, pause: float = PAUSE) -> Figures:
-    """The best seconds of each, over rounds in which all take turns."""
-    best = dict.fromkeys(calls, math.inf)
-    for _ in range(ROUNDS):
+def settle() -> None:
+    """Waits until no thread spins, as the workers of OpenMP do for a while after each loop."""
+    for _ in range(0 if TINY else 50):
+        before = time.process_time()
+        time.sleep(0.01)  # a tick of the clock that charges other threads
+        if time.process_time() - before < 0.002:
+            return
+
+
+def seconds(call: Call) -> float:
+    start = time.perf_counter()
+    _result = call()  # freed after the clock has stopped
+    return time.perf_counter() - start
+
+
+def nothing() -> None:
+    pass
+
+
+def race(
+    calls: Mapping[str, Call], turn: float = TURN, between: Call = settle, reset: Call = nothing
+) -> Figures:
+    """The best seconds of each, over rounds in which all take turns.
+
+    `between` runs before each turn and `reset` before each call, both outside the clock.
+    """
+    times: dict[str, list[float]] = {name: [] for name in calls}
+    for finished in range(ROUNDS):
         for name, call in calls.items():
-            time.sleep(pause)
+            if finished >= 2 and sum(times[name]) > PATIENCE:
+                continue
+            between()
             end = time.perf_counter() + turn
             while True:
-                start = time.perf_counter()
-                result = call()
-                best[name] = min(best[name], time.perf_counter() - start)
-                del result
+                reset()
+                times[name].append(seconds(call))
                 if time.perf_counter() >= end:
                     break
-    return best
+    return {name: min(times[name]) for name in calls}
 
 
 def race_batches(

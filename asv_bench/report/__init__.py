@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from ..benchmarks import (
@@ -20,43 +21,52 @@ from ..benchmarks import (
 )
 from ..benchmarks import counts as counted
 from ..benchmarks.table import Results, Table
-from . import counts, gpu, host, overheads
+from . import comparison, counts, gpu, host
 
 
 class Part(NamedTuple):
     table: Table
     text: Callable[[Results], str]
-    chart: Callable[[Results], str] | None = None  # saved under the section's name
+    chart: comparison.Comparison | None = None  # saved under the section's name
+
+
+def _without_means(compared: comparison.Comparison) -> Callable[[Results], str]:
+    """For rows so unlike one another that their mean would say nothing."""
+    return partial(compared.table, means=False)
 
 
 ON_HOST = {
-    "statements": [Part(statements.TABLE, host.statement_times, host.statement_chart)],
-    "host": [Part(layouts.TABLE, host.layout_times, host.layout_chart)],
+    "statements": [Part(statements.TABLE, host.statement_times, comparison.STATEMENTS)],
+    "host": [Part(layouts.TABLE, host.layout_times)],
     "random": [Part(random_layouts.TABLE, host.random_times)],
     "sizes": [Part(layouts.SIZES, host.size_times)],
     "indices": [Part(indices.TABLE, host.index_times)],
-    "assignments": [Part(assignments.TABLE, host.assignment_times)],
-    "jobs": [Part(jobs.TABLE, host.job_times)],
-    "libraries": [Part(libraries.TABLE, host.library_times)],
-    "calls": [Part(calls.TABLE, overheads.call_times)],
+    "assignments": [Part(assignments.TABLE, _without_means(comparison.ASSIGNMENTS))],
+    "jobs": [Part(jobs.TABLE, _without_means(comparison.JOBS))],
+    "libraries": [Part(libraries.TABLE, _without_means(comparison.LIBRARIES))],
+    "calls": [
+        Part(calls.SMALL_CALLS, _without_means(comparison.CALLS)),
+        Part(calls.LARGER_CALLS, _without_means(comparison.CALLS)),
+    ],
     "startup": [
-        Part(startup.WHOLE_SCRIPTS, overheads.script_times),
-        Part(startup.FIRST_CALLS, overheads.first_call_times),
+        Part(startup.WHOLE_SCRIPTS, _without_means(comparison.SCRIPTS)),
+        Part(startup.FIRST_CALLS, host.first_call_times),
     ],
 }
 ON_CARD = {
     "device": [Part(card.LAYOUTS, gpu.layout_times)],
-    "device_statements": [Part(card.STATEMENTS, gpu.statement_times)],
-    "device_indices": [Part(card.INDICES, gpu.index_times)],
+    "device_statements": [Part(card.STATEMENTS, partial(gpu.times, comparison.CARD_STATEMENTS))],
+    "device_views": [Part(card.VIEWS, partial(gpu.times, comparison.CARD_VIEWS))],
+    "device_indices": [Part(card.INDICES, partial(gpu.times, comparison.CARD_INDICES))],
     "tuning": [Part(card.TUNING, gpu.tuning_times)],
 }
-SECTIONS = {
-    **ON_HOST,
-    **ON_CARD,
-    "launches": [Part(launches.TABLE, overheads.launch_times)],
+ON_SIMULATOR = {
+    "launches": [Part(launches.TABLE, gpu.launch_times)],
     "counts": [
         Part(counted.LAYOUTS, counts.layout_counts),
         Part(counted.STATEMENTS, counts.statement_counts),
         Part(counted.INDICES, counts.index_counts),
     ],
+    "view_counts": [Part(counted.VIEWS, counts.view_counts)],
 }
+SECTIONS = ON_HOST | ON_CARD | ON_SIMULATOR

@@ -1,43 +1,108 @@
-"""A grouped bar chart as SVG, on a logarithmic scale."""
+"""Bar charts as SVG: a small panel for each row, with a name and a time on every bar.
+
+The manual tiles the panels in one image, and the dashboard lets the browser lay them out.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+import textwrap
+from collections.abc import Sequence
+from xml.etree.ElementTree import Element, tostring
 
-COLOURS = ("#1565c0", "#ef8a17", "#9aa3ad")
-WIDTH, LEFT, TOP, BAR, GAP = 760, 130, 62, 9, 9
+from ..benchmarks.table import Figures, Results
+from .comparison import UNITS, Comparison, label, loses
+from .markdown import number, ratio
+from .markup import tag
+
+WIDTH, LINE, MARGIN = 310, 17, 8
+BAR_LEFT, BAR_WIDTH = 100, 140
+TITLE_LETTERS, COLUMNS = 38, 3
+INK, FAINT, OURS, PEER, LOSS = "#1c2430", "#5b6573", "#1565c0", "#9aa3ad", "#b3261e"
+LEGEND = "Each bar is a time, so shorter is better. Each panel has its own scale, from zero."
+TEXT = {"font_family": "sans-serif", "font_size": 12, "fill": INK}
 
 
-def bar_chart(title: str, series: Sequence[str], rows: Mapping[str, Sequence[float]]) -> str:
-    values = [value for row in rows.values() for value in row]
-    low, high = math.ceil(math.log2(min(values))) - 1, math.ceil(math.log2(max(values)))
-    pitch = BAR * len(series) + GAP
-    bottom = TOP + pitch * len(rows)
+def duration(seconds: float) -> str:
+    unit = next((unit for unit, scale in UNITS.items() if seconds * scale >= 1), "µs")
+    return f"{number(seconds * UNITS[unit])} {unit}"
 
-    def x(value: float) -> float:
-        return LEFT + (math.log2(value) - low) / (high - low) * (WIDTH - LEFT - 40)
 
-    def text(left: float, top: float, words: str, more: str = "") -> str:
-        return f'<text x="{left:.0f}" y="{top:.0f}" {more}>{words}</text>'
+def verdict(gain: float, peer: str) -> str:
+    """`gain` is the peer's time over ours. The sign says what colour alone would not."""
+    if loses(gain):
+        return f"▼ {number(1 / gain)} times as long as {label(peer)}"
+    if loses(1 / gain):
+        return f"▲ {number(gain)} times as fast as {label(peer)}"
+    return f"= level with {label(peer)}"
 
-    def box(left: float, top: float, width: float, height: float, colour: str) -> str:
-        size = f'width="{width:.1f}" height="{height}"'
-        return f'<rect x="{left:.1f}" y="{top}" {size} fill="{colour}"/>'
 
-    parts = [box(0, 0, WIDTH, bottom + 24, "white"), text(LEFT, 22, title, 'font-size="14"')]
-    for at, (name, colour) in enumerate(zip(series, COLOURS)):
-        parts += box(LEFT + 130 * at, 35, 10, 10, colour), text(LEFT + 130 * at + 15, 44, name)
-    for tick in (2**power for power in range(low, high + 1)):
-        parts.append(box(x(tick), TOP - 6, 1, bottom - TOP + 6, "#444" if tick == 1 else "#e3e3e3"))
-        parts.append(text(x(tick), bottom + 15, f"{tick:g}", 'text-anchor="middle"'))
-    for row, (name, bars) in enumerate(rows.items()):
-        top = TOP + row * pitch
-        parts.append(text(LEFT - 8, top + pitch / 2, name, 'text-anchor="end"'))
-        for at, (value, colour) in enumerate(zip(bars, COLOURS)):
-            parts.append(box(LEFT, top + at * BAR, x(value) - LEFT, BAR - 1, colour))
-            parts.append(text(x(value) + 4, top + at * BAR + 7, f"{value:.1f}", 'font-size="9"'))
-    style = 'font-family="sans-serif" font-size="12" fill="#222"'
-    view = f'viewBox="0 0 {WIDTH} {bottom + 24}" width="{WIDTH}"'
-    body = "\n".join(parts)
-    return f'<svg xmlns="http://www.w3.org/2000/svg" {view} {style}>\n{body}\n</svg>\n'
+def _text(words: str, x: float = MARGIN, **style: object) -> Element:
+    return tag("text", words, x=f"{x:.0f}", y=12, **style)
+
+
+def _bar(comparison: Comparison, name: str, figures: Figures, longest: float) -> Sequence[Element]:
+    weight = "bold" if name == comparison.ours else "normal"
+    caption = _text(label(name), BAR_LEFT - 6, text_anchor="end", font_weight=weight)
+    if name not in figures:
+        return caption, _text("not run", BAR_LEFT, fill=FAINT, font_style="italic")
+    width = max(BAR_WIDTH * figures[name] / longest, 1)
+    paint = {"fill": OURS if name == comparison.ours else PEER}
+    if name in comparison.yardsticks:
+        paint = {"fill": "none", "stroke": FAINT}
+    bar = tag("rect", x=BAR_LEFT, y=2, width=f"{width:.1f}", height=12, **paint)
+    return caption, bar, _text(duration(figures[name]), BAR_LEFT + width + 5, font_weight=weight)
+
+
+def _verdicts(comparison: Comparison, figures: Figures) -> list[Element]:
+    """Against the first peer, and against the fastest if that one wins."""
+    lines = []
+    for peer in filter(None, dict.fromkeys([comparison.peers[0], comparison.winner(figures)])):
+        gain = ratio(peer, comparison.ours)(figures)
+        if loses(gain):
+            lines.append(_text(verdict(gain, peer), fill=LOSS, font_weight="bold"))
+        elif not math.isnan(gain):
+            lines.append(_text(verdict(gain, peer)))
+    return lines
+
+
+def panel(comparison: Comparison, row: str, figures: Figures) -> Element:
+    names = [comparison.ours, *comparison.peers, *comparison.yardsticks]
+    longest = max(figures.get(name, 0) for name in names)
+    lines = [
+        *([_text(part, font_weight="bold")] for part in textwrap.wrap(row, TITLE_LETTERS)),
+        *(_bar(comparison, name, figures, longest) for name in names),
+        *([line] for line in _verdicts(comparison, figures)),
+    ]
+    placed = (
+        tag("g", *line, transform=f"translate(0 {MARGIN + at * LINE})")
+        for at, line in enumerate(lines)
+    )
+    height = len(lines) * LINE + 2 * MARGIN
+    size = {"viewBox": f"0 0 {WIDTH} {height}", "width": WIDTH, "height": height}
+    return tag("svg", *placed, **size, **TEXT)
+
+
+def chart(comparison: Comparison, results: Results) -> str:
+    """All the rows' panels as one file."""
+    panels, top = [panel(comparison, *item) for item in results.items()], 3 * LINE
+    for first in range(0, len(panels), COLUMNS):
+        band = panels[first : first + COLUMNS]
+        for column, one in enumerate(band):
+            one.attrib |= {"x": str(column * WIDTH), "y": str(top)}
+        top += max(int(one.attrib["height"]) for one in band)
+    width = COLUMNS * WIDTH
+    image = tag(
+        "svg",
+        tag("rect", width=width, height=top, fill="white"),
+        tag("text", comparison.title, x=MARGIN, y=22, font_size=16, font_weight="bold"),
+        tag("text", LEGEND, x=MARGIN, y=41, fill=FAINT),
+        *panels,
+        xmlns="http://www.w3.org/2000/svg",
+        viewBox=f"0 0 {width} {top}",
+        width=width,
+        **TEXT,
+    )
+    for part in image:
+        part.tail = "\n"
+    return tostring(image, "unicode") + "\n"

@@ -2,34 +2,30 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 
 from ..benchmarks.counts import ODD
-from ..benchmarks.sectors import SECTOR
 from ..benchmarks.table import Figures, Results
-from .markdown import (
-    Column,
-    Target,
-    at_least,
-    at_most,
-    each,
-    figure,
-    grid,
-    mean,
-    number,
-    paragraphs,
-    ratio,
-    targets,
-)
+from .markdown import Column, figure, grid, number, paragraphs, ratio
 
 INSTRUCTIONS = ratio("cupy instructions", "cuwhere instructions")
 REQUESTS = ratio("cupy requests", "cuwhere requests")
 READ = ratio("cuwhere read_bytes", "input bytes")
-ENDS = 8 * SECTOR  # four arrays may each start and end inside a sector
+RESOURCES = {
+    "Launches": "launches",
+    "Allocations": "allocations",
+    "Allocations with `out=`": "allocations with out=",
+    "Copies": "copies",
+    "Waits for the device": "waits",
+    "Registers": "registers",
+    "Bytes of local memory": "local_bytes",
+    "Waits for loads": "vector_waits",
+}
 
 
 def _count(name: str) -> Column:
-    return lambda figures: figures[name]
+    return lambda figures: figures.get(RESOURCES[name], math.nan)
 
 
 def _held(figures: Figures) -> float:
@@ -61,45 +57,23 @@ def _table(subject: str, results: Results, columns: Mapping[str, Column]) -> str
     return grid([subject, *columns], rows)
 
 
-def _no_spills(results: Results) -> Target:
-    return at_most("{} bytes of local memory", each(results, _count("local bytes")), 0)
-
-
-def _one_pass(results: Results) -> list[Target]:
-    limits = {"launches": 1, "allocations": 1, "copies": 0, "waits": 0}
-    return [
-        at_most(f"{name.capitalize()}: {{}}", each(results, _count(name)), limit)
-        for name, limit in limits.items()
-    ]
+def _most(results: Results, *more: str) -> str:
+    """Resources of which every row takes about the same, so that only the most is of interest."""
+    names = ["Launches", "Allocations", *more, "Copies", "Waits for the device"]
+    names += ["Registers", "Bytes of local memory"]
+    most = (max(map(_count(name), results.values())) for name in names)
+    return grid(["", *names], [["The most in any row above", *most]])
 
 
 def layout_counts(results: Results) -> str:
     columns = {
         "Instructions per 16 bytes": ratio("cuwhere instructions", "output bytes", 16),
-        "`cupy.where`'s / ours": INSTRUCTIONS,
-        "Its requests / ours": REQUESTS,
+        "`cupy.where`'s / cuwhere's": INSTRUCTIONS,
+        "Its requests / cuwhere's": REQUESTS,
         "Bytes requested / held": _requested,
         "Bytes read / input": READ,
     }
-    instructions, requests = (
-        {name: mean(part, column) for name, part in zip(("even", "odd"), _by_size(results))}
-        for column in (INSTRUCTIONS, REQUESTS)
-    )
-    runs = {row: READ(figures) for row, figures in results.items() if row.startswith("long_runs")}
-    with_out = each(results, _count("allocations with out="))
-    return paragraphs(
-        _table("Layout", results, columns),
-        targets(
-            *_one_pass(results),
-            at_most("Allocations with `out=`: {}", with_out, 0),
-            at_least("Geometric mean: `cupy.where` has {} times the instructions", instructions, 5),
-            at_least("And {} times the requests", requests, 3),
-            at_least("On every row, {} times the instructions", each(results, INSTRUCTIONS), 2),
-            at_most("Bytes requested at most {} times those held", each(results, _requested), 2),
-            at_most("`long_runs` reads at most {} of its input", runs, 0.6),
-            _no_spills(results),
-        ),
-    )
+    return paragraphs(_table("Layout", results, columns), _most(results, "Allocations with `out=`"))
 
 
 def statement_counts(results: Results) -> str:
@@ -111,15 +85,18 @@ def statement_counts(results: Results) -> str:
         "By `cupy.fuse`": _moved("cupy.fuse"),
         "By CuPy": _moved("cupy"),
     }
-    moved = each(results, lambda f: _moved("cuwhere")(f) * f["items"] / (_held(f) + ENDS))
-    return paragraphs(
-        _table("Statement", results, columns),
-        targets(
-            *_one_pass(results),
-            at_most("Bytes moved over leaves plus result: at most {}", moved, 1),
-            _no_spills(results),
-        ),
-    )
+    return paragraphs(_table("Statement", results, columns), _most(results))
+
+
+def view_counts(results: Results) -> str:
+    resources = ("Launches", "Registers", "Bytes of local memory", "Waits for loads")
+    columns = {
+        "Instructions an item": figure("cuwhere"),
+        "`cupy.fuse`'s": figure("cupy.fuse"),
+        "CuPy's": figure("cupy"),
+        **{name: _count(name) for name in resources},
+    }
+    return _table("View", results, columns)
 
 
 def index_counts(results: Results) -> str:
@@ -127,16 +104,5 @@ def index_counts(results: Results) -> str:
         "Instructions an item": figure("cuwhere"),
         "CuPy's": figure("cupy"),
         "Bytes moved / held": lambda f: _moved("cuwhere")(f) * f["items"] / _held(f),
-        **{name.capitalize(): _count(name) for name in ("launches", "allocations", "copies")},
     }
-    plane = {row: f for row, f in results.items() if row.startswith("where, 2 axes")}
-    return paragraphs(
-        _table("Call and mask", results, columns),
-        targets(
-            at_least(
-                "On two axes, CuPy has {} times the instructions", each(plane, INSTRUCTIONS), 5
-            ),
-            at_most("Waits: {}", each(results, _count("waits")), 1),
-            _no_spills(results),
-        ),
-    )
+    return paragraphs(_table("Call and mask", results, columns), _most(results))

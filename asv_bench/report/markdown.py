@@ -1,4 +1,4 @@
-"""Tables of figures, and of targets with whether each is met."""
+"""Tables of figures."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ from ..benchmarks.table import Figures, Results
 
 Cell = float | str
 Column = Callable[[Figures], float]
-Target = tuple[str, str, str]  # its words, what was measured, and the verdict
 
 
 def figure(name: str, scale: float = 1) -> Column:
@@ -47,52 +46,14 @@ def number(value: Cell) -> str:
     return f"{value:,.{0 if whole else 1 if abs(value) >= 10 else 2}f}"
 
 
-def grid(header: Sequence[str], rows: Iterable[Sequence[Cell]], align: str = "---:") -> str:
-    lines = [header, ["---", *[align] * (len(header) - 1)], *([*map(number, r)] for r in rows)]
+def grid(header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> str:
+    lines = [header, ["---", *["---:"] * (len(header) - 1)], *([*map(number, r)] for r in rows)]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def table(
-    subject: str, results: Results, columns: Mapping[str, Column], means: slice | None = None
-) -> str:
-    """`means` picks the columns that end in their geometric mean."""
-    rows: list[list[Cell]] = [
-        [row, *(column(figures) for column in columns.values())] for row, figures in results.items()
-    ]
-    if means:
-        last = (
-            mean(results, c) if name in [*columns][means] else "" for name, c in columns.items()
-        )
-        rows.append(["Geometric mean", *last])
+def table(subject: str, results: Results, columns: Mapping[str, Column]) -> str:
+    rows = ([row, *(column(f) for column in columns.values())] for row, f in results.items())
     return grid([subject, *columns], rows)
-
-
-def at_most(words: str, values: float | Mapping[str, float], limit: float) -> Target:
-    """`words` has a `{}` for the limit. Of many values, each must meet it."""
-    return _target(words, values, limit, 1)
-
-
-def at_least(words: str, values: float | Mapping[str, float], limit: float) -> Target:
-    return _target(words, values, limit, -1)
-
-
-def _target(words: str, values: float | Mapping[str, float], limit: float, sign: int) -> Target:
-    words = words.format(f"{limit:,g}")
-    by_row = values if isinstance(values, Mapping) else {"": values}
-    known = {row: value for row, value in by_row.items() if not math.isnan(value)}
-    if not known:
-        return words, "", "Not measured"
-    worst = max(known, key=lambda row: sign * known[row])
-    missed = [f"`{row}`" for row, value in known.items() if sign * value > sign * limit]
-    measured = number(known[worst]) + (" at worst" if worst else "")
-    if not missed or not worst:
-        return words, measured, "**No**" if missed else "Yes"
-    more = f" and {len(missed) - 4} more" if len(missed) > 4 else ""
-    return words, measured, f"**No**: {', '.join(missed[:4])}{more}"
-
-
-def targets(*rows: Target) -> str:
-    return grid(["Target", "Measured", "Met"], rows, "---")
 
 
 def paragraphs(*parts: str) -> str:

@@ -1,0 +1,1 @@
+"""The dashboard: a static front page, and beneath it the pages that asv publishes."""

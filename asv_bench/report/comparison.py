@@ -1,0 +1,102 @@
+"""What is compared with what. The manual's tables and charts and the dashboard all follow it."""
+
+from __future__ import annotations
+
+import math
+import statistics
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from ..benchmarks import assignments, calls, indices, jobs, layouts, statements
+from ..benchmarks.table import Figures, Results
+from .markdown import Cell, Column, figure, grid, mean, number, ratio
+
+TIE = 1.05  # times that differ by less are a draw
+LABELS = {
+    "numpy": "NumPy",
+    "jax": "JAX",
+    "torch": "PyTorch",
+    "cupy": "CuPy",
+    calls.REPLACED: "the plain call",
+}
+UNITS = {"s": 1.0, "ms": 1e3, "µs": 1e6}
+
+
+def label(name: str) -> str:
+    return LABELS.get(name, name)
+
+
+def loses(gain: float) -> bool:
+    """`gain` is a peer's time over ours."""
+    return gain < 1 / TIE
+
+
+class Comparison(NamedTuple):
+    title: str
+    subject: str  # what a row is
+    peers: Sequence[str]  # the first is the one that a user has today
+    yardsticks: Sequence[str] = ()  # shown for scale, but not rivals
+    unit: str = "ms"
+    ours: str = "cuwhere"
+
+    def gain(self, results: Results, peer: str) -> float:
+        """The geometric mean of the peer's time over ours, on the rows that both ran."""
+        gains = [g for g in map(ratio(peer, self.ours), results.values()) if not math.isnan(g)]
+        return statistics.geometric_mean(gains) if gains else math.nan
+
+    def winner(self, figures: Figures) -> str | None:
+        """The fastest peer, if it beats cuwhere."""
+        ahead = (peer for peer in self.peers if loses(ratio(peer, self.ours)(figures)))
+        return min(ahead, key=figures.__getitem__, default=None)
+
+    def table(self, results: Results, more: Mapping[str, Column] = {}, means: bool = True) -> str:
+        """Our time, then each peer's as a multiple of it, in bold where that is a loss."""
+        gains = {
+            f"{label(peer).removeprefix('the ')} / cuwhere": ratio(peer, self.ours)
+            for peer in self.peers
+        }
+        if len(self.peers) > 2:
+            gains["Best peer / cuwhere"] = ratio(self.peers, self.ours)
+        costs = {f"cuwhere / {label(name)}": ratio(self.ours, name) for name in self.yardsticks}
+        time = figure(self.ours, UNITS[self.unit])
+
+        def marked(gain: float) -> Cell:
+            return f"**{number(gain)}**" if loses(gain) else gain
+
+        rows: list[list[Cell]] = []
+        for row, figures in results.items():
+            others = (column(figures) for column in (*costs.values(), *more.values()))
+            rows.append(
+                [row, time(figures), *(marked(g(figures)) for g in gains.values()), *others]
+            )
+        if means:
+            mean_gains = (marked(mean(results, gain)) for gain in gains.values())
+            mean_costs = (mean(results, cost) for cost in costs.values())
+            rows.append(["Geometric mean", "", *mean_gains, *mean_costs, *[""] * len(more)])
+        return grid([self.subject, f"cuwhere, {self.unit}", *gains, *costs, *more], rows)
+
+
+STATEMENTS = Comparison(
+    f"Whole statements on {statements.SIZE:,} items",
+    "Statement",
+    ["numpy", "numexpr", "jax"],
+    ["stream"],
+)
+LAYOUTS = Comparison("One where, by layout", "Layout", layouts.PEERS, ["stream"])
+SIZES = Comparison("One where, by size", "Items", ["numpy"], unit="µs")
+INDICES = Comparison("Indices and extraction", "Call and mask", indices.PEERS)
+ASSIGNMENTS = Comparison("Masked assignment in place", "Mask", [*assignments.WAYS][1:])
+JOBS = Comparison("Operands that are never expanded", "Job", [*jobs.WAYS][1:])
+LIBRARIES = Comparison("Inside Dask and PyTorch", "Library", ["its own where"])
+CALLS = Comparison("Calls on small arrays", "Call", [calls.REPLACED], unit="µs")
+SCRIPTS = Comparison("Whole scripts, from start to exit", "Script", ["numpy"])
+FIRST_CALLS = Comparison(
+    "The first where of a process", "Case", ["numpy"], ["import", "later call"], ours="first call"
+)
+
+_ON_CARD = {"peers": ["cupy", "cupy.fuse"], "yardsticks": ["memcpy"], "unit": "µs"}
+CARD_STATEMENTS = Comparison("Whole statements", "Statement", **_ON_CARD)
+CARD_VIEWS = Comparison("Views", "View", **_ON_CARD)
+CARD_LAYOUTS = Comparison(LAYOUTS.title, "Layout", ["cupy", "cupy.fuse", "torch"], ["memcpy"], "µs")
+CARD_INDICES = Comparison(INDICES.title, "Call and mask", ["cupy", "torch"], unit="µs")
+LAUNCHES = CALLS._replace(title="The host's time for a small call")

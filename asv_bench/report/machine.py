@@ -1,0 +1,32 @@
+"""The machine and the libraries that the figures come from."""
+
+from __future__ import annotations
+
+import importlib.metadata
+import platform
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+import numba
+
+LIBRARIES = "numpy numba numexpr jax torch dask pandas xarray cupy-cuda12x cupy-cuda13x".split()
+
+
+def versions() -> dict[str, str]:
+    installed = {d.name.lower(): d.version for d in importlib.metadata.distributions()}
+    return {name: installed[name] for name in LIBRARIES if name in installed}
+
+
+def software(python: str, libraries: Mapping[str, str]) -> str:
+    return ", ".join(f"{name} {v}" for name, v in {"Python": python, **libraries}.items())
+
+
+def machine() -> str:
+    info = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.*)", info.read_text() if info.exists() else "")
+    return (
+        f"The host's figures were measured on {model[1] if model else platform.processor()}, with "
+        f"{numba.config.NUMBA_NUM_THREADS} threads, under {platform.system()}. "
+        f"The software was {software(platform.python_version(), versions())}."
+    )

@@ -1,0 +1,211 @@
+"""The dashboard, built by asv and then used in a real browser."""
+
+import functools
+import http.server
+import itertools
+import json
+import math
+import re
+import shutil
+import statistics
+import subprocess
+import threading
+from urllib.parse import urldefrag
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from processes import ROOT, run
+
+from asv_bench.dashboard import offline
+from asv_bench.dashboard.__main__ import DOWNLOADS, configure, publish
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+pytestmark = pytest.mark.skipif(
+    not (CHROMIUM and shutil.which("npm")), reason="Chromium or npm is not installed"
+)
+
+SECONDS = {"s": 1, "ms": 1e-3, "µs": 1e-6}
+NAMES = {"NumPy": "numpy", "JAX": "jax", "PyTorch": "torch", "the plain call": "replaced call"}
+MARKUP = "<img/src=x/onerror=console.error(1)>"  # without spaces, so that it can name a git tag
+
+
+@pytest.fixture
+def site(tmp_path):
+    """The address at which `tmp_path / "html"` is served."""
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path / "html")
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever).start()
+        yield f"http://127.0.0.1:{server.server_port}/"
+        server.shutdown()
+
+
+@pytest.fixture
+def page(site):
+    """A browser's tab. Any error, or any request that would leave the site, fails the test."""
+    problems = []
+
+    def refuse(route):
+        problems.append(route.request.url)
+        route.abort()
+
+    with sync_playwright() as playwright:
+        context = playwright.chromium.launch(executable_path=CHROMIUM).new_context()
+        context.route(re.compile(f"^(?!{re.escape(site)})"), refuse)
+        context.on("console", lambda line: line.type == "error" and problems.append(line.text))
+        context.on("weberror", lambda error: problems.append(str(error.error)))
+        expect.set_options(timeout=30_000)
+        yield context.new_page()
+    assert problems == []
+
+
+def measured(folder):
+    """Every point of asv's one file of results: benchmark, then row, then contender."""
+    (path,) = folder.glob("results/*/*-existing*.json")
+    points = {}
+    for name, (values, params, *_) in json.loads(path.read_text())["results"].items():
+        for (row, contender), value in zip(itertools.product(*params), values, strict=True):
+            if not math.isnan(value):
+                points.setdefault(name, {}).setdefault(row[1:-1], {})[contender[1:-1]] = value
+    return points
+
+
+def ratio_in(words):
+    """A peer's time over cuwhere's, as a verdict states it."""
+    if words.startswith("= level"):
+        return pytest.approx(1, rel=0.051)
+    sign, number = words.split()[:2]
+    times = float(number.replace(",", ""))
+    return pytest.approx({"▲": times, "▼": 1 / times}[sign], rel=0.006)
+
+
+def check_chart(chart, rows):
+    panels = chart.locator("svg").evaluate_all(
+        "all => all.map(svg => [...svg.children].map(g => [...g.children].map(e => e.textContent)))"
+    )
+    assert len(panels) == len(rows)
+    gains = []
+    for lines, (row, figures) in zip(panels, rows.items()):
+        words = [line[0] for line in lines if len(line) == 1]
+        assert " ".join(words).startswith(row)
+        bars = {NAMES.get(line[0], line[0]): line[2] for line in lines if len(line) == 3}
+        for name, time in bars.items():
+            number, unit = time.replace(",", "").split()
+            assert float(number) * SECONDS[unit] == pytest.approx(figures[name], rel=0.006)
+        assert all(NAMES.get(line[0], line[0]) not in figures for line in lines if len(line) == 2)
+        ours, baseline, *_ = bars
+        gains.append(figures[baseline] / figures[ours])
+        assert gains[-1] == ratio_in(next(line for line in words if line[0] in "▲▼="))
+    assert statistics.geometric_mean(gains) == ratio_in(chart.locator("li").first.inner_text())
+
+
+def follow_every_link(page, site):
+    """Of our own two pages. Each must lead to its anchor, or to what asv draws there."""
+    links = set()
+    for name in ("index.html", "commits.html"):
+        page.goto(site + name)
+        links |= {*page.locator("a").evaluate_all("all => all.map(a => a.href)")}
+    for link in sorted(links):
+        path, fragment = urldefrag(link.removeprefix(site))
+        page.goto("about:blank")
+        assert page.goto(link).ok
+        if path != "asv/index.html":
+            shown = ":target" if fragment else "h1"
+        elif fragment == "/regressions":
+            shown = "#regressions-body table"
+        else:
+            shown = "#main-graph .legendLabel" if fragment else ".benchmark-container"
+        expect(page.locator(shown).first).to_be_visible()
+
+
+def test_a_first_run_answers_at_a_glance(tmp_path, site, page):
+    code = f"""
+    import sys
+    from asv_bench.dashboard.__main__ import main
+    sys.argv[1:] = ["--folder", {str(tmp_path)!r}]
+    sys.exit(main())
+    """
+    run(code, prelude="", CUWHERE_BENCH_SIZE=3000)
+    points = measured(tmp_path)
+    page.goto(site)
+    for section in page.locator("section:not(#gpu)").all():
+        charts = section.locator("div:has(> h3)").all()
+        assert charts
+        for chart in charts:
+            check_chart(chart, points[chart.get_attribute("id")])
+            expect(chart).to_contain_text("There is no history yet")
+        row = page.locator(f"#summary tr:has([href='#{section.get_attribute('id')}'])")
+        expect(row).to_contain_text(charts[0].locator("li").first.inner_text())
+    if not any(name.startswith("gpu.Card") for name in points):
+        expect(page.locator("#gpu")).to_contain_text("Not measured")
+    head = subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=ROOT, text=True)
+    expect(page.locator("dl")).to_contain_text(head[:8])
+
+    page.set_viewport_size({"width": 340, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 340
+    clipped = """all => all.filter(text => text.getBoundingClientRect().right
+        > text.ownerSVGElement.getBoundingClientRect().right).map(text => text.textContent)"""
+    assert page.locator("svg text").evaluate_all(clipped) == []
+
+    page.set_viewport_size({"width": 1280, "height": 800})
+    follow_every_link(page, site)
+
+
+def write_history(folder, repository):
+    """Eight commits, of which the fifth is a regression, with markup in every name."""
+    name, params = "host.Statements.track_time", [["'a'", "'b'", "'c'"], ["'cuwhere'", "'numpy'"]]
+    machine = {"machine": MARKUP.replace("/", " "), "cpu": MARKUP, "os": MARKUP, "num_cpu": "2"}
+    listed = {"name": name, "params": params, "param_names": ["statement", "contender"]}
+    listed |= {"unit": "seconds", "version": "1", "type": "track", "code": ""}
+    (results := folder / "results" / "machine").mkdir(parents=True)
+    (results.parent / "benchmarks.json").write_text(json.dumps({name: listed, "version": 2}))
+    (results / "machine.json").write_text(json.dumps(machine | {"version": 1}))
+
+    def git(*words):
+        author = ["-c", "user.name=A & B", "-c", "user.email=test@example.org"]
+        return subprocess.check_output(["git", "-C", repository, *author, *words], text=True)
+
+    repository.mkdir()
+    git("init", "-q")
+    hashes = []
+    for at in range(8):
+        git("commit", "-q", "--allow-empty", "-m", f"Step {at} {MARKUP}")
+        hashes.append(git("rev-parse", "HEAD").strip())
+        values = [1 if at < 4 else 4, 2, None, None, math.nan, math.nan]
+        stored = {"commit_hash": hashes[-1], "env_name": "env", "date": at, "params": machine}
+        stored |= {"python": "3.11", "requirements": {}, "env_vars": {}, "version": 2}
+        stored |= {"result_columns": ["result", "params"], "results": {name: [values, params]}}
+        (results / f"{hashes[-1][:8]}-env.json").write_text(json.dumps(stored | {"durations": {}}))
+    git("tag", MARKUP, hashes[2])
+    return hashes
+
+
+def test_a_history_with_a_regression_a_failure_and_odd_names(tmp_path, site, page):
+    hashes = write_history(tmp_path, tmp_path / "repository")
+    configure(tmp_path, tmp_path / "repository")
+    publish(tmp_path, tmp_path / "repository")
+    offline.fetch(DOWNLOADS)
+    offline.embed(DOWNLOADS, tmp_path / "html" / "asv")
+    follow_every_link(page, site)
+
+    page.goto(site)
+    expect(page.locator("#statements")).to_contain_text("8 commits have been measured")
+    expect(page.locator("#statements figure")).to_contain_text(
+        ["▼ 2.00 times as long as NumPy", "b failed", "c was not measured"]
+    )
+    expect(page.locator("#summary")).to_contain_text("behind NumPy in 1 of 1 cases; 1 failed")
+    expect(page.locator("#layouts")).to_contain_text("Not measured")
+    assert page.locator("dl").inner_text().count(MARKUP) == 3
+    assert page.locator("img").count() == 0
+
+    page.get_by_role("link", name="graph over commits").click()
+    expect(page.locator("#main-graph")).to_contain_text(MARKUP)
+    page.locator("#graphdisplay-state-params a").first.hover()
+    expect(page.locator(".tooltip")).to_contain_text(MARKUP)
+    page.locator("#zoom-y-axis").click()
+    page.reload()
+    expect(page.locator("#zoom-y-axis")).to_have_class(re.compile("active"))
+    expect(page.locator("#log-scale")).not_to_have_class(re.compile("active"))
+
+    page.get_by_role("link", name="Regressions").click()
+    page.get_by_role("link", name=hashes[4][:8]).click()
+    expect(page.locator("li:has(:target)")).to_contain_text(f"Step 4 {MARKUP}")
