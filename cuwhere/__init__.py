@@ -1,17 +1,19 @@
 """`where(condition, x, y)` at the speed of memory, with NumPy's exact answers."""
 
 from . import _stored  # noqa: F401
-from ._adapters.install import install, uninstall
 from ._adapters.wrap import wrap
-from ._api.bits import Bits
-from ._api.compare import compare, isfinite, isnan
-from ._api.expression import Expression, lazy
+from ._api.explain import explain
 from ._api.indices import extract, pack
+from ._api.install import install, uninstall
+from ._api.lazy import lazy
 from ._api.options import options
 from ._api.prepare import prepare
-from ._api.project import project
 from ._api.select import select
-from ._api.where import explain, where
+from ._api.where import where
+from ._graph.bits import Bits
+from ._graph.comparison import compare, isfinite, isnan
+from ._graph.expression import Expression
+from ._graph.project import project
 
 __all__ = [
     "Bits",

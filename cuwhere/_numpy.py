@@ -1,39 +1,40 @@
-"""The tape evaluated by NumPy: for small calls, and for dtypes and ufuncs that no kernel takes."""
+"""A statement evaluated by NumPy: for small calls, and for what no kernel takes."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 
 from ._plan import dtypes
-from ._plan.access import Ints, dense_strides
-from ._plan.choice import root_names
+from ._plan.access import Array, Ints
 from ._plan.dtypes import numpy_where
-from ._plan.structure import Structure
-from ._plan.tape import CHOOSE, PROMOTE, Op, Sink, Tape, Ufunc, with_leaves
+from ._plan.outputs import COUNT, PACK, STORE, Allocation
+from ._plan.tape import CAST, CHOOSE, Op, Statement, Ufunc, with_leaves
 
-Apply = Callable[[Op | Ufunc, Sequence[Any], np.dtype], Any]
+Apply = Callable[[Op | Ufunc, Sequence[Array], np.dtype], Array]
 
 
-def apply(op: Op | Ufunc, arguments: Sequence[Any], dtype: np.dtype) -> np.ndarray:
-    if type(op) is Ufunc:
-        result = op.function(*arguments)
-        result = result[op.result] if op.function.nout > 1 else result
-        if hasattr(result, "__array_function__"):
+def apply(op: Op | Ufunc, arguments: Sequence[Array], dtype: np.dtype) -> np.ndarray:
+    if isinstance(op, Ufunc):
+        function, at, _, asked = op
+        result = function(*arguments) if asked is None else function(*arguments, dtype=asked)
+        result = result[at] if function.nout > 1 else result
+        if type(result) is np.ndarray and (result.ndim or dtype.kind != "O"):
             return result
         boxed = np.empty((), dtype)  # a ufunc unwraps a 0-d result
         boxed[()] = result
         return boxed
     if op is CHOOSE:
         return numpy_where(*arguments)
-    return np.asarray(arguments[0]).astype(dtype, "K" if op is PROMOTE else op)  # type: ignore[call-overload]
+    return (arguments[0] if op is CAST else getattr(arguments[0], op)).astype(dtype)
 
 
 @np.errstate(all="ignore")
-def evaluate(tape: Tape, roots: Ints, leaves: Sequence[Any], apply: Apply = apply) -> list[Any]:
-    """The roots' values. Each other value is dropped after its last use."""
+def evaluate(statement: Statement, leaves: Sequence[Array], apply: Apply = apply) -> list[Array]:
+    """The outputs' values. Each other value is dropped after its last use."""
+    tape, roots = statement.tape, statement.roots
     values = with_leaves([None] * len(tape), leaves)
     last_use = {value: at for at, step in enumerate(tape) for value in step.arguments}
     for at, (op, arguments, dtype) in enumerate(tape):
@@ -44,46 +45,53 @@ def evaluate(tape: Tape, roots: Ints, leaves: Sequence[Any], apply: Apply = appl
     return [values[value] for value in roots]
 
 
-def cropped(leaves: Sequence[Any], shape: Ints, box: Ints) -> list[Any]:
+def run(
+    statement: Statement,
+    data: Sequence[Array],
+    shape: Ints,
+    allocations: Sequence[Allocation | None],
+    xp: ModuleType = np,
+    apply: Apply = apply,
+) -> list[Array]:
+    """An array for each output. `xp` and `apply` let CuPy take NumPy's place."""
+    outputs, results = statement.outputs, list[Array]()
+    values = evaluate(statement, data, apply)
+    if len(outputs) > 1:  # writing one may change a leaf that is another's value
+        values = [v.copy() if output.value < 0 else v for output, v in zip(outputs, values)]
+    for output, value, new in zip(outputs, values, allocations):
+        if output.kind is not STORE:
+            truth = xp.broadcast_to(xp.asarray(value), shape)
+            results.append(_TESTS[output.kind](truth, xp))
+            continue
+        is_fresh = output.value >= 0 and not any([value is earlier for earlier in results])
+        if new is None or not (is_fresh and _is_as_planned(value, new, xp)):
+            out = data[output.target] if new is None else empty(new, xp)  # type: ignore[index]
+            out[...] = value if isinstance(value, xp.ndarray) else value[()]
+            value = out
+        results.append(value)
+    return results
+
+
+def _is_as_planned(value: Array, new: Allocation, xp: ModuleType) -> bool:
+    is_alike = (value.shape, value.strides) == (new.shape, new.strides)
+    return is_alike and value.dtype is new.dtype and isinstance(value, xp.ndarray)
+
+
+def empty(new: Allocation, xp: ModuleType = np) -> Array:
+    return xp.ndarray(new.shape, new.dtype, strides=new.strides)
+
+
+def cropped(leaves: Sequence[Array], shape: Ints, box: Ints) -> list[Array]:
     corner = tuple(map(slice, box))
-    return [np.broadcast_to(a, shape)[corner] if getattr(a, "ndim", 0) else a for a in leaves]
+    return [np.broadcast_to(leaf, shape)[corner] if leaf.ndim else leaf for leaf in leaves]
 
 
-def run(structure: Structure, leaves: Sequence[Any], out: Any, shape: Ints) -> np.ndarray:
-    statement, dtype = structure.statement, structure.request.dtype
-    roots = evaluate(statement.tape, statement.roots, leaves)
-    if statement.sink is Sink.PACK:
-        return pack(roots[0] if dtypes.is_number(roots[0].dtype) else roots[0].astype(bool))
-    count = len(roots) // 2
-    if statement.sink is Sink.STORE:
-        result = roots[0] if statement.tape else np.array(roots[0])
-    elif dtype is not None:
-        branches = zip(root_names(statement.sink, len(roots))[count:], roots[count:])
-        *choices, result = (dtypes.cast(name, branch, dtype) for name, branch in branches)
-        for condition, choice in zip(roots[count - 1 :: -1], choices[::-1]):
-            result = numpy_where(condition, choice, result)
-    elif statement.sink is Sink.WHERE:
-        result = numpy_where(*roots)
-    else:
-        result = np.select(roots[:count], roots[count:-1], roots[-1])
-
-    if out is None:
-        if dtype is None:
-            dtype = result.dtype
-        elif dtype != result.dtype:  # NumPy completes a bare "U" or "M8"
-            dtype = result.dtype.newbyteorder(dtype.byteorder)
-        strides = dense_strides(shape, dtype.itemsize, structure.axes)
-        if (result.shape, result.strides) == (shape, strides) and result.dtype is dtype:
-            return result
-        out = np.empty([shape[axis] for axis in structure.axes], dtype)
-        out = out.transpose(np.argsort(structure.axes)) if shape else out
-    out[...] = result
-    return out
-
-
-def pack(mask: Any, xp: Any = np) -> Any:
+def _pack(mask: Array, xp: ModuleType) -> Array:
     """Flat, as `packbits` takes at most 32 axes."""
     *outer, length = mask.shape
     padded = xp.zeros((*outer, -(-length // 8) * 8), bool)
-    padded[..., :length] = mask != 0
+    padded[..., :length] = mask != 0 if dtypes.is_number(mask.dtype) else mask.astype(bool)
     return xp.packbits(padded.ravel(), bitorder="little").reshape(*outer, -(-length // 8))
+
+
+_TESTS = {PACK: _pack, COUNT: lambda mask, xp: xp.asarray(xp.count_nonzero(mask), np.int64)}

@@ -6,10 +6,10 @@ import sys
 from types import ModuleType
 
 from ._adapters.wrap import Wrapped
-from ._api.affine import Index
-from ._api.bits import Bits
-from ._api.compare import Comparison
-from ._api.project import Projection
+from ._graph.affine import Index
+from ._graph.bits import Bits
+from ._graph.comparison import Comparison
+from ._graph.project import Projection
 
 _NAMES = {
     Wrapped: ("cuwhere._routing", "Wrapped"),

@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
+from watching import watch
 
 import cuwhere
 
@@ -47,8 +48,12 @@ def outcome(function, *args, **kwargs):
 class Backend:
     def where(self, *operands, **keywords):
         """cuwhere.where on placed operands, which this back end's kernels must serve."""
-        assert cuwhere.explain(*operands, **keywords).backend == self.name
-        return cuwhere.where(*operands, **keywords)
+        explained = cuwhere.explain(*operands, **keywords)
+        with watch() as launches:
+            result = cuwhere.where(*operands, **keywords)
+        assert explained.backend == self.name
+        assert set(launches) == ({self.name} if all(explained.shape) else set())
+        return result
 
     def check(self, condition, x, y):
         with np.errstate(invalid="ignore"):

@@ -1,11 +1,13 @@
 import hypothesis
 import pytest
+import watching
 from backends import Device, Host
 
 import cuwhere
 from cuwhere._cpu import cache
-from cuwhere._run import Call
 from cuwhere._settings import settings
+
+DEFAULT_MIN_SIZE = settings.min_size
 
 hypothesis.settings.register_profile(
     "seeded",
@@ -16,6 +18,7 @@ hypothesis.settings.register_profile(
     suppress_health_check=list(hypothesis.HealthCheck),
 )
 hypothesis.settings.load_profile("seeded")
+watching.watch_the_host()
 
 
 def pytest_addoption(parser):
@@ -44,6 +47,13 @@ def _everything_goes_to_the_kernels():
         yield
 
 
+@pytest.fixture(params=[0, DEFAULT_MIN_SIZE], ids=["kernels", "defaults"])
+def any_min_size(request):
+    """Also with the options that users have, under which small calls take other paths."""
+    with cuwhere.options(min_size=request.param):
+        yield
+
+
 @pytest.fixture(scope="session")
 def host():
     return Host()
@@ -58,6 +68,7 @@ def device(pytestconfig):
         pytest.skip(f"no GPU: {error}")
     if pytestconfig.getoption("--no-pool"):
         cupy.cuda.set_allocator(None)
+    watching.watch_the_device()
     return Device(cupy)
 
 
@@ -72,18 +83,10 @@ def cudasim(device):
 
 
 @pytest.fixture
-def launches(monkeypatch):
+def launches():
     """The back end of each pass that the kernels run from now on."""
-    seen, run = [], Call.run
-
-    def spy(call, data, out=None, min_size=None, threads=None):
-        floor = settings.min_size if min_size is None else min_size
-        if not (call.deferral(floor)[1] or call.structure.stages):
-            seen.append(call.structure.backend.value)
-        return run(call, data, out, min_size, threads)
-
-    monkeypatch.setattr(Call, "run", spy)
-    return seen
+    with watching.watch() as seen:
+        yield seen
 
 
 @pytest.fixture

@@ -11,12 +11,14 @@ import pytest
 
 import cuwhere
 from cuwhere import _cuda
-from cuwhere._api.lowering import lower
 from cuwhere._cuda.geometry import Geometry, Tuning
 from cuwhere._cuda.source import OPTIONS, indices_source, source
-from cuwhere._plan.access import CPU, CUDA, Access
-from cuwhere._plan.structure import Request, Structure
-from cuwhere._plan.tape import Sink
+from cuwhere._graph.lowering import Result, lower
+from cuwhere._graph.operands import branch_of
+from cuwhere._graph.operations import chosen
+from cuwhere._plan.access import CPU, CUDA
+from cuwhere._plan.outputs import EXTRACT, MARK, PACK, STORE
+from cuwhere._plan.structure import arrange, lay_out
 
 pytest.importorskip("nvidia", reason="needs the nvidia-cuda-nvrtc wheel")
 
@@ -42,17 +44,19 @@ def compiled(text, architecture, form="CUBIN"):
     return code.raw
 
 
-def kernel(*operands, sink=Sink.WHERE, **request):
+def kernel(*operands, kind=STORE, kernel=None):
     """The family and source for device arrays laid out as these host arrays are."""
-    statement, _, signatures = lower(sink, operands)
-    leaves = [Access(*fields) for fields in signatures]
-    leaves = [a._replace(home=CUDA, device=0) if a.home is CPU else a for a in leaves]
-    structure = Structure(statement, leaves, None, Request(**request))
-    structure.fit(SimpleNamespace(**vars(_cuda) | {"refusal": lambda: None}))
+    nodes = [*map(branch_of, operands)]
+    call, _ = lower([Result(chosen(nodes) if kind is STORE else nodes[0], kind)])
+    leaves = [a._replace(home=CUDA, device=0) if a.home is CPU else a for a in call.signatures]
+    request = call.request._replace(device=0, kernel=kernel)
+    abilities = SimpleNamespace(**vars(_cuda) | {"refusal": lambda: None})
+    structure = arrange(call.statement, tuple(leaves), request, abilities)
     assert not (structure.reason or structure.stages)
-    geometry = Geometry(structure.one_pass, Tuning())
+    one_pass = lay_out(structure)
+    geometry = Geometry(one_pass, Tuning())
     variant = geometry.numbers(geometry.plan.shape, [a.strides for a in geometry.arrays])[0]
-    return geometry.family, source(structure.one_pass, geometry, variant)
+    return geometry.family, source(one_pass, geometry, variant)
 
 
 def array(dtype, shape=(100, 100)):
@@ -70,9 +74,9 @@ KERNELS = {
     "wide": lambda: kernel(TALL, array("f8", 3), array("f4", 3)),
     "formula": lambda: kernel((U & 24) == 0, np.log(X) / H**2, np.maximum(X // 3, U % 7)),
     "tiles": lambda: kernel(X < H, array("c16").T, array("c16")),
-    "pack": lambda: kernel(array("f4", (100, 104)), sink=Sink.PACK),
-    "mark": lambda: kernel(X > 3, sink=Sink.MARK),
-    "extract": lambda: kernel(X > 3, X * 2, sink=Sink.EXTRACT),
+    "pack": lambda: kernel(array("f4", (100, 104)), kind=PACK),
+    "mark": lambda: kernel(X > 3, kind=MARK),
+    "extract": lambda: kernel(X * 2, kind=EXTRACT),
     "general": lambda: kernel(array("?"), array("f4"), array("i2"), kernel="general"),
     "indices": lambda: ("indices", indices_source(3, wide=False)),
 }

@@ -5,29 +5,35 @@ from arrays import mask
 from processes import needs_posix, run
 
 import cuwhere
-from cuwhere._api.execute import plan
-from cuwhere._plan.tape import CHOOSE, Sink
+from cuwhere._api.choosing import choosing
+
+
+def lowered(*operands):
+    return choosing(operands).lowered()
 
 
 def test_the_worked_example_of_a_plan():
-    operands = mask((480, 640, 1)), np.zeros((480, 640, 3), "u1"), 0
-    nest = plan(Sink.WHERE, operands)[0].plan()
+    call, _ = lowered(mask((480, 640, 1)), np.zeros((480, 640, 3), "u1"), 0)
+    nest = call.shared.one_pass.plan
     assert (nest.shape, nest.kernel) == ((307200, 3), "rows")
     assert [access.strides for access in nest.accesses] == [(1, 0), (3, 1), (0, 0), (3, 1)]
 
 
 def test_the_worked_example_of_a_tape():
     x = cuwhere.lazy(np.ones(5, "f4"))
-    tape = plan(Sink.WHERE, (x > 0, x / 2, 0))[0].structure.tape
-    assert [step.arguments for step in tape] == [(~0, ~1), (~0, ~2), (0, 1, ~3)]
-    assert [tape[0].op.function, tape[1].op.function, tape[2].op] == [np.greater, np.divide, CHOOSE]
+    assert str(lowered(x > 0, x / 2, 0)[0].statement).splitlines() == [
+        "0: greater(~1, ~2) -> bool",
+        "1: divide(~1, ~3) -> float32",
+        "2: choose(0, 1, ~0) -> float32",
+        "store 2",
+    ]
 
 
 def test_equal_nodes_are_one_step_and_an_array_one_leaf():
     a = np.ones(5, "f4")
     x, same = cuwhere.lazy(a, a)
-    call, data, _ = plan(Sink.WHERE, (abs(x) > same, abs(same), a))
-    assert (len(data), len(call.structure.statement.tape)) == (1, 2)
+    call, data = lowered(abs(x) > same, abs(same), a)
+    assert (len(data), len(call.statement.tape)) == (1, 3)
 
 
 @needs_posix("mprotect")

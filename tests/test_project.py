@@ -20,8 +20,11 @@ LAYERS = [
     ["_numpy"],
     ["_cpu", "_cuda"],
     ["_run"],
-    ["_adapters", "_api"],
-    ["_stored", "_torch_layout", "_torch_op"],
+    ["_adapters"],
+    ["_graph"],
+    ["_trace"],
+    ["_api"],
+    ["_stored"],
     ["__init__", "torch"],
     ["_precompile"],
     ["__main__"],
@@ -70,9 +73,15 @@ def check_layers(texts):
 def test_imports_run_one_way():
     texts = {path: path.read_text() for path in (ROOT / "cuwhere").rglob("*.py")}
     check_layers(texts)
-    for line in ("from cuwhere._run import bind", "import cuwhere", "from .. import _cpu"):
+    for module, line in [
+        ("_plan/layout.py", "from cuwhere._run import run"),
+        ("_plan/layout.py", "import cuwhere"),
+        ("_plan/layout.py", "from .. import _cpu"),
+        ("_adapters/wrap.py", "def late():\n from .._graph.node import Node"),
+        ("_graph/node.py", "from .._api.where import where"),
+    ]:
         with pytest.raises(AssertionError):
-            check_layers(texts | {ROOT / "cuwhere" / "_plan" / "layout.py": line})
+            check_layers(texts | {ROOT / "cuwhere" / module: line})
 
 
 def test_importing_and_small_calls_load_nothing_heavy():

@@ -46,10 +46,10 @@ def test_a_launch_outlives_its_launcher():
     """Threads that plan one call at once each make a launcher, and only one of those is kept."""
     run("""
     import gc, weakref
-    from cuwhere._api.execute import plan
-    from cuwhere._plan.tape import Sink
+    from cuwhere._api.plain import plain_where
+    from cuwhere._plan.signature import of_host
     check()
-    shared = plan(Sink.WHERE, (C, X, X))[0]._shared
+    shared = plain_where("K", None, None, *map(of_host, (C, X, X))).call.shared
     program, shared.launcher = weakref.ref(shared.launcher._program), None
     gc.collect()
     assert program()
@@ -237,14 +237,15 @@ def test_every_import_of_the_first_calls_may_be_interrupted(tmp_path):
 def test_a_bound_call_is_deferred_during_a_load_too():
     """Indices, and an `out` that overlaps, load more kernels after their first launch."""
     run("""
-    from cuwhere._api.execute import plan
     from cuwhere._cpu.loading import loading
-    from cuwhere._plan.tape import Sink
+    from cuwhere._graph.lowering import Result, lower
+    from cuwhere._plan.outputs import MARK
+    from cuwhere._run import deferral
     cuwhere.where(C)
-    call = plan(Sink.MARK, (C,))[0]
-    assert call._launch and not call.is_deferred(0)
+    call = lower([Result(cuwhere.lazy(C)._node, MARK)])[0]
+    assert call.launch and not deferral(call)
     with loading():
-        assert call.is_deferred(0)
+        assert deferral(call)
     """)
 
 

@@ -17,7 +17,8 @@ torch = pytest.importorskip("torch")
 from torch._subclasses import FakeTensorMode  # noqa: E402
 from torch.fx.experimental.symbolic_shapes import ShapeEnv  # noqa: E402
 
-from cuwhere import _torch_layout, _torch_op  # noqa: E402
+from cuwhere.torch import _layout as _torch_layout  # noqa: E402
+from cuwhere.torch import _op as _torch_op  # noqa: E402
 from cuwhere.torch import where  # noqa: E402
 
 DTYPES = [

@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import dask.array as da
 
-from .._plan.access import CPU, CUDA, Access, Signature
+from .._plan.access import CPU, CUDA, Access, Array
 
 
 def over_chunks(
-    run: Callable[[list[Any]], Any], data: Sequence[Any], signatures: Sequence[Signature]
-) -> Any:
+    run: Callable[[list[Array]], Array], data: Sequence[Array], signatures: Sequence[Access]
+) -> Array:
     """`run` takes one chunk of each leaf."""
-    leaves = [chunked(leaf, Access(*fields)) for leaf, fields in zip(data, signatures)]
+    leaves = [*map(chunked, data, signatures)]
     arrays = [leaf for leaf in leaves if isinstance(leaf, da.Array)]
-    # Scalars ride inside the function, where they stay weak and no string is taken for a key.
+    # Host arrays of no axes ride inside the function, where no string is taken for a key.
     scalars = {at: leaf for at, leaf in enumerate(leaves) if not isinstance(leaf, da.Array)}
     task = functools.partial(_run_chunk, run, scalars)
 
@@ -28,14 +27,16 @@ def over_chunks(
     return da.blockwise(task, axes, *indexed, meta=meta, token="cuwhere")
 
 
-def _run_chunk(run: Callable[[list[Any]], Any], scalars: dict[int, Any], *chunks: Any) -> Any:
+def _run_chunk(
+    run: Callable[[list[Array]], Array], scalars: dict[int, Array], *chunks: Array
+) -> Array:
     leaves = list(chunks)
     for at, scalar in scalars.items():
         leaves.insert(at, scalar)
     return run(leaves)
 
 
-def chunked(leaf: Any, access: Access) -> Any:
+def chunked(leaf: Array, access: Access) -> Array:
     if access.virtual and not access.shape:
         leaf = leaf.materialize()
         return leaf if access.home is CPU else da.from_array(leaf, asarray=False, name=False)
@@ -53,10 +54,10 @@ def chunked(leaf: Any, access: Access) -> Any:
 class _Windows:
     """Lets Dask expand a Bits or a projection one chunk at a time."""
 
-    def __init__(self, whole: Any) -> None:
+    def __init__(self, whole: Array) -> None:
         self._whole, self.shape, self.dtype = whole, whole.shape, whole.dtype
         self.ndim = len(whole.shape)
 
-    def __getitem__(self, slices: tuple[slice, ...]) -> Any:
+    def __getitem__(self, slices: tuple[slice, ...]) -> Array:
         spans = [range(extent)[part] for extent, part in zip(self.shape, slices)]
         return self._whole._window(spans).materialize()

@@ -5,25 +5,23 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import cupy
 import numpy as np
 
 from .._plan import signature
-from .._plan.access import DEVICE, Signature, dense_strides, reach
+from .._plan.access import Access, Array, dense_strides, reach
 
 
 class Exported(cupy.ndarray):
     """Each launch asks the `exporter` for its stream."""
 
-    exporter: Any
+    exporter: Array
 
-    def __array_finalize__(self, parent: Any) -> None:
+    def __array_finalize__(self, parent: Array) -> None:
         self.exporter = getattr(parent, "exporter", None)
 
 
-def view(array: Any) -> Exported:
+def view(array: Array) -> Exported:
     interface = array.__cuda_array_interface__
     name, dtype = type(array).__name__, np.dtype(interface["typestr"])
     if dtype.kind not in "biufc" or not dtype.isnative:
@@ -43,7 +41,7 @@ def view(array: Any) -> Exported:
     return result
 
 
-def describe_view(array: Exported) -> tuple[Exported, Signature]:
+def describe_view(array: Exported) -> tuple[Exported, Access]:
     """An empty export has no pointer to tell its device by."""
-    fields = signature.of_device(array)
-    return array, (*fields[:DEVICE], fields[DEVICE] if array.size else -1, fields[-1], True)
+    access = signature.of_device(array)
+    return array, access._replace(device=access.device if array.size else -1, exported=True)

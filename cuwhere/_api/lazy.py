@@ -1,116 +1,112 @@
-"""The base of every operand that is read inside the pass instead of being built."""
+"""`lazy`, and the NumPy functions that need not compute an expression."""
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Callable, Collection
-from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
+import functools
+import warnings
+from collections.abc import Callable
+from typing import overload
 
 import numpy as np
 
-from .._adapters.routing import ROUTES, StandIn, all_served, call_plainly, plain
-
-if TYPE_CHECKING:
-    from .node import Leaf, Node
-
-R = TypeVar("R")  # what an operator gives
-
-# These write into their first argument, which would be a copy that nobody sees.
-_WRITERS = {np.copyto, np.putmask, np.place, np.put, np.put_along_axis, np.fill_diagonal}
+from .._adapters.routing import ROUTES, is_instance, routes
+from .._graph.expression import Expression, unwritten
+from .._graph.lazy import Lazy
+from .._graph.node import Node
+from .._graph.operands import node_of, operand_of, unlabelled
+from .._graph.ufuncs import clipped, is_among
+from .._plan.access import CONSTANT, CPU, FOREIGN, SCALAR, Array
 
 
-def _binary(function: Callable[[Any, Any], Any], step: int = 1) -> Callable[[Lazy[R], Any], R]:
-    return lambda self, other: self._operate(function, *(self, other)[::step])
+@overload
+def lazy(array: object, /) -> Expression: ...
+@overload
+def lazy(array: object, other: object, /, *more: object) -> tuple[Expression, ...]: ...
+def lazy(*arrays: Array) -> Expression | tuple[Expression, ...]:
+    """Each array as an `Expression`, on which operators and ufuncs compute nothing."""
+    if not arrays:
+        raise TypeError("lazy takes at least one array")
+    expressions = []
+    for array in arrays:
+        node = node_of(array if type(array) is np.ndarray else _values_of(array))
+        if node.type.home is FOREIGN:
+            raise TypeError(f"lazy cannot take {type(array).__name__}, which has its own np.where")
+        expressions.append(Expression(node))
+    return expressions[0] if len(arrays) == 1 else tuple(expressions)
 
 
-def _both(function: Callable[[Any, Any], Any]) -> tuple[Callable[[Lazy[R], Any], R], ...]:
-    return _binary(function), _binary(function, -1)
+def _values_of(array: Array) -> object:
+    if is_instance(array, "numpy.ma", "MaskedArray") and np.count_nonzero(np.ma.getmask(array)):
+        message = "lazy ignores this array's mask; use .filled() to choose the masked items' value"
+        warnings.warn(message, UserWarning, stacklevel=3)
+    return unlabelled(array)
 
 
-def _unary(function: Callable[[Any], Any]) -> Callable[[Lazy[R]], R]:
-    return lambda self: self._operate(function, self)
+@routes(np.clip)
+def _np_clip(a: object, *limits: object, **named: object) -> Array:
+    given = [a, *limits, *named.values()]
+    builds = any(isinstance(value, Expression) for value in given)
+    if not (builds and len(limits) <= 2 and named.keys() <= {"a_min", "a_max", "min", "max"}):
+        return NotImplemented
+    array, *bounds = operands = [None if value is None else operand_of(value) for value in given]
+    if any(operand is None and value is not None for operand, value in zip(operands, given)):
+        return NotImplemented
+    array = array if isinstance(array, Node) else node_of(a)
+    keywords = dict(zip(named, bounds[len(limits) :]))
+    return Expression(clipped(array, *bounds[: len(limits)], **keywords))
 
 
-class Lazy(StandIn, Generic[R]):
-    """Operators and NumPy's functions see the plain array, unless an Expression takes part."""
+@routes(np.isin)
+def _np_isin(
+    element: object,
+    test_elements: object,
+    assume_unique: bool = False,
+    invert: bool = False,
+    **others: object,
+) -> Array:
+    if others or not isinstance(element, Expression) or isinstance(test_elements, Lazy):
+        return NotImplemented
+    values = node_of(test_elements)
+    on_host = values.type.home in (CPU, SCALAR, CONSTANT)
+    node = is_among(element._node, values.data, invert) if on_host else None
+    return NotImplemented if node is None else Expression(node)
 
-    __slots__ = ("__weakref__", "_node")
-    _node: Node | Leaf
-    _builds = False  # whether operators give expressions
 
-    def materialize(self) -> Any:
-        """The plain array that this stands for."""
-        raise NotImplementedError
+def _shaped_as(value: object) -> object:
+    """One item, broadcast."""
+    if not isinstance(value, Expression):
+        return value
+    if value.size != value.size:  # Dask's unknown extents, and there it is lazy anyway
+        return value.materialize()
+    return np.broadcast_to(np.empty((), value.dtype), value.shape)
 
-    def _if_small(self) -> np.ndarray | None:
-        """Its value, if it is small and NumPy can compute it at once without a warning."""
-        return None
 
-    def _plain(self) -> Any:
-        return self.materialize()
+def _laid_out_as(value: object) -> object:
+    return unwritten(value._node) if isinstance(value, Expression) else value
 
-    def _operate(self, function: Callable[..., Any], *operands: Any) -> Any:
-        if any(isinstance(operand, Lazy) and operand._builds for operand in operands):
+
+def _without_values(
+    function: Callable[..., Array], replace: Callable[[object], object], count: int | None
+) -> None:
+    """Route a function that does not read the items of its first `count` arguments."""
+
+    def route(*args: object, **kwargs: object) -> Array:
+        if not any(isinstance(value, Expression) for value in args[:count]):
             return NotImplemented
-        return function(*plain(operands, Lazy))
+        return function(*map(replace, args[:count]), *args[count or len(args) :], **kwargs)
 
-    __add__, __radd__ = _both(operator.add)
-    __sub__, __rsub__ = _both(operator.sub)
-    __mul__, __rmul__ = _both(operator.mul)
-    __truediv__, __rtruediv__ = _both(operator.truediv)
-    __floordiv__, __rfloordiv__ = _both(operator.floordiv)
-    __mod__, __rmod__ = _both(operator.mod)
-    __divmod__, __rdivmod__ = _both(divmod)
-    __pow__, __rpow__ = _both(operator.pow)
-    __matmul__, __rmatmul__ = _both(operator.matmul)
-    __and__, __rand__ = _both(operator.and_)
-    __or__, __ror__ = _both(operator.or_)
-    __xor__, __rxor__ = _both(operator.xor)
-    __lshift__, __rlshift__ = _both(operator.lshift)
-    __rshift__, __rrshift__ = _both(operator.rshift)
-    __lt__, __le__ = _binary(operator.lt), _binary(operator.le)
-    __gt__, __ge__ = _binary(operator.gt), _binary(operator.ge)
-    __eq__, __ne__ = _binary(operator.eq), _binary(operator.ne)  # type: ignore[assignment]
-    __neg__, __pos__ = _unary(operator.neg), _unary(operator.pos)
-    __abs__, __invert__ = _unary(operator.abs), _unary(operator.invert)
-    __hash__ = object.__hash__
-
-    def __bool__(self) -> NoReturn:
-        raise TypeError(f"{self!r} has no truth value; pass it to where() or materialize() it")
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        if copy is False:
-            raise ValueError(f"{self!r} cannot become an array without a copy")
-        return np.asarray(self.materialize(), dtype)
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        _refuse_writes(*kwargs.get("out", ()), *inputs[: method == "at"])
-        if not self._builds and any(isinstance(i, Lazy) and i._builds for i in inputs):
-            return NotImplemented
-        return call_plainly(getattr(ufunc, method), inputs, kwargs, Lazy)  # wrapped stays wrapped
-
-    def __cupy_override_elementwise_kernel__(self, kernel: Any, *args: Any, **kwargs: Any) -> Any:
-        _refuse_writes(*args[kernel.nin :], kwargs.get("out"))
-        name = kernel.name.removeprefix("cupy_")
-        ufunc = getattr(np, name, None)
-        builder = next((a for a in args if isinstance(a, Lazy) and a._builds), None)
-        own = isinstance(ufunc, np.ufunc) and type(kernel).__name__ == "ufunc"
-        if builder is not None and own and len(args) == kernel.nin and "out" not in kwargs:
-            return builder.__array_ufunc__(ufunc, "__call__", *args, **kwargs)  # type: ignore[arg-type]
-        return call_plainly(kernel, args, kwargs)
-
-    def __array_function__(
-        self, func: Callable[..., Any], types: Collection[type], args: Any, kwargs: Any
-    ) -> Any:
-        if func in ROUTES and all_served(types, ("cupy", "ndarray"), ("dask.array", "Array")):
-            result = ROUTES[func](*args, **kwargs)
-            if result is not NotImplemented:
-                return result
-        _refuse_writes(kwargs.get("out"), *args[: func in _WRITERS])
-        return call_plainly(func, args, kwargs)
+    ROUTES[function] = route
 
 
-def _refuse_writes(*targets: Any) -> None:
-    for target in targets:
-        if isinstance(target, Lazy):
-            raise TypeError(f"{target!r} cannot be written to; materialize() it first")
+for _function in (np.shape, np.ndim, np.size, np.iscomplexobj, np.isrealobj, np.result_type):
+    _without_values(_function, _shaped_as, None)
+for _maker in (np.empty_like, np.zeros_like, np.ones_like, np.full_like):
+    _without_values(_maker, _laid_out_as, 1)
+
+
+def _np_test(name: str, a: object, *args: object, **kwargs: object) -> Array:
+    is_whole = isinstance(a, Expression) and not (args or kwargs)
+    return getattr(a, name)() if is_whole else NotImplemented
+
+
+ROUTES[np.any], ROUTES[np.all] = (functools.partial(_np_test, name) for name in ("any", "all"))

@@ -1,12 +1,10 @@
-"""`options`, and the checks of integer arguments."""
+"""`options`."""
 
 from __future__ import annotations
 
-import operator
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
-import numpy as np
-
+from .._plan.checks import checked_integer
 from .._settings import settings
 
 SCHEDULERS = ("pool", "prange")
@@ -27,7 +25,7 @@ class options:
         scheduler: Literal["pool", "prange"] | None = None,
         min_size: int | None = None,
     ) -> None:
-        changes: dict[str, Any] = {}
+        changes: dict[str, object] = {}
         if threads is not None:
             changes["threads"] = checked_integer("threads", threads, least=1)
         if min_size is not None:
@@ -50,19 +48,3 @@ class options:
             f"{name}={getattr(settings, name)!r}" for name in ("threads", "scheduler", "min_size")
         )
         return f"options({', '.join(values)})"
-
-
-def checked_integer(name: str, value: Any, least: int) -> int:
-    try:
-        number = operator.index(value)
-    except TypeError:
-        raise TypeError(f"{name} must be an integer, not {value!r}") from None
-    if number < least:
-        raise ValueError(f"{name} must be at least {least}, not {number}")
-    return number
-
-
-def checked_extents(name: str, value: Any) -> tuple[int, ...]:
-    """A shape from one integer or several."""
-    extents = np.atleast_1d(np.array(value, object))
-    return tuple(checked_integer(f"each extent of {name}", n, least=0) for n in extents)

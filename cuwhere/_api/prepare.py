@@ -8,17 +8,19 @@ from typing import Any, Literal, overload
 
 import numpy as np
 
-from .._plan.access import DTYPE, HOME, SCALARS, SHAPE, WEAK, Ints, Signature
-from .._plan.tape import Sink
-from .._run import Call
-from .execute import plan
-from .lowering import lower
-from .operands import SIGNATURES, describe_out
-from .options import checked_extents
-from .types import Array, DTypeLike, HostOperand, Order
+from .._adapters.operands import SIGNATURES, describe_out
+from .._graph.annotations import DTypeLike, HostOperand, Order, Out
+from .._graph.node import Node, in_order
+from .._graph.operands import branch_of
+from .._plan.access import SCALARS, WEAK, Access, Array, Home, Ints
+from .._plan.checks import checked_extents
+from .._run import Call, compile_ahead, passes, run
+from .choosing import choosing
+from .plain import PlainWhere
 
-Operands = tuple[Any, Any, Any]
-Outline = tuple[Signature, ...]
+Operands = tuple[Array, Array, Array]
+Part = tuple[Home, np.dtype, Ints | None]
+Outline = tuple[Part, ...]
 
 
 def prepare(
@@ -38,25 +40,37 @@ def prepare(
 class Prepared:
     """Has `shape`, `dtype`, `kernel` and `kernels`, the names that could serve."""
 
-    def __init__(self, operands: Operands, dtype: Any, order: str, kernel: str | None) -> None:
-        call = plan(Sink.WHERE, operands, None, dtype, order, None, kernel)[0]
-        structure = call.structure
-        if structure.is_opaque:
-            raise TypeError(f"cannot prepare this call: {structure.reason}")
-        if structure.reason and kernel is not None:
-            raise ValueError(f"kernel {kernel!r} cannot serve these operands: {structure.reason}")
+    def __init__(
+        self, operands: Operands, dtype: DTypeLike, order: str, kernel: str | None
+    ) -> None:
+        arguments = choosing(operands, False, None, dtype, order)
+        if library := arguments.other_library():
+            raise TypeError(f"cannot prepare this call: {library[1]}")
+        call = arguments.lowered(None, kernel)[0]
+        *_, last = passes(call)
+        reason = call.structure.reason or last.structure.reason
+        if reason and kernel is not None:
+            raise ValueError(f"kernel {kernel!r} cannot serve these operands: {reason}")
+        plan = None if reason else last.shared.one_pass.plan
         self.shape: Ints = call.shape
-        self.dtype: np.dtype = structure.dtype
-        self.kernel = None if structure.reason else call.plan().kernel.value
-        self.kernels = () if structure.reason else tuple(k.value for k in call.plan().kernels)
-        self._dtype, self._order, self._forced = call.request.dtype, order, kernel
+        self.dtype: np.dtype = call.statement.outputs[0].dtype
+        self.kernel = plan.kernel.value if plan else None
+        self.kernels = tuple(name.value for name in plan.kernels) if plan else ()
+        self._dtype, self._order, self._forced = arguments.dtype, order, kernel
         self._outlines = tuple(map(_outline, operands))
-        is_plain = all(type(operand) in SIGNATURES for operand in operands)
-        self._plain_signatures = call.signatures if is_plain else None
         # The first `out` may come inside a graph capture, where nothing must compile.
-        self._call, self._into = call, call.into_its_like()
-        call.compile()
-        self._into.compile()
+        (self._out,) = (out,) = call.result_signatures()
+        (output,), into = call.statement.outputs, (*call.signatures, out)
+        writing = call.statement._replace(outputs=(output._replace(target=len(into) - 1),))
+        calls = [call, Call(writing, into, call.request)]
+        self._signatures = None
+        if kernel is None and all(type(operand) in SIGNATURES for operand in operands):
+            self._signatures = plain = tuple(SIGNATURES[type(o)](o) for o in operands)
+            self._new = PlainWhere(order, self._dtype, out.spelling, *plain)
+            calls.append(self._new.call)
+        self._into: PlainWhere | None = None
+        for each in calls:
+            compile_ahead(each)
 
     @overload
     def __call__(
@@ -66,10 +80,10 @@ class Prepared:
         y: object,
         /,
         *,
-        out: Array,
+        out: Out,
         valid: int | Sequence[int] | None = None,
         resize: bool = False,
-    ) -> Array: ...
+    ) -> Out: ...
     @overload
     def __call__(
         self,
@@ -94,15 +108,15 @@ class Prepared:
     ) -> Any: ...
     def __call__(
         self,
-        condition: Any,
-        x: Any,
-        y: Any,
+        condition: Array,
+        x: Array,
+        y: Array,
         /,
         *,
-        out: Any = None,
-        valid: Any = None,
+        out: Array = None,
+        valid: int | Sequence[int] | None = None,
         resize: bool = False,
-    ) -> Any:
+    ) -> Array:
         """Select. `valid` limits the work to a leading box; `resize` takes `out` as capacity."""
         if valid is None and not resize:
             try:
@@ -114,32 +128,39 @@ class Prepared:
             except KeyError:
                 pass
             else:
-                if fields == self._plain_signatures:
+                if fields == self._signatures:
                     if out is None:
-                        return (self._call.shortcut or self._call.run)([condition, x, y], None, 0)
-                    if describe_out(out, None)[1] == self._into.out and type(out) in SIGNATURES:
-                        return self._into.run([condition, x, y], out, 0)
+                        return self._new([condition, x, y], 0)
+                    if type(out) in SIGNATURES and describe_out(out, None)[1] == self._out:
+                        into = self._into or self._plan_into(fields)
+                        return into([condition, x, y, out], 0)
         return self._replanned((condition, x, y), out, valid, resize)
 
-    def _replanned(self, operands: Operands, out: Any, valid: Any, resize: bool) -> Any:
+    def _replanned(
+        self, operands: Operands, out: Array, valid: int | Sequence[int] | None, resize: bool
+    ) -> Array:
         outlines = tuple(map(_outline, operands))
         if outlines != self._outlines:
             self._refuse_unless_equivalent(operands, outlines)
         box = None if valid is None else self._box(valid)
         if resize:
-            out = _start_of(out, box or self.shape, self._whole(operands).structure.axes)
+            out = _start_of(out, box or self.shape, self._whole(operands).structure.axes[0])
         elif out is not None and (box or getattr(out, "shape", None) != self.shape):
             target = describe_out(out, self._dtype)[0]
             if target.shape != self.shape:
                 raise ValueError(f"out has shape {target.shape}, but {self.shape} was prepared")
             out = target[tuple(map(slice, box))] if box else out
-        arguments = out, self._dtype, self._order, box, self._forced
-        call, data, target = plan(Sink.WHERE, operands, *arguments)
-        result = call.run(data, target, 0)
+        arguments = choosing(operands, False, out, self._dtype, self._order)
+        (result,) = run(*arguments.lowered(box, self._forced), 0)
         return result if out is None else out
 
+    def _plan_into(self, signatures: Sequence[Access]) -> PlainWhere:
+        out = self._out
+        self._into = PlainWhere(self._order, out.dtype, out.spelling, *signatures, out)
+        return self._into
+
     def _whole(self, operands: Operands) -> Call:
-        return plan(Sink.WHERE, operands, None, self._dtype, self._order)[0]
+        return choosing(operands, False, None, self._dtype, self._order).lowered()[0]
 
     def _refuse_unless_equivalent(self, operands: Operands, outlines: Sequence[Outline]) -> None:
         """A scalar may change its type for as long as the result keeps its dtype."""
@@ -147,12 +168,13 @@ class Prepared:
             if given == prepared:
                 continue
             if _arrays(given) == _arrays(prepared) and (
-                name == "condition" or self._whole(operands).structure.dtype == self.dtype
+                name == "condition"
+                or self._whole(operands).statement.outputs[0].dtype == self.dtype
             ):
                 continue
             raise ValueError(f"{name} is {_words(given)}, but {_words(prepared)} was prepared")
 
-    def _box(self, valid: Sequence[int]) -> Ints:
+    def _box(self, valid: int | Sequence[int]) -> Ints:
         box = checked_extents("valid", valid)
         if len(box) != len(self.shape) or any(n > limit for n, limit in zip(box, self.shape)):
             raise ValueError(f"valid {box} is not a box within the shape {self.shape}")
@@ -162,18 +184,21 @@ class Prepared:
         return f"<prepared where: kernel {self.kernel!r} -> {self.dtype} {self.shape}>"
 
 
-def _outline(operand: Any) -> Outline:
+def _outline(operand: Array) -> Outline:
     """What must stay the same from call to call: the home, dtype and shape of each array. That
     of a formula starts with its own dtype, as a scalar's, and lists arrays that are alike
     once, as they may be one array in the next call."""
-    statement, _, signatures = lower(Sink.WHERE, (operand,))
-    leaves = [(fields[HOME], fields[DTYPE], fields[SHAPE]) for fields in signatures]
-    if not statement.tape:
+    node = branch_of(operand)
+    if not isinstance(node, Node):
+        return ((WEAK, np.dtype(type(node)), ()),)
+    types = [part.type for part in in_order([node]) if part.rule is None]
+    leaves: list[Part] = [(leaf.home, leaf.dtype, leaf.shape) for leaf in types]
+    if node.rule is None:
         return tuple(leaves)
-    return (WEAK, statement.tape[-1].dtype, None), *dict.fromkeys(_arrays(leaves))
+    return (WEAK, node.type.dtype, None), *dict.fromkeys(_arrays(leaves))
 
 
-def _arrays(outline: Sequence[Signature]) -> list[Signature]:
+def _arrays(outline: Sequence[Part]) -> list[Part]:
     return [leaf for leaf in outline if leaf[0] not in SCALARS]
 
 
@@ -187,7 +212,7 @@ def _words(outline: Outline) -> str:
     return f"a {dtype} {shape} {home} array" if home in ("cpu", "cuda") else f"a {home} object"
 
 
-def _start_of(buffer: Any, shape: Ints, axes: Ints) -> Any:
+def _start_of(buffer: Array, shape: Ints, axes: Ints) -> Array:
     """The first items of a contiguous buffer, as a result of this shape and memory order."""
     if buffer is None:
         raise ValueError("resize=True needs out")

@@ -8,12 +8,12 @@ from typing import Any, overload
 import numpy as np
 
 from .._adapters.routing import routes
+from .._graph.annotations import DTypeLike, HostOperand, Order, Out
+from .._plan.access import Array
 from .._plan.dtypes import PYTHON_NUMBERS
-from .._plan.tape import Sink
 from .._settings import settings
 from . import small
-from .execute import execute
-from .types import Array, DTypeLike, HostOperand, Order
+from .choosing import choosing
 
 
 @overload
@@ -22,10 +22,10 @@ def select(
     choices: Iterable[object],
     default: object = 0,
     *,
-    out: Array,
+    out: Out,
     dtype: DTypeLike = None,
     order: Order = "K",
-) -> Array: ...
+) -> Out: ...
 @overload
 def select(
     conditions: Iterable[HostOperand],
@@ -47,14 +47,14 @@ def select(
     order: Order = "K",
 ) -> Any: ...
 def select(
-    conditions: Iterable[Any],
-    choices: Iterable[Any],
-    default: Any = 0,
+    conditions: Iterable[object],
+    choices: Iterable[object],
+    default: object = 0,
     *,
-    out: Any = None,
-    dtype: Any = None,
+    out: Array = None,
+    dtype: DTypeLike = None,
     order: str = "K",
-) -> Any:
+) -> Array:
     """For each element, the choice of the first true condition, exactly as `np.select`.
 
     `out`, `dtype` and `order` are as in `where`. "K" gives C order, as `np.select` does.
@@ -63,20 +63,20 @@ def select(
     count = len(conditions)
     if count != len(choices) or not count:
         return np.select([False] * count, [0] * len(choices))  # raises
-    operands = [*conditions, *map(_strong, (*choices, default))]
-    operands = small.computed(operands) or operands
+    operands: list[Array] = [*conditions, *map(_strong, (*choices, default))]
     if out is None and dtype is None and order == "K" and _is_small(operands):
         return np.select(operands[:count], operands[count:-1], operands[-1])
-    return execute(Sink.SELECT, operands, out, dtype, order)
+    result = choosing(operands, True, out, dtype, order).result()
+    return result if out is None else out
 
 
-def _strong(choice: Any) -> Any:
+def _strong(choice: object) -> object:
     """`np.select` takes no subclass of a Python number as weak."""
     is_subclass = isinstance(choice, PYTHON_NUMBERS) and type(choice) not in PYTHON_NUMBERS
     return np.asarray(choice) if is_subclass else choice
 
 
-def _is_small(operands: list[Any]) -> bool:
+def _is_small(operands: list[Array]) -> bool:
     if not all([type(o) is np.ndarray or type(o) in small.SCALARS for o in operands]):
         return False
     sizes = {o.shape: o.size for o in operands if type(o) is np.ndarray}
@@ -84,5 +84,5 @@ def _is_small(operands: list[Any]) -> bool:
 
 
 @routes(np.select)
-def _np_select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+def _np_select(condlist: Array, choicelist: Array, default: object = 0) -> Array:
     return select(condlist, choicelist, default)

@@ -2,24 +2,16 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
-from typing import Any
-
 import numpy as np
 
-from .. import _numpy
 from .._adapters.wrap import HOST_ARRAYS
-from .._plan.access import CPU
+from .._graph.annotations import DTypeLike
+from .._plan.access import Array
 from .._plan.dtypes import PYTHON_NUMBERS, casts_safely, numpy_where, silent_cast
-from .._plan.tape import PROMOTE, Ufunc
 from .._settings import settings
-from .lazy import Lazy
-from .node import Leaf, Node
 
 SCALARS = frozenset({bool, *PYTHON_NUMBERS, str, *np.sctypeDict.values()})
 PLAIN = SCALARS | HOST_ARRAYS
-LIGHT = 64  # nodes in a tree that is evaluated by recursion
 SHAPES_KEPT = 512
 
 _shapes_met: set[tuple[int, ...]] = set()
@@ -35,7 +27,7 @@ def is_new(shape: tuple[int, ...]) -> bool:
     return True
 
 
-def broadcast_size(condition: np.ndarray, x: Any, y: Any) -> int | None:
+def broadcast_size(condition: np.ndarray, x: Array, y: Array) -> int | None:
     """At least the result's size, and exact unless that is small. None if it takes planning."""
     if type(x) not in PLAIN or type(y) not in PLAIN:
         return None
@@ -46,7 +38,9 @@ def broadcast_size(condition: np.ndarray, x: Any, y: Any) -> int | None:
         return None
 
 
-def where_as(condition: np.ndarray, x: Any, y: Any, out: Any, dtype: Any) -> np.ndarray | None:
+def where_as(
+    condition: np.ndarray, x: Array, y: Array, out: Array, dtype: DTypeLike
+) -> np.ndarray | None:
     """With `out` or `dtype`, in their usual forms. None leaves any doubt to the executor."""
     if out is None:
         dtype = np.dtype(dtype)
@@ -68,10 +62,10 @@ def where_as(condition: np.ndarray, x: Any, y: Any, out: Any, dtype: Any) -> np.
     return out
 
 
-def _cast(branch: Any, dtype: np.dtype) -> np.ndarray:
-    kind: Any = type(branch)
+def _cast(branch: Array, dtype: np.dtype) -> np.ndarray:
+    kind = type(branch)
     if kind in PYTHON_NUMBERS:
-        if casts_safely(kind, dtype):
+        if casts_safely(kind, dtype):  # type: ignore[arg-type]
             return np.asarray(branch, dtype)
     elif kind is np.ndarray:
         if branch.dtype is dtype:
@@ -80,33 +74,3 @@ def _cast(branch: Any, dtype: np.dtype) -> np.ndarray:
         if branch.flags.forc and casts_safely(branch.dtype, dtype):
             return silent_cast(branch, dtype)
     raise TypeError
-
-
-def computed(operands: Sequence[Any]) -> list[Any] | None:
-    """The operands with each lazy one as NumPy computes it, if there are some and all are small."""
-    nodes = {}
-    for at, operand in enumerate(operands):
-        if isinstance(operand, Lazy):
-            nodes[at] = node = operand._node
-            light = node.home is CPU and node.weight <= LIGHT
-            if not (light and math.prod(node.shape) < settings.min_size):
-                return None
-    return _computed([*operands], nodes) if nodes else None
-
-
-@np.errstate(all="ignore")
-def _computed(operands: list[Any], nodes: dict[int, Node | Leaf]) -> list[Any]:
-    for at, node in nodes.items():
-        operands[at] = _value(node)
-    return operands
-
-
-def _value(node: Node | Leaf) -> Any:
-    if isinstance(node, Leaf):
-        return node.data if type(node.data) is np.ndarray else node.data.expand()
-    op, arguments = node.op, [*map(_value, node.operands)]
-    if op is PROMOTE:  # the ufunc will
-        return arguments[0]
-    if type(op) is Ufunc and node.shape and op.function.nout == 1:
-        return op.function(*arguments)
-    return _numpy.apply(op, arguments, node.dtype)

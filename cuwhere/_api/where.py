@@ -1,26 +1,24 @@
-"""`where` and `explain`."""
+"""`where`."""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple, overload
+from typing import Any, overload
 
 import numpy as np
 
-from .._adapters.routing import routes
-from .._adapters.wrap import HOST_ARRAYS, rewrapped
-from .._plan.dtypes import numpy_where
-from .._plan.placement import Backend
-from .._plan.structure import Request
-from .._plan.tape import Sink, Statement
-from .._run import bind
+from .._adapters.operands import SIGNATURES, describe_out
+from .._adapters.routing import plain, routes
+from .._adapters.wrap import HOST_ARRAYS, Wrapped, rewrapped
+from .._graph.annotations import DeviceArray, DTypeLike, HostOperand, Order, Out
+from .._graph.comparison import Comparison
+from .._plan.access import Array
+from .._plan.dtypes import is_flexible, numpy_where, spelling
 from .._settings import settings
 from . import small
-from .execute import execute, plan, run
+from .choosing import choosing
 from .indices import nonzero
-from .lazy import Lazy
-from .operands import SIGNATURES
+from .plain import plain_where
 from .small import SCALARS
-from .types import Array, DeviceArray, DTypeLike, HostOperand, Order
 
 
 class _Missing:
@@ -28,9 +26,8 @@ class _Missing:
         return "<missing>"
 
 
-_MISSING: Any = _Missing()  # None is a value that `where` can select
-_PLAIN_WHERE = Statement((), Sink.WHERE, (~0, ~1, ~2))
-_ORDERS = {order: Request(order=order) for order in "KCF"}
+_MISSING = _Missing()  # None is a value that `where` can select
+_ORDERS = ("K", "C", "F")
 
 
 @overload
@@ -39,8 +36,15 @@ def where(condition: HostOperand, /) -> tuple[np.ndarray[tuple[int], np.dtype[np
 def where(condition: DeviceArray, /) -> tuple[Any, ...]: ...
 @overload
 def where(
-    condition: Any, x: Any, y: Any, /, *, out: Array, dtype: DTypeLike = None, order: Order = "K"
-) -> Array: ...
+    condition: object,
+    x: object,
+    y: object,
+    /,
+    *,
+    out: Out,
+    dtype: DTypeLike = None,
+    order: Order = "K",
+) -> Out: ...
 @overload
 def where(
     condition: HostOperand,
@@ -64,15 +68,15 @@ def where(
     order: Order = "K",
 ) -> Any: ...
 def where(
-    condition: Any,
-    x: Any = _MISSING,
-    y: Any = _MISSING,
+    condition: Array,
+    x: Array = _MISSING,
+    y: Array = _MISSING,
     /,
     *,
-    out: Any = None,
-    dtype: Any = None,
-    order: str = "K",
-) -> Any:
+    out: Array = None,
+    dtype: DTypeLike = None,
+    order: Order = "K",
+) -> Array:
     """Elements of `x` where `condition` is true and of `y` elsewhere, exactly as `np.where`.
 
     out: the array to fill and return. It may be one of the operands.
@@ -111,53 +115,24 @@ def where(
             if result is not None:
                 return result
 
-    if kind in SIGNATURES and x_kind in SIGNATURES and y_kind in SIGNATURES:
-        if out is None and dtype is None and type(order) is str and order in _ORDERS:
-            fields = SIGNATURES[kind](condition), SIGNATURES[x_kind](x), SIGNATURES[y_kind](y)
-            return bind(_PLAIN_WHERE, fields, None, _ORDERS[order]).run([condition, x, y])
-    elif isinstance(condition, Lazy) and (mask := condition._if_small()) is not None:
-        return where(mask, x, y, out=out, dtype=dtype, order=order)  # type: ignore[call-overload]
-    elif arrays := small.computed((condition, x, y)):
-        return where(*arrays, out=out, dtype=dtype, order=order)  # type: ignore[call-overload]
-    return execute(Sink.WHERE, (condition, x, y), out, dtype, order)
+    if kind in SIGNATURES and x_kind in SIGNATURES and y_kind in SIGNATURES and order in _ORDERS:
+        a, b, c = SIGNATURES[kind](condition), SIGNATURES[x_kind](x), SIGNATURES[y_kind](y)
+        if out is None and dtype is None:
+            return plain_where(order, None, None, a, b, c)([condition, x, y])
+        dtype = None if dtype is None else np.dtype(dtype)
+        if out is not None:
+            target, d = describe_out(out, dtype)
+            plain_where(order, d.dtype, d.spelling, a, b, c, d)([condition, x, y, target])
+            return out
+        if dtype is not None and not is_flexible(dtype):
+            return plain_where(order, dtype, spelling(dtype), a, b, c)([condition, x, y])
+    elif kind is Comparison and (mask := condition._if_under(settings.min_size)) is not None:
+        return where(mask, x, y, out=out, dtype=dtype, order=order)
+    result = choosing((condition, x, y), False, out, dtype, order).result()
+    return result if out is None else out
 
 
 @routes(np.where)
-def _np_where(*operands: Any) -> Any:
-    return rewrapped(where(*operands), operands)
-
-
-class Explanation(NamedTuple):
-    backend: str
-    kernel: str | None
-    shape: tuple[int, ...] | None
-    dtype: np.dtype | None
-    reason: str | None = None
-
-    def __repr__(self) -> str:
-        result = "" if self.shape is None else f" -> {self.dtype} {self.shape}"
-        how = f"deferred because {self.reason}" if self.reason else f"kernel {self.kernel!r}"
-        return f"<{self.backend}: {how}{result}>"
-
-
-def explain(
-    condition: object,
-    x: object,
-    y: object,
-    /,
-    *,
-    out: object = None,
-    dtype: DTypeLike = None,
-    order: Order = "K",
-) -> Explanation:
-    """What `where` would do with these arguments once the kernels are loaded, without doing it."""
-    call, data, target = plan(Sink.WHERE, (condition, x, y), out, dtype, order)
-    structure = call.structure
-    if structure.backend is Backend.DASK:
-        graph = run(call, data, target)
-        return Explanation("dask", None, graph.shape, graph.dtype, structure.reason)
-    if structure.is_opaque:
-        return Explanation("numpy", None, None, None, structure.reason)
-    backend, reason = call.deferral(settings.min_size)
-    kernel = None if reason else call.plan().kernel.value
-    return Explanation(backend.value, kernel, call.shape, structure.dtype, reason)
+def _np_where(*operands: Array) -> Array:
+    unwrapped = [plain(o) if type(o) is Wrapped else o for o in operands]
+    return rewrapped(where(*unwrapped), operands)

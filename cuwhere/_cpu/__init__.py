@@ -9,21 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from .._plan.structure import Structure
+from .._plan.structure import Pass
 from .._plan.tape import Ufunc
 from .._settings import settings
-from .loading import is_loading_here, loading
+from .loading import loading
 from .loops import holds
 
 # Steps and leaves in one pass: each may need a run of scratch.
 LIMIT = 400
-
-
-def admits(work: int, min_size: int) -> bool:
-    """Whether a call that may have to load kernels should go to them now."""
-    if min_size and settings.leaves_to_numpy(work):
-        return False
-    return not is_loading_here()
 
 
 @functools.cache
@@ -40,12 +33,12 @@ def limit(ndim: int, terms: int) -> int:
     return LIMIT
 
 
-def launcher(structure: Structure) -> Any:
+def launcher(one_pass: Pass) -> Any:
     with loading():
         from .launch import Launcher
 
     settings.allowance = 0
-    return Launcher(structure)
+    return Launcher(one_pass)
 
 
 @functools.cache

@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._plan.dtypes import BOOL, is_number, name_of
-from .._plan.tape import CHOOSE, Branch, Sink, Tape, Ufunc, branches, with_leaves
+from .._plan.outputs import EXTRACT, STORE, Kind
+from .._plan.tape import CHOOSE, Branch, Tape, Ufunc, branches, with_leaves
 from . import records
 from .cache import has_feature, kernel
 from .loops import Loop, loop
@@ -45,12 +46,12 @@ class Assembler:
     """`leaves` are named by their numbers on the tape."""
 
     def __init__(
-        self, tape: Tape, root: int, sink: Sink, leaves: Sequence[Value], found: Sequence[Value]
+        self, tape: Tape, root: int, kind: Kind, leaves: Sequence[Value], found: Sequence[Value]
     ) -> None:
         self.code: list[Instruction] = []
         self._tape, self._values = tape, with_leaves([leaves[0]] * len(tape), leaves)
         self._members: dict[Branch, list[int]] = defaultdict(list)
-        for value, branch in sorted(branches(tape, root).items()):
+        for value, branch in sorted(branches(tape, (root,)).items()):
             self._members[branch].append(value)
         for at, step in enumerate(tape):
             uniform = all(self._values[value].uniform for value in step.arguments)
@@ -60,11 +61,11 @@ class Assembler:
 
         result = self._values[root]
         out = Value(OUT, result.dtype, False)
-        if sink is Sink.STORE and root >= 0 and not result.uniform:
+        if kind is STORE and root >= 0 and not result.uniform:
             self._compute(out)
-        elif sink is Sink.STORE:
+        elif kind is STORE:
             self._copy(self._compute(result), out)
-        elif sink is Sink.EXTRACT:
+        elif kind is EXTRACT:
             state = self._buffer(BOOL, True)
             self.code.append(Instruction(records.CALL, (out, state), Loop(kernel("marks.survey"))))
             jump = self._jump(records.SKIP_IF_NONE, state)

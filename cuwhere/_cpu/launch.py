@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
-from .._plan.access import STRIDES, Ints, Signature
-from .._plan.structure import Structure
-from .._plan.tape import Sink
+from .._plan.access import Access, Array, Ints
+from .._plan.outputs import EXTRACT, Allocation
+from .._plan.structure import Pass
 from .program import Program
 from .team import Task
 
@@ -19,39 +18,37 @@ CACHED_BYTES = 3 << 20  # up to this much traffic, prefetching only gets in the 
 
 
 class Launcher:
-    def __init__(self, structure: Structure) -> None:
-        self._pass, self._dtype = structure.one_pass, structure.dtype
-        self._program = Program(self._pass) if 0 not in self._pass.plan.shape else None
+    def __init__(self, one_pass: Pass) -> None:
+        self._pass = one_pass
+        self._program = Program(one_pass) if 0 not in one_pass.plan.shape else None
 
     def bind(
-        self, shape: Ints, signatures: Sequence[Signature], strides: Ints
-    ) -> Callable[[Sequence[Any], Any, int | None], Any]:
-        sink, dtype = self._pass.sink, self._dtype
+        self, shape: Ints, signatures: Sequence[Access]
+    ) -> Callable[[list[Array], int | None], list[Array]]:
+        (output,), (strides,) = self._pass.outputs, self._pass.strides(shape, signatures)
+        kind, target = output.kind, output.target
         task = self._program and self._task(self._program, shape, signatures, strides)
+        new = (kind.allocation or Allocation)(shape, output.dtype, strides)
 
-        def store(data: Sequence[Any], out: Any, threads: int | None) -> Any:
-            if out is None:
-                out = np.ndarray(shape, dtype, None, 0, strides)
+        def launch(data: list[Array], threads: int | None) -> list[Array]:
+            if kind is EXTRACT:  # it walks over the marks
+                out = data[-3]
+            elif target is not None:
+                out = data[target]
+            elif kind.tests:
+                out = np.zeros(new.shape, new.dtype)
+            else:
+                out = np.ndarray(shape, new.dtype, None, 0, strides)
             if task:
                 task.run((out, *data), threads)
-            return out
+            return [data[-1] if kind is EXTRACT else out]
 
-        def pack(data: Sequence[Any], _: Any, threads: int | None) -> Any:
-            if sink is Sink.PACK:
-                return store(data, np.zeros((*shape[:-1], -(-shape[-1] // 8)), np.uint8), threads)
-            return store(data, np.zeros(-(-math.prod(shape) // 64), np.uint64), threads)
-
-        def extract(data: Sequence[Any], found: Any, threads: int | None) -> Any:
-            marks, _, out = found
-            store([*data, *found], marks, threads)
-            return out
-
-        return store if sink is Sink.STORE else extract if sink is Sink.EXTRACT else pack
+        return launch
 
     def _task(
-        self, program: Program, shape: Ints, signatures: Sequence[Signature], strides: Ints
+        self, program: Program, shape: Ints, signatures: Sequence[Access], strides: Ints
     ) -> Task:
-        plan, slots = self._pass.plan, self._pass.slots
+        plan = self._pass.plan
         extents = [1, *plan.extents(shape)]
         tiles = math.prod([-(-extent // step) for extent, step in zip(extents, program.steps)])
         traffic = math.prod(extents) * program.traffic
@@ -59,5 +56,5 @@ class Launcher:
         words = [program.walk, tiles, program.scratch, program.address, ahead, *extents]
         words += 0, *plan.strides(-1, strides)
         for leaf in program.moving:
-            words += 0, *plan.strides(leaf, signatures[slots[leaf]][STRIDES])
+            words += 0, *plan.strides(leaf, signatures[leaf].strides)
         return Task(words, program.scratch, traffic, program)

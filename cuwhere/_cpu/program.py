@@ -8,8 +8,9 @@ import numpy as np
 
 from .._plan.access import Access
 from .._plan.layout import CACHE_LINE
+from .._plan.outputs import EXTRACT
 from .._plan.structure import Pass
-from .._plan.tape import Sink, Ufunc, in_float32
+from .._plan.tape import Ufunc, in_float32
 from . import records
 from .assemble import OUT, TABLE, Assembler, Instruction, Value, allocate
 from .cache import has_feature, kernel
@@ -37,18 +38,19 @@ class Program:
         ]
         self.moving = [at for at, leaf in enumerate(leaves) if not leaf.uniform]
         found = [Value(name, np.dtype("i8"), True) for name in ("marks", "ranks", "items")]
-        tape, root = in_float32(one_pass.tape, one_pass.root, [a.dtype for a in inputs], is_widened)
+        dtypes, kind = [access.dtype for access in inputs], one_pass.outputs[0].kind
+        tape, (root,) = in_float32(one_pass.tape, one_pass.roots, dtypes, is_widened)
         # Kept, as it owns the contexts of NumPy's loops.
-        self._code = code = Assembler(tape, root, one_pass.sink, leaves, found).code
+        self._code = code = Assembler(tape, root, kind, leaves, found).code
         # Bytes an item; each step beyond the first counts as one more.
         self.traffic = sum(a.width for a in accesses if moves(a)) + len(tape[1:])
 
         # The tuple of arrays holds the output, the call's data, then what `extract` adds.
         slots: dict[Hashable, int] = {OUT: 0}
         for at in sorted(range(len(leaves)), key=lambda at: leaves[at].uniform):
-            slots[~at] = 1 + one_pass.slots[at]
-        if one_pass.sink is Sink.EXTRACT:
-            slots |= {value.name: 1 + one_pass.data_count + at for at, value in enumerate(found)}
+            slots[~at] = 1 + at
+        if kind is EXTRACT:
+            slots |= {value.name: 1 + len(inputs) + at for at, value in enumerate(found)}
         numbers, buffers = allocate(code, slots)
         registers = {name: at for at, name in enumerate(slots)}
         registers |= {name: len(slots) + at for name, at in numbers.items()}

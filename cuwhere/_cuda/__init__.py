@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._plan.structure import Structure
+from .._plan.structure import Pass
 from .._plan.tape import Ufunc
 from .evaluate import has_function
 
@@ -32,10 +32,10 @@ def limit(ndim: int, terms: int) -> int:
     return max(min(LIMIT, (PARAMETER_BYTES - 64 - 24 * ndim) // each - 1), 6)
 
 
-def launcher(structure: Structure) -> Any:
+def launcher(one_pass: Pass) -> Any:
     from .launch import Launcher
 
-    return Launcher(structure)
+    return Launcher(one_pass)
 
 
 @functools.cache

@@ -71,12 +71,13 @@ class Body:
         staged: Sequence[int],
         tests: bool,
     ) -> None:
-        self._tape, self._root = tape, root = in_float32(tape, root, leaves, _is_widened)
+        tape, (root,) = in_float32(tape, (root,), leaves, _is_widened)
+        self._tape, self._root = tape, root
         self._dtypes = with_leaves([step.dtype for step in tape], leaves)
         self._scalars, self._in_place, self._tests = scalars, in_place, tests
         self._staged = self._to_stage = staged
         self._members: dict[Branch, list[int]] = defaultdict(list)
-        for value, branch in sorted(branches(tape, root).items()):
+        for value, branch in sorted(branches(tape, (root,)).items()):
             self._members[branch].append(value)
         # Leaves that only serve as conditions are read straight into masks.
         used = {v for step in tape for v in step.arguments[step.op is CHOOSE :]}

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from .._plan.access import CUDA, Access, Term, dense_strides, reach
 from .._plan.layout import Kernel, is_transposed
+from .._plan.outputs import SPAN, STORE
 from .._plan.structure import Pass
-from .._plan.tape import Sink
 
 WARP = 32
 VECTOR_BYTES = 16
@@ -20,7 +20,6 @@ TILE_THREADS = 256
 TILE_SHARE = 8  # threads that share one of a tile's 32 rows
 MOST_STAGED = 4  # operands in shared memory
 MARGIN = 16  # packs at each end of a dense output that go item by item; see `kernels/rows.cu`
-SPAN = 4096  # marks that one warp counts and emits
 # Offsets are 32 bits below this. The margin is for the idle threads of the last block, and for
 # loads around a pack.
 NARROW = 2**31 - 2**20
@@ -70,7 +69,8 @@ class Geometry:
     def __init__(self, one_pass: Pass, tuning: Tuning) -> None:
         self.plan = plan = one_pass.plan
         self.tuning = tuning
-        self.family = Family(plan.kernel if one_pass.sink is Sink.STORE else one_pass.sink)
+        kind = one_pass.outputs[0].kind
+        self.family = Family(plan.kernel if kind is STORE else kind.name)
         # Operands with a map, by their place in the plan: the device arrays, then the output.
         self.mapped = [at for at, access in enumerate(plan.accesses) if access.home is CUDA]
         self.arrays = [_steady_terms_first(plan.accesses[at]) for at in self.mapped]

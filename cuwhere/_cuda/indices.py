@@ -11,7 +11,8 @@ import cupy
 import numpy as np
 
 from .._plan.access import Ints
-from .geometry import NARROW, SPAN, WARP, divisor
+from .._plan.outputs import SPAN
+from .geometry import NARROW, WARP, divisor
 from .launch import Kernel, raw_kernel
 from .private import by_value
 from .source import SCAN_THREADS, THREADS, indices_source
@@ -28,7 +29,7 @@ def _grid(spans: int) -> Ints:
 
 def scan(marks: Any) -> tuple[Any, int]:
     """How many are set before each span, and how many in all. Waits for that."""
-    spans, device = marks.size * 32 // SPAN, marks.device.id
+    spans, device = marks.size * 64 // SPAN, marks.device.id
     with marks.device:
         ranks = cupy.empty(spans + 1, np.int64)
         if not spans:

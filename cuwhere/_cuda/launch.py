@@ -12,10 +12,10 @@ import cupy
 import numpy as np
 from cupy.cuda.runtime import getDevice
 
-from .._plan.access import CUDA, STRIDES, Ints, Signature
-from .._plan.structure import Structure
-from .._plan.tape import Sink
-from .geometry import NARROW, SPAN, VECTOR_BYTES, Family, Geometry, Tuning, Variant
+from .._plan.access import CUDA, Access, Array, Ints
+from .._plan.outputs import EXTRACT, Allocation
+from .._plan.structure import Pass
+from .geometry import NARROW, VECTOR_BYTES, Family, Geometry, Tuning, Variant
 from .private import by_value, compiled
 from .source import OPTIONS, source
 from .streams import ordered
@@ -23,67 +23,63 @@ from .streams import ordered
 tuning = Tuning()
 
 Kernel = Callable[[Ints, Ints, tuple[Any, ...]], None]  # grid, block, arguments
-Launch = Callable[[Sequence[Any], Any, int | None], Any]
+Launch = Callable[[list[Array], int | None], list[Array]]
 
 
 class Launcher:
-    def __init__(self, structure: Structure) -> None:
-        self._pass = one_pass = structure.one_pass
-        self._dtype, self._device = structure.dtype, structure.device
+    def __init__(self, one_pass: Pass) -> None:
+        self._pass, self._device = one_pass, one_pass.device
         self._geometry = Geometry(one_pass, tuning)
         self._block = (self._geometry.threads,)
         self._kernels: dict[Variant, Kernel] = {}
         self._any_length: tuple[Kernel, array[int]] | None = None
         *inputs, out = one_pass.plan.accesses
         self._scalars = [at for at, access in enumerate(inputs) if access.home is not CUDA]
-        self._as_it_comes = not self._scalars and one_pass.slots == (*range(one_pass.data_count),)
-        self._stores = one_pass.sink is Sink.STORE
-        self._in_c_order = structure.axes == tuple(sorted(structure.axes))
+        (self._output,), (axes,) = one_pass.outputs, one_pass.axes
+        self._in_c_order = axes == tuple(sorted(axes))
         self._borrows = out.exported or any(access.exported for access in inputs)
 
-    def bind(self, shape: Ints, signatures: Sequence[Signature], strides: Ints) -> Launch:
-        size, sink = math.prod(shape), self._pass.sink
+    def bind(self, shape: Ints, signatures: Sequence[Access]) -> Launch:
+        size, output = math.prod(shape), self._output
+        (strides,) = self._pass.strides(shape, signatures)
         numbers = self._numbers(shape, size, signatures, strides) if size else None
-        result: tuple[Any, ...] = (shape, self._dtype, None, strides)[
-            : 2 if self._in_c_order else 4
-        ]
-        if not self._stores:
-            packed = (*shape[:-1], -(-shape[-1] // 8)) if sink is Sink.PACK else None
-            result = (packed, np.uint8) if packed else (-(-size // SPAN) * SPAN // 32, np.uint32)
+        new = (output.kind.allocation or Allocation)(shape, output.dtype, strides)
+        result: tuple[Any, ...] | None = new[:2] if self._in_c_order else (*new[:2], None, strides)
+        if output.target is not None or output.kind is EXTRACT:
+            result = None
         launch = self._borrow if self._borrows else self._launch
         return functools.partial(launch, numbers, result)
 
-    def _launch(self, numbers: Any, result: Any, data: Sequence[Any], out: Any, _: Any) -> Any:
+    def _launch(self, numbers: Any, result: Any, data: list[Array], _: int | None) -> list[Array]:
         if getDevice() != self._device >= 0:
             with cupy.cuda.Device(self._device):
-                return self._launch(numbers, result, data, out, None)
-        if out is None:
-            out = cupy.ndarray(*result)
+                return self._launch(numbers, result, data, None)
+        if result:
+            data.append(cupy.ndarray(*result))
+        out = data[-1]
         if numbers:
             kernel, grid, geometry = numbers
-            if not self._as_it_comes:
-                data = self._arranged(data)
-            if type(out) is tuple:  # marks, ranks and the result of `extract`
-                *found, out = out
-                kernel(grid, self._block, (geometry, *data, out, *found))
-            else:
-                kernel(grid, self._block, (geometry, *data, out))
-        return out
+            for at in self._scalars:
+                data[at] = by_value(array("B", data[at].tobytes()))
+            if self._output.kind is EXTRACT:  # the result, then the marks and their ranks
+                data.insert(-2, data.pop())
+            kernel(grid, self._block, (geometry, *data))
+        return [out]
 
-    def _borrow(self, numbers: Any, result: Any, data: Sequence[Any], out: Any, _: Any) -> Any:
-        with cupy.cuda.Device(self._device if self._device >= 0 else None), ordered([*data, out]):
-            return self._launch(numbers, result, data, out, None)
+    def _borrow(self, numbers: Any, result: Any, data: list[Array], _: int | None) -> list[Array]:
+        with cupy.cuda.Device(self._device if self._device >= 0 else None), ordered(data):
+            return self._launch(numbers, result, data, None)
 
     def _numbers(
-        self, shape: Ints, size: int, signatures: Sequence[Signature], strides: Ints
+        self, shape: Ints, size: int, signatures: Sequence[Access], strides: Ints
     ) -> tuple[Kernel, Ints, Any]:
-        geometry, plan, slots = self._geometry, self._pass.plan, self._pass.slots
+        geometry, plan = self._geometry, self._pass.plan
         if self._any_length and size * VECTOR_BYTES < NARROW:
             kernel, words = self._any_length
             words = words[:]
             words[0], words[2], blocks = geometry.run_of_packs(size)
             return kernel, (blocks,), by_value(words)
-        steps = [plan.strides(at, signatures[slots[at]][STRIDES]) for at in geometry.mapped[:-1]]
+        steps = [plan.strides(at, signatures[at].strides) for at in geometry.mapped[:-1]]
         steps.append(plan.strides(-1, strides))
         variant, blocks, numbers = geometry.numbers(plan.extents(shape), steps)
         words = array("q", numbers)
@@ -96,15 +92,8 @@ class Launcher:
     def _compile(self, variant: Variant, word_count: int) -> Kernel:
         code, family = source(self._pass, self._geometry, variant), self._geometry.family
         if family is Family.GENERAL:
-            return _general_kernel(code, word_count + 2 * len(self._pass.slots) + 2)
+            return _general_kernel(code, word_count + 2 * len(self._pass.plan.accesses))
         return raw_kernel(code, f"cuwhere_{family}", self._device)
-
-    def _arranged(self, data: Sequence[Any]) -> list[Any]:
-        """The tape's leaves as kernel arguments."""
-        leaves = [data[slot] for slot in self._pass.slots]
-        for at in self._scalars:
-            leaves[at] = by_value(array("B", leaves[at].tobytes()))
-        return leaves
 
 
 @functools.cache

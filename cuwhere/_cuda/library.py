@@ -4,48 +4,43 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import cupy
 import numpy as np
 
 from .. import _numpy
-from .._plan.access import Ints
-from .._plan.structure import Structure
-from .._plan.tape import CHOOSE, Op, Sink, Ufunc
+from .._plan.access import Array, Ints
+from .._plan.outputs import Allocation
+from .._plan.tape import CAST, CHOOSE, Op, Statement, Ufunc
 from .private import own_where
 from .streams import ordered
 
 
 @contextlib.contextmanager
-def borrowed(structure: Structure, data: Sequence[Any], out: Any) -> Iterator[None]:
+def borrowed(device: int, data: Sequence[Array]) -> Iterator[None]:
     """On the operands' device, and in order with their exporters."""
-    arrays = [getattr(leaf, "array", leaf) for leaf in (*data, out)]
-    with cupy.cuda.Device(structure.device if structure.device >= 0 else None), ordered(arrays):
+    arrays = [getattr(leaf, "array", leaf) for leaf in data]
+    with cupy.cuda.Device(device if device >= 0 else None), ordered(arrays):
         yield
 
 
-def apply(op: Op | Ufunc, arguments: Sequence[Any], dtype: np.dtype) -> Any:
+def apply(op: Op | Ufunc, arguments: Sequence[Array], dtype: np.dtype) -> Array:
     if not any(isinstance(argument, cupy.ndarray) for argument in arguments):
         return _numpy.apply(op, arguments, dtype)
     arguments = [a if isinstance(a, cupy.ndarray) else np.asarray(a)[()] for a in arguments]
     if op is CHOOSE:
         return own_where(cupy.asarray(arguments[0]), *arguments[1:])
     if isinstance(op, Op):
-        return arguments[0].astype(dtype)
+        return (arguments[0] if op is CAST else getattr(arguments[0], op)).astype(dtype)
     if op.function is np.power and dtype.kind == "i" and (arguments[1] < 0).any():
         raise ValueError("Integers to negative integer powers are not allowed.")
-    result = op.function(*arguments)
+    result = (
+        op.function(*arguments) if op.dtype is None else op.function(*arguments, dtype=op.dtype)
+    )
     return (result[op.result] if op.function.nout > 1 else result).astype(dtype, copy=False)
 
 
-def run(structure: Structure, leaves: list[Any], out: Any, shape: Ints) -> Any:
-    if structure.choice:
-        structure.choice.convert_scalars(leaves)
-    (result,) = _numpy.evaluate(structure.tape, (structure.root,), leaves, apply)
-    if structure.sink is Sink.PACK:
-        return _numpy.pack(result, cupy)
-    if out is None:
-        out = cupy.ndarray(shape, structure.dtype, None, structure.out_strides(shape))
-    out[...] = result if isinstance(result, cupy.ndarray) else result[()]
-    return out
+def run(
+    statement: Statement, data: list[Array], shape: Ints, allocations: Sequence[Allocation | None]
+) -> list[Array]:
+    return _numpy.run(statement, data, shape, allocations, cupy, apply)

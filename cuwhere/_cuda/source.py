@@ -12,10 +12,11 @@ from pathlib import Path
 
 from .._plan.access import CUDA
 from .._plan.layout import Kernel
+from .._plan.outputs import SPAN
 from .._plan.structure import Pass
-from .._plan.tape import Sink, Ufunc
+from .._plan.tape import Ufunc
 from .evaluate import Body, type_name
-from .geometry import SPAN, Family, Geometry, Variant
+from .geometry import Family, Geometry, Variant
 
 OPTIONS = ("--std=c++17",)
 THREADS, SCAN_THREADS = 256, 1024  # in a block of `indices.cu`
@@ -71,19 +72,18 @@ def source(one_pass: Pass, geometry: Geometry, variant: Variant) -> str:
         if not (out.virtual or plan.boxed or at in scalars or inputs[at].virtual)
         and all(inputs[at].strides)
     ]
-    tests = one_pass.sink in (Sink.PACK, Sink.MARK)
+    (output,) = one_pass.outputs
+    tests = output.kind.tests
     dtypes, staged = [access.dtype for access in inputs], geometry.staged
-    body = Body(one_pass.tape, one_pass.root, dtypes, scalars, in_place, staged, tests)
+    body = Body(one_pass.tape, output.value, dtypes, scalars, in_place, staged, tests)
 
     readers = [f"Scalar<{type_name(access.dtype)}>" for access in plan.accesses]
     for slot, at in enumerate(geometry.mapped):
         readers[at] = _reader(geometry, variant, slot, at in staged, at in body.masks)
-    root = one_pass.root
-    result = one_pass.tape[root].dtype if root >= 0 else inputs[~root].dtype
     declarations = [
         *(f"using Reader{at} = {readers[at]};" for at in leaves),
         f"using Writer = {readers[-1]};",
-        f"using Result = {'u8' if tests else type_name(result)};",
+        f"using Result = {'u8' if tests else type_name(output.dtype)};",
         f"#define FOR_LEAVES(DO) {' '.join(f'DO({at})' for at in leaves)}",
         "#define BODY \\\n  " + " \\\n  ".join(body.lines()),
     ]

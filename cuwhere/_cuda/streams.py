@@ -31,6 +31,12 @@ def ordered(arrays: Iterable[Any]) -> Iterator[None]:
             _make_wait(producer, ours)
 
 
+def is_capturing(device: int) -> bool:
+    """Whether that device's current stream is being captured in a graph."""
+    stream = cupy.cuda.get_current_stream(device)
+    return bool(stream.ptr) and stream.is_capturing()  # the legacy stream never is
+
+
 def _make_wait(waiting: int, awaited: int) -> None:
     event = cupy.cuda.Event(disable_timing=True)
     cupy.cuda.runtime.eventRecord(event.ptr, awaited)

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from enum import StrEnum
 from types import SimpleNamespace
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 Ints = tuple[int, ...]
+Array: TypeAlias = Any  # NumPy's, CuPy's or Dask's; CuPy ships no types
 
 
 class Term(NamedTuple):
@@ -26,16 +27,20 @@ class Home(StrEnum):
     CUDA = "cuda"
     SCALAR = "scalar"  # one typed item on the host; it mixes with device arrays
     WEAK = "weak"  # a Python number
+    CONSTANT = "constant"  # a scalar once it is converted: an item that nobody else can reach
     DASK = "dask"
     FOREIGN = "foreign"  # of a type with its own `__array_function__`
 
 
-CPU, CUDA, SCALAR, WEAK, DASK, FOREIGN = Home
-SCALARS = (SCALAR, WEAK)
+CPU, CUDA, SCALAR, WEAK, CONSTANT, DASK, FOREIGN = Home
+SCALARS = (SCALAR, WEAK, CONSTANT)
 
 
 class Access(NamedTuple):
-    """An operand without its data: `address = start + sum(strides * index) + sum(terms)`."""
+    """An operand without its data: `address = start + sum(strides * index) + sum(terms)`.
+
+    That of a call's operand is its signature: all that a plan may depend on, and no pointer.
+    """
 
     home: Home
     dtype: np.dtype
@@ -48,7 +53,7 @@ class Access(NamedTuple):
     start: int = 0
     terms: tuple[Term, ...] = ()
     bitorder: str = ""  # if set, addresses count bits, not bytes
-    virtual: bool = False  # no such array exists: a Mapped input, or an output yet to be made
+    virtual: bool = False  # no such array exists: bits, a projection, or an output yet to be made
 
     @property
     def width(self) -> int:
@@ -98,21 +103,6 @@ class Access(NamedTuple):
         rest = Term(stride, divided, term.residue - whole * divisor, divisor)
         terms = (*self.terms, rest) if stride and high // divisor > whole else self.terms
         return self._replace(start=self.start + stride * whole, strides=strides, terms=terms)
-
-
-# The leading fields of an Access. A bare tuple, because every call builds three or four.
-Signature = tuple[Any, ...]
-HOME, DTYPE, SPELLING, SHAPE, STRIDES, DEVICE = range(6)
-TERMS = Access._fields.index("terms")
-
-
-class Mapped(Protocol):
-    """The data of a virtual input."""
-
-    array: Any  # what its addresses start from
-
-    def expand(self) -> Any:
-        """The plain array that it stands for, made by the array library."""
 
 
 def reach(steps: Sequence[int], shape: Sequence[int]) -> tuple[int, int]:

@@ -5,14 +5,13 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Hashable, Sequence
-from typing import Any
 
 import numpy as np
 
-from .access import WEAK, Access
+from .access import WEAK, Access, Array
 
 BOOL, OBJECT = np.dtype(bool), np.dtype(object)
-PYTHON_NUMBERS: tuple[Any, ...] = (int, float, complex)  # the weak types; a bool is not one
+PYTHON_NUMBERS: tuple[type, ...] = (int, float, complex)  # the weak types; a bool is not one
 
 _NUMBERS = {
     "bool",
@@ -59,20 +58,20 @@ def is_castable(source: np.dtype, target: np.dtype) -> bool:
     return target.isnative and (source.kind != "c" or target.kind in "cb")
 
 
-def stand_in(branch: Access) -> Any:
+def sample(branch: Access) -> Array:
     """Promotes as `branch` does, and has no item that a cast could refuse."""
     return branch.dtype.type(0).item() if branch.home is WEAK else np.empty(0, branch.dtype)
 
 
 def where_dtype(x: Access, y: Access) -> np.dtype:
     try:
-        return numpy_where(_NONE, stand_in(x), stand_in(y)).dtype
+        return numpy_where(_NONE, sample(x), sample(y)).dtype
     except np.exceptions.DTypePromotionError as error:
         raise type(error)(f"x ({x.dtype}) and y ({y.dtype}) have no common dtype") from error
 
 
 def select_dtype(conditions: Sequence[Access], branches: Sequence[Access]) -> np.dtype:
-    *choices, default = map(stand_in, branches)
+    *choices, default = map(sample, branches)
     return np.select([np.empty(0, c.dtype) for c in conditions], choices, default).dtype
 
 
@@ -90,7 +89,7 @@ def check_cast(name: str, branch: Access, dtype: np.dtype) -> None:
         )
 
 
-def is_modest(number: Any) -> bool:
+def is_modest(number: Array) -> bool:
     """Whether this is a real number that every float takes without a warning."""
     if type(number) not in _REAL:
         return False
@@ -99,11 +98,16 @@ def is_modest(number: Any) -> bool:
 
 
 @np.errstate(all="ignore")
-def silent_cast(value: Any, dtype: np.dtype) -> np.ndarray:
+def silent_cast(value: object, dtype: np.dtype) -> np.ndarray:
     return np.asarray(value, dtype)
 
 
-def cast(name: str, branch: Any, dtype: np.dtype) -> np.ndarray:
+def is_flexible(dtype: np.dtype) -> bool:
+    """Whether NumPy would complete it from what is cast, as it does a bare "U" or "M8"."""
+    return not dtype.itemsize or (dtype.kind in "mM" and np.datetime_data(dtype)[0] == "generic")
+
+
+def cast(name: str, branch: object, dtype: np.dtype) -> np.ndarray:
     """A host branch as a requested dtype: Python numbers must fit, elements overflow silently."""
     if type(branch) not in (*PYTHON_NUMBERS, list, tuple):
         return silent_cast(np.asarray(branch), dtype)

@@ -17,7 +17,6 @@ from typing import NamedTuple
 
 from .access import CUDA, Access, Ints
 from .pattern import VECTOR
-from .tape import Sink
 
 CACHE_LINE = 64
 SMALLEST_TILE = 16
@@ -34,7 +33,8 @@ class Plan(NamedTuple):
 
     loops: tuple[Ints, ...]  # the result's axes that each loop merges, slowest loop first
     shape: Ints  # of the nest; every access below runs over it
-    accesses: tuple[Access, ...]  # the inputs, then the output
+    accesses: tuple[Access, ...]  # the inputs, then the outputs
+    input_count: int
     sources: tuple[tuple[int | None, ...], ...]  # for each, its own axis that a loop steps along
     kernel: Kernel
     kernels: tuple[Kernel, ...]  # all that could serve, the best first
@@ -42,8 +42,17 @@ class Plan(NamedTuple):
     boxed: bool  # `shape` is a box within the operands, so compile nothing for its sake
 
     @property
+    def inputs(self) -> tuple[Access, ...]:
+        return self.accesses[: self.input_count]
+
+    @property
+    def outs(self) -> tuple[Access, ...]:
+        return self.accesses[self.input_count :]
+
+    @property
     def out(self) -> Access:
-        return self.accesses[-1]
+        """The output that the nest follows."""
+        return self.accesses[self.input_count]
 
     def extents(self, shape: Ints) -> list[int]:
         """The nest for a result of another shape."""
@@ -59,29 +68,29 @@ class Plan(NamedTuple):
 
 def make_plan(
     inputs: Sequence[Access],
-    out: Access,
+    outs: Sequence[Access],
     axes: Ints,
-    sink: Sink = Sink.STORE,
-    box: Ints | None = None,
-    kernel: str | None = None,
+    pads_rows: bool,
+    box: Ints | None,
+    kernel: str | None,
 ) -> Plan:
-    """Plan a pass over `out`, or over its leading `box`, visiting `axes` slowest first."""
-    accesses = [*(access.broadcast(len(axes)) for access in inputs), out]
+    """Plan a pass over `outs`, or over their leading `box`, visiting `axes` slowest first."""
+    accesses, out = [*(access.broadcast(len(axes)) for access in inputs), *outs], outs[0]
     # An axis of one item needs no loop, unless the box leaves it empty or it is a packed row,
     # which starts a byte.
-    kept = {a for a in axes if (box and not box[a]) or (sink is Sink.PACK and a == axes[-1])}
+    kept = {a for a in axes if (box and not box[a]) or (pads_rows and a == axes[-1])}
     axes = tuple(a for a in axes if out.shape[a] != 1 or a in kept)
     loops: list[Ints] = [(a,) for a in axes] if box else _merge_axes(accesses, axes, out.shape)
     loops = loops or [()]
-    if sink is Sink.PACK and out.shape[-1] >= VECTOR and len(loops[-1]) > 1:
+    if pads_rows and out.shape[-1] >= VECTOR and len(loops[-1]) > 1:
         loops[-1:] = loops[-1][:-1], loops[-1][-1:]  # rows of another length would be padded
     shape = tuple(math.prod(out.shape[axis] for axis in loop) for loop in loops)
     innermost = [loop[-1] if loop else None for loop in loops]
-    sources = tuple(_own_axes(access.shape, innermost, out.shape) for access in (*inputs, out))
+    sources = tuple(_own_axes(access.shape, innermost, out.shape) for access in (*inputs, *outs))
     accesses = [access.take_axes(innermost) for access in accesses]
 
     across = _transposed_axis(accesses, shape)
-    kernels = _kernels(accesses, shape, across)
+    kernels = _kernels(accesses, out, shape, across)
     if kernel is not None and kernel not in kernels:
         names = tuple(map(str, kernels))
         raise ValueError(f"kernel {kernel!r} cannot serve these operands; these can: {names}")
@@ -89,7 +98,9 @@ def make_plan(
         shape = tuple(box[axis] for axis in axes) or (1,)
     nested = tuple(access._replace(shape=shape) for access in accesses)
     chosen = Kernel(kernel or kernels[0])
-    return Plan(tuple(loops), shape, nested, sources, chosen, kernels, across, bool(box))
+    return Plan(
+        tuple(loops), shape, nested, len(inputs), sources, chosen, kernels, across, bool(box)
+    )
 
 
 def _own_axes(own: Ints, axes: Sequence[int | None], shape: Ints) -> tuple[int | None, ...]:
@@ -119,8 +130,9 @@ def _transposed_axis(accesses: Sequence[Access], shape: Ints) -> int:
     return max(axes, key=shape.__getitem__, default=-1)
 
 
-def _kernels(accesses: Sequence[Access], shape: Ints, across: int) -> tuple[Kernel, ...]:
-    out = accesses[-1]
+def _kernels(
+    accesses: Sequence[Access], out: Access, shape: Ints, across: int
+) -> tuple[Kernel, ...]:
     planned: tuple[Kernel, ...] = (Kernel.ROWS,)
     if across >= 0 and not (out.bitorder and out.home is CUDA):
         worthwhile = min(shape[across], shape[-1]) >= SMALLEST_TILE

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
-from .access import Access, Ints, array_at, reach
+from .access import Access, Array, Ints, array_at, reach
 
 # The exact answer can take exponential time. Past this effort an input counts as overlapping.
 EFFORT = 10_000
@@ -46,7 +44,7 @@ def clobbers_host(out: np.ndarray, source: np.ndarray, in_step: bool) -> bool:
     return np.may_share_memory(out, source, max_work=EFFORT)  # type: ignore[arg-type]
 
 
-def clobbers_device(out: Any, source: Any, in_step: bool) -> bool:
+def clobbers_device(out: Array, source: Array, in_step: bool) -> bool:
     """The same by pointer, shape and strides alone: an imported array misstates its memory."""
     if in_step and out.data.ptr == source.data.ptr:
         return False
@@ -54,7 +52,7 @@ def clobbers_device(out: Any, source: Any, in_step: bool) -> bool:
     return clobbers_host(out, source, False)
 
 
-def danger_zone(source: Any, out: Any) -> range:
+def danger_zone(source: Array, out: Array) -> range:
     """The distances from `out`'s pointer to `source`'s at which two such arrays could meet."""
     (low, high), (out_low, out_high) = (reach(a.strides, a.shape) for a in (source, out))
     return range(out_low - high - source.itemsize + 1, out_high + out.itemsize - low)

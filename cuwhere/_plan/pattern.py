@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 
-from .access import CUDA, TERMS, Signature
+from .access import CUDA, Access
 
 SHORT = 64  # extents below this stay exact
 VECTOR = 16  # on a device, only those below this, and the rest are all alike
@@ -21,22 +21,26 @@ def roomy(extent: int) -> int:
     return extent if extent < SHORT else 2 * LONG if extent >= LONG else 1 << extent.bit_length()
 
 
-def patterns(signatures: Sequence[Signature]) -> list[Hashable]:
+def extent_pattern(extent: int, on_device: bool) -> int:
+    return min(extent, VECTOR) if on_device else roomy(extent)
+
+
+def patterns(signatures: Sequence[Access]) -> list[Hashable]:
     """Every new shape comes through here, so it is written for speed."""
     found: list[Hashable] = []
-    previous: Signature = ()
+    previous = None
     for signature in signatures:
         if signature == previous:
             found.append(found[-1])
             continue
         previous = signature
         home, dtype, spelling, shape, strides, *rest = signature
-        if not shape or (len(signature) > TERMS and signature[TERMS]):
+        if not shape or signature.terms:
             found.append(signature)
             continue
         parts = [home, dtype, spelling, len(shape), *rest]
         for extent in shape:
-            parts.append((extent if extent < VECTOR else VECTOR) if home is CUDA else roomy(extent))
+            parts.append(extent_pattern(extent, home is CUDA))
         if len(shape) == 1:
             found.append((*parts, strides))
             continue

@@ -1,42 +1,38 @@
-"""Which back end serves a call, or which library it is deferred to and why."""
+"""Where an operation on several operands takes place."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from enum import StrEnum
 
-from .access import CPU, CUDA, DASK, FOREIGN, SCALAR, Access
-
-
-class Backend(StrEnum):
-    CPU = "cpu"
-    CUDA = "cuda"
-    NUMPY = "numpy"
-    CUPY = "cupy"
-    DASK = "dask"
+from .access import CPU, CUDA, DASK, SCALAR, SCALARS, Access, Home
 
 
-def place(
-    names: Sequence[str], leaves: Sequence[Access], out: Access | None
-) -> tuple[Backend, str | None]:
-    """Where the call runs, and why if that is another library."""
-    at = {access.home: name for name, access in zip(names, leaves)}
-    devices = {access.device: name for name, access in zip(names, leaves) if access.device >= 0}
-    host = at.get(CPU) or at.get(FOREIGN)
-    if DASK in at and FOREIGN not in at:
-        return Backend.DASK, f"{at[DASK]} is a Dask array"
-    if CUDA in at:
-        odd = (n for n, a in zip(names, leaves) if a.home is SCALAR and a.dtype.kind in "OSU")
-        if stray := host or next(odd, None):
-            raise TypeError(f"{stray} is on the host, but {at[CUDA]} is a device array")
+def meeting_place(operands: Sequence[Access], names: Sequence[str]) -> tuple[Home, int]:
+    """The result's home and device. Nothing is ever copied to get there."""
+    at = {access.home: name for name, access in zip(names, operands)}
+    if DASK in at:
+        return DASK, -1
+    if CUDA not in at:
+        return CPU if CPU in at else SCALAR, -1
+    for name, access in zip(names, operands):
+        if access.home is CPU or (access.home in SCALARS and access.dtype.kind in "OSU"):
+            raise TypeError(
+                f"this operation mixes host and device arrays: {name} is on the host, "
+                f"but {at[CUDA]} is a device array"
+            )
+    devices = {access.device: name for name, access in zip(names, operands) if access.device >= 0}
     if len(devices) > 1:
         places = ", ".join(f"{name} is on device {device}" for device, name in devices.items())
         raise ValueError(f"operands are on different devices: {places}")
-    if out:
-        elsewhere = out.device >= 0 and bool(devices) and out.device not in devices
-        if (host or elsewhere) if out.home is CUDA else CUDA in at:
-            side = f"device {max(out.device, 0)}" if out.home is CUDA else "the host"
-            raise ValueError(f"out is on {side}, but {host or at[CUDA]} is not")
-    if FOREIGN in at:
-        return Backend.NUMPY, f"{at[FOREIGN]} has its own np.where"
-    return Backend.CUDA if CUDA in at or (out and out.home is CUDA) else Backend.CPU, None
+    return CUDA, max(devices, default=-1)
+
+
+def place_of_out(home: Home, device: int, out: Access) -> tuple[Home, int]:
+    """The same once `out` takes part, which scalars alone follow anywhere."""
+    if out.home is not CUDA:
+        if home is CUDA:
+            raise ValueError("out is on the host, but the operands are device arrays")
+        return out.home, -1
+    if home is CPU or (device != out.device and min(device, out.device) >= 0):
+        raise ValueError(f"out is on device {max(out.device, 0)}, but the operands are not")
+    return CUDA, max(device, out.device)

@@ -6,8 +6,7 @@ import math
 import sys
 from collections.abc import Iterable, Sequence
 
-from .access import CPU, Access, Ints, dense_strides
-from .tape import PROMOTE, Op, Tape, with_leaves
+from .access import Access, Ints, dense_strides
 
 
 def broadcast_shape(shapes: Sequence[Ints], names: Iterable[str] = ()) -> Ints:
@@ -38,7 +37,7 @@ def memory_order(order: str, ndim: int, operands: Sequence[Access]) -> Ints:
     """
     if order != "K" or ndim < 2:
         return tuple(range(ndim))[:: -1 if order == "F" else 1]
-    voters = [_as_array(operand).broadcast(ndim).strides for operand in operands]
+    voters = [as_array(operand).broadcast(ndim).strides for operand in operands]
     axes: list[int] = []
     for axis in reversed(range(ndim)):
         position = 0
@@ -54,26 +53,15 @@ def memory_order(order: str, ndim: int, operands: Sequence[Access]) -> Ints:
 
 def stride_order(array: Access) -> Ints:
     """An array's own axes, slowest first."""
-    strides = _as_array(array).strides
+    strides = as_array(array).strides
     return tuple(sorted(range(len(strides)), key=lambda axis: -abs(strides[axis])))
 
 
-def _as_array(access: Access) -> Access:
+def as_array(access: Access) -> Access:
+    """Bits and projections count as the C-ordered arrays that they stand for."""
     return access._replace(strides=dense_strides(access.shape, 1)) if access.virtual else access
 
 
-def describe_values(tape: Tape, leaves: Sequence[Access]) -> list[Access]:
-    """Every value as the array that NumPy would make for it, indexed by its number."""
-    values = with_leaves([leaves[0]] * len(tape), leaves)
-    for at, (op, arguments, dtype) in enumerate(tape):
-        operands = [values[value] for value in arguments]
-        shape = broadcast_shape([operand.shape for operand in operands])
-        if op is PROMOTE:  # done in the ufunc's buffers, so the operand itself has the vote
-            strides = _as_array(operands[0]).strides
-        elif op is Op.ASTYPE_K:
-            strides = dense_strides(shape, 1, stride_order(operands[0]))
-        else:
-            order = op.value if op in (Op.ASTYPE_C, Op.ASTYPE_F) else "K"
-            strides = dense_strides(shape, 1, memory_order(order, len(shape), operands))
-        values[at] = Access(CPU, dtype, None, shape, strides)
-    return values
+def check_out_shape(shape: Ints, out: Ints) -> None:
+    if out != shape and broadcast_shape([shape, out], ["the result", "out"]) != out:
+        raise ValueError(f"out has shape {out}, but the operands broadcast to {shape}")

@@ -1,37 +1,35 @@
-"""All that a call decides from its operands' patterns: back end, dtype, order, steps and plan."""
+"""All that a call decides from its operands' patterns, as passes from one record to the next.
+
+Statement, signatures, Request  --arrange-->  Structure  --lay_out-->  Pass
+"""
 
 from __future__ import annotations
 
-import functools
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from . import dtypes, stages
-from .access import CPU, CUDA, SCALAR, SCALARS, Access, Ints, dense_strides
-from .choice import Choice, root_names
+from .access import CPU, CUDA, SCALAR, SCALARS, Access, Ints
 from .layout import Plan, make_plan
+from .outputs import COUNT, PACK, STORE, Output
 from .pattern import roomy
-from .placement import Backend, place
-from .shapes import broadcast_shape, describe_values, memory_order, stride_order
-from .tape import CHOOSE, PROMOTE, Op, Sink, Statement, Tape, Ufunc, cone, with_leaves
+from .shapes import broadcast_shape, memory_order, stride_order
+from .tape import CAST, CHOOSE, Statement, Step, Tape, Ufunc, with_leaves
 
 # On the host, a value this many times smaller than the result is computed once, first.
 FAR_SMALLER = 16
-STORE = Sink.STORE
 
 
 class Request(NamedTuple):
-    """What a call asks for beside its formula and operands."""
+    """What a call asks for beside its statement and operands."""
 
-    dtype: np.dtype | None = None
-    spelling: Hashable = None
-    order: str | Ints = "K"  # a letter, or the axes themselves, slowest first
-    box: Ints | None = None
+    shape: Ints  # of every output; the operands broadcast to it
+    device: int | None = None  # None for the host, and -1 for whichever is current
+    box: Ints | None = None  # the leading corner of `shape` to compute
     kernel: str | None = None
-    shape: Ints = ()  # to broadcast to
 
 
 class Abilities(Protocol):
@@ -47,167 +45,153 @@ class Abilities(Protocol):
         """The most steps and leaves in a pass."""
 
 
+class Structure(NamedTuple):
+    """Serves every call of one pattern. Its numbers are those of the first."""
+
+    statement: Statement
+    signatures: tuple[Access, ...]
+    request: Request
+    axes: tuple[Ints, ...]  # of each output, slowest first
+    reason: str | None  # why only the array library can serve it
+    stages: tuple[stages.Stage, ...]  # if it takes more than one pass
+
+
 class Pass(NamedTuple):
-    """What a back end runs. The tape's leaves are the plan's inputs."""
+    """What a back end runs. The tape's leaves are the plan's inputs, and start the call's data."""
 
     tape: Tape
-    root: int
-    sink: Sink  # STORE, PACK, MARK or EXTRACT
-    slots: Ints  # where each leaf is among the call's data
-    data_count: int
-    lone: tuple[bool, ...]  # whether each leaf is a single item
+    outputs: tuple[Output, ...]  # stores before counts
+    axes: tuple[Ints, ...]
     plan: Plan
+    lone: tuple[bool, ...]  # whether each leaf is a single item
     bounds: Ints  # a nest that stands for all those of its pattern
+    device: int
+
+    @property
+    def roots(self) -> Ints:
+        return tuple(output.value for output in self.outputs)
+
+    def strides(self, shape: Ints, signatures: Sequence[Access]) -> list[Ints]:
+        """Of each output of one call, in units of address."""
+        return [
+            output.kind.strides(shape, output.dtype, axes)
+            if output.target is None
+            else signatures[output.target].strides
+            for output, axes in zip(self.outputs, self.axes)
+        ]
 
 
-def result_shape(statement: Statement, shapes: Sequence[Ints], out: Ints | None) -> Ints:
-    """Raises unless the leaves' shapes broadcast, and to `out` if there is one."""
-    try:
-        shape = broadcast_shape(shapes)
-    except ValueError:  # again, for a message that names the roots
-        known = with_leaves([()] * len(statement.tape), shapes)
-        for at, step in enumerate(statement.tape):
-            known[at] = broadcast_shape([known[value] for value in step.arguments])
-        broadcast_shape(
-            [known[value] for value in statement.roots],
-            root_names(statement.sink, len(statement.roots)),
-        )
-        raise
-    if out is None or out == shape:
-        return shape
-    if broadcast_shape([shape, out], ["the result", "out"]) != out:
-        raise ValueError(f"out has shape {out}, but the operands broadcast to {shape}")
-    return out
+def leaves_of(statement: Statement, signatures: Sequence[Access]) -> Sequence[Access]:
+    targets = sum(output.target is not None for output in statement.outputs)
+    return signatures[: len(signatures) - targets]
 
 
-def leaf_names(statement: Statement, count: int) -> list[str]:
-    """Each leaf by the name of a root that reads it."""
-    names = with_leaves([""] * len(statement.tape), [""] * count)
-    for name, value in reversed(
-        [*zip(root_names(statement.sink, len(statement.roots)), statement.roots)]
-    ):
-        names[value] = name
-    for at in reversed(range(len(statement.tape))):
-        for value in statement.tape[at].arguments:
-            names[value] = names[value] or names[at]
-    return [names[~leaf] for leaf in range(count)]
+def arrange(
+    statement: Statement, signatures: tuple[Access, ...], request: Request, backend: Abilities
+) -> Structure:
+    tape, leaves = statement.tape, leaves_of(statement, signatures)
+    axes = tuple(_axes(output, leaves, signatures, request) for output in statement.outputs)
+    refused = _refused_steps(tape, leaves, backend)
+    reason = _refusal(statement, refused, request) or backend.refusal()
+    if len(statement.outputs) > 1 or statement.outputs[0].kind is COUNT:
+        reason = reason or "no kernel has several outputs or a count yet"
+    if any(step.op in ("real", "imag") for step in tape):
+        reason = reason or "no kernel takes a part of a complex value yet"
+    parts = () if reason else _stages(statement, leaves, request, refused, backend)
+    return Structure(statement, signatures, request, axes, reason, parts)
 
 
-class Structure:
-    """`reason` says why the call is deferred to `backend`; if None, the kernels serve it."""
+def _axes(
+    output: Output, leaves: Sequence[Access], signatures: Sequence[Access], request: Request
+) -> Ints:
+    if output.target is not None and not request.box:  # a box must not steer the plan
+        return stride_order(signatures[output.target])
+    if isinstance(output.order, str):
+        return memory_order(output.order, len(request.shape), leaves)
+    return output.order
 
-    def __init__(
-        self, statement: Statement, leaves: Sequence[Access], out: Access | None, request: Request
-    ) -> None:
-        self.statement, self.request, self._out = statement, request, out
-        self.backend, self.reason = place(leaf_names(statement, len(leaves)), leaves, out)
-        self.is_opaque = self.reason is not None  # only that library knows the result
-        self.mapped = [at for at, leaf in enumerate(leaves) if leaf.virtual]
-        self.stages: list[stages.Stage] = []
-        if self.is_opaque:
-            return
-        self.device = max(access.device for access in (*leaves, out or leaves[0]))
-        self.exported = [at for at, leaf in enumerate(leaves) if leaf.exported]
 
-        self._leaves = [*leaves]
-        self.tape, self.sink = statement.tape, statement.sink
-        self.root = statement.roots[-1 if self.sink is Sink.EXTRACT else 0]
-        steps = [Access(CPU, step.dtype) for step in self.tape]
-        self.choice, self.dtype = None, with_leaves(steps, leaves)[self.root].dtype
-        if self.sink in (Sink.WHERE, Sink.SELECT):
-            strict = self.backend is Backend.CUDA
-            self.choice = Choice(statement, with_leaves(steps, leaves), request.dtype, strict)
-            self.dtype, self.sink = self.choice.dtype, Sink.STORE
-            self.tape, self.root = self.choice.folded()
-            for at, dtype in self.choice.scalars.items():
-                self._leaves[at] = Access(SCALAR, dtype)
+def _refused_steps(tape: Tape, leaves: Sequence[Access], backend: Abilities) -> dict[int, str]:
+    """The steps that no pass holds, and why."""
+    values: list[Step | Access] = with_leaves(tape, leaves)
+    refused = {}
+    for at, (op, arguments, dtype) in enumerate(tape):
+        reads = tuple(values[value].dtype for value in arguments)
+        if isinstance(op, Ufunc):
+            if op.opaque or not backend.computes(op, reads):
+                refused[at] = f"no kernel computes {op} of {reads[0]}"
+        elif op is CAST:
+            if not dtypes.is_castable(reads[0], dtype):
+                refused[at] = f"no kernel casts {reads[0]} to {dtype}"
+        elif not dtypes.is_number(reads[0]):
+            refused[at] = f"no kernel {'tests' if op is CHOOSE else 'splits'} {reads[0]}"
+        elif not dtypes.is_movable(dtype):
+            refused[at] = f"no kernel selects {dtype}"
+    return refused
 
-        # A boxed `out` has the box's shape, which must not steer the plan.
-        whole = None if request.box else out
-        shapes = [*(leaf.shape for leaf in leaves), request.shape]
-        self._shape = result_shape(statement, shapes, whole.shape if whole else None)
-        self._values = describe_values(self.tape, self._leaves)
-        self.axes = stride_order(whole) if whole else self._order()
 
-    def _order(self) -> Ints:
-        order, sink = self.request.order, self.statement.sink
-        if not isinstance(order, str):
-            return order
-        if order == "K" and sink not in (Sink.WHERE, Sink.STORE):
-            order = "C"  # as np.select gives, whatever its operands
-        roots = [self._values[value] for value in self.statement.roots]
-        return memory_order(order, len(self._shape), roots)
+def _refusal(statement: Statement, refused: dict[int, str], request: Request) -> str | None:
+    """Why the kernels would gain nothing, if so."""
+    for output in statement.outputs:
+        moves = request.device is None and not output.kind.tests
+        if not (dtypes.is_movable if moves else dtypes.is_number)(output.dtype):
+            return f"no kernel {'tests' if output.kind.tests else 'writes'} {output.dtype}"
+    tape, only_stores = statement.tape, all(o.kind is STORE for o in statement.outputs)
+    if only_stores and (len(tape) == 1 or not any(isinstance(step.op, Ufunc) for step in tape)):
+        return next(iter(refused.values()), None)
+    return None
 
-    def fit(self, backend: Abilities) -> None:
-        """Defer the call, or cut it into stages, unless one pass of this back end holds it."""
-        tape, root, leaves = cone(self.tape, self.root)
-        slots = tuple(~leaf for leaf in leaves)
-        inputs = [self._leaves[slot] for slot in slots]
-        values = describe_values(tape, inputs)
-        on_host, size = self.backend is Backend.CPU, math.prod(self._shape)
-        self._tape, self._root, self.slots = tape, root, slots
 
-        def holds(at: int) -> bool:
-            op, arguments, dtype = tape[at]
-            reads = tuple(values[value].dtype for value in arguments)
-            if isinstance(op, Ufunc):
-                return not op.opaque and backend.computes(op, reads)
-            return (
-                dtypes.is_number(reads[0]) if op is CHOOSE else dtypes.is_castable(reads[0], dtype)
-            )
+def _stages(
+    statement: Statement,
+    leaves: Sequence[Access],
+    request: Request,
+    refused: dict[int, str],
+    backend: Abilities,
+) -> tuple[stages.Stage, ...]:
+    tape = statement.tape
+    shapes: list[Ints] = with_leaves([()] * len(tape), [leaf.shape for leaf in leaves])
+    for at, step in enumerate(tape):
+        shapes[at] = broadcast_shape([shapes[value] for value in step.arguments])
+    most = math.prod(request.shape) // FAR_SMALLER if request.device is None else 0
+    small = [
+        at
+        for at, step in enumerate(tape)
+        if isinstance(step.op, Ufunc) and 1 < math.prod(shapes[at]) <= most
+    ]
+    ndim = sum(extent != 1 for extent in request.shape)
+    limit = backend.limit(ndim, max(len(leaf.terms) for leaf in leaves))
+    limit = max(limit - 2 * (len(statement.outputs) - 1), 6)
+    if not (refused or small) and len(tape) + len(leaves) <= limit:
+        return ()
+    return stages.cut(statement, shapes, refused, small, limit)
 
-        def is_small(at: int) -> bool:
-            items = math.prod(values[at].shape)
-            return on_host and 1 < items <= size // FAR_SMALLER and tape[at].op is not PROMOTE
 
-        # The steps that a choice adds come last. Without those, the kernels would gain nothing.
-        added = len(self.tape) - len(self.statement.tape)
-        essential = range(
-            len(tape) - (added or (len(tape) == 1 and self.sink is Sink.STORE)), len(tape)
-        )
-        refused = next((tape[at] for at in essential if not holds(at)), None)
-        tests = self.sink in (Sink.PACK, Sink.MARK)
-        if not (dtypes.is_movable if on_host and not tests else dtypes.is_number)(self.dtype):
-            self.reason = f"no kernel {'tests' if tests else 'writes'} {self.dtype}"
-        elif refused:
-            source = values[refused.arguments[0]].dtype
-            if isinstance(refused.op, Op):
-                cast = f"casts {source} to {refused.dtype}"
-                self.reason = f"no kernel {f'tests {source}' if refused.op is CHOOSE else cast}"
-            else:
-                self.reason = f"no kernel computes {refused.op.function.__name__} of {source}"
-        self.reason = self.reason or backend.refusal()
-        if self.reason:
-            self.backend = Backend.NUMPY if on_host else Backend.CUPY
-            return
-        ndim = sum(extent != 1 for extent in self._shape)
-        limit = backend.limit(ndim, max(len(access.terms) for access in inputs))
-        self.stages = stages.cut(tape, self.sink, holds, is_small, limit)
+def lay_out(structure: Structure) -> Pass:
+    """For a structure of one pass. Done late, as a call that NumPy serves needs none."""
+    statement, signatures, request, axes = structure[:4]
+    outputs, shape = statement.outputs, request.shape
+    inputs = [
+        leaf._replace(home=SCALAR) if leaf.home in SCALARS else leaf
+        for leaf in leaves_of(statement, signatures)
+    ]
+    outs = [_written(*pair, signatures, request) for pair in zip(outputs, axes)]
+    plan = make_plan(inputs, outs, axes[0], outputs[0].kind is PACK, request.box, request.kernel)
+    lone = tuple(math.prod(access.shape) == 1 for access in inputs)
+    bounds = tuple(plan.extents(tuple(map(roomy, request.box or shape))))
+    device = -1 if request.device is None else request.device
+    return Pass(statement.tape, outputs, axes, plan, lone, bounds, device)
 
-    def out_strides(self, shape: Ints) -> Ints:
-        """Of a new result, in units of address."""
-        if self.sink is STORE:
-            if len(shape) == 1:
-                return (self.dtype.itemsize,)
-            return dense_strides(shape, self.dtype.itemsize, self.axes)
-        if self.sink is Sink.PACK:
-            return dense_strides((*shape[:-1], -(-shape[-1] // 8) * 8), 1)
-        return dense_strides(shape, 1)
 
-    @functools.cached_property
-    def one_pass(self) -> Pass:
-        """Made late, as a call that NumPy serves needs none."""
-        request, home = self.request, CPU if self.backend is Backend.CPU else CUDA
-        out = self._out or Access(home, self.dtype, device=self.device, virtual=True)
-        out = out._replace(shape=self._shape)
-        if out.virtual:
-            out = out._replace(strides=self.out_strides(request.box or self._shape))
-        if self.sink is not Sink.STORE:
-            out = out._replace(dtype=dtypes.BOOL, bitorder="little")
-        inputs = [self._leaves[slot] for slot in self.slots]
-        inputs = [a._replace(home=SCALAR) if a.home in SCALARS else a for a in inputs]
-        plan = make_plan(inputs, out, self.axes, self.sink, request.box, request.kernel)
-        lone = tuple(math.prod(access.shape) == 1 for access in inputs)
-        bounds = tuple(plan.extents(tuple(map(roomy, request.box or self._shape))))
-        count = len(self._leaves)
-        return Pass(self._tape, self._root, self.sink, self.slots, count, lone, plan, bounds)
+def _written(output: Output, axes: Ints, signatures: Sequence[Access], request: Request) -> Access:
+    """How the pass addresses an output."""
+    if output.target is not None:
+        return signatures[output.target]._replace(shape=request.shape)
+    kind, device = output.kind, request.device
+    strides = kind.strides(request.box or request.shape, output.dtype, axes)
+    dtype = dtypes.BOOL if kind.in_bits else np.dtype(np.int64) if kind is COUNT else output.dtype
+    home, device = (CPU, -1) if device is None else (CUDA, device)
+    bitorder = "little" if kind.in_bits else ""
+    return Access(
+        home, dtype, None, request.shape, strides, device, bitorder=bitorder, virtual=True
+    )

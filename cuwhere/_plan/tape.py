@@ -3,14 +3,14 @@
 A step names its arguments by number: `n` is step n, and `~n` is leaf n. So a list of the steps'
 values, followed by the leaves' in reverse, is indexed by those numbers. `where(x > 0, x / 2, 0)`:
 
-    leaves   ~0: x   ~1: 0.0   ~2: 2.0   ~3: 0
-    steps    0: greater(~0, ~1)   1: divide(~0, ~2)
-    sink     WHERE of (0, 1, ~3), which planning turns into a step 2: CHOOSE(0, 1, ~3)
+    leaves   ~0: 0.0   ~1: x   ~2: 0.0   ~3: 2.0
+    steps    0: greater(~1, ~2)   1: divide(~1, ~3)   2: choose(0, 1, ~0)
+    outputs  store 2
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Hashable, Sequence
+from collections.abc import Callable, Container, Sequence
 from enum import StrEnum
 from typing import NamedTuple, TypeVar
 
@@ -18,25 +18,29 @@ import numpy as np
 
 from .access import Ints
 from .dtypes import name_of
+from .outputs import Output
 
 T = TypeVar("T")
 
 
 class Op(StrEnum):
     CHOOSE = "choose"  # the second argument where the first is not zero, else the third
-    PROMOTE = "promote"  # the cast that a ufunc makes of an argument
-    ASTYPE_K = "K"  # the three orders of `astype`
-    ASTYPE_C = "C"
-    ASTYPE_F = "F"
+    CAST = "cast"
+    REAL = "real"  # of a complex value
+    IMAG = "imag"
 
 
-CHOOSE, PROMOTE = Op.CHOOSE, Op.PROMOTE
+CHOOSE, CAST = Op.CHOOSE, Op.CAST
 
 
 class Ufunc(NamedTuple):
     function: np.ufunc
     result: int = 0  # which of its results
-    opaque: bool = False  # another library's, or one that can raise: never part of a pass
+    opaque: bool = False  # only the array library's own call will do, so no pass holds it
+    dtype: np.dtype | None = None  # the keyword of that call
+
+    def __str__(self) -> str:
+        return self.function.__name__ + f"[{self.result}]" * (self.function.nout > 1)
 
 
 class Step(NamedTuple):
@@ -44,26 +48,33 @@ class Step(NamedTuple):
     arguments: Ints
     dtype: np.dtype
 
+    def __str__(self) -> str:
+        return f"{self.op}({', '.join(map(value_name, self.arguments))}) -> {self.dtype}"
+
 
 Tape = tuple[Step, ...]
 
 
-class Sink(StrEnum):
-    """What becomes of a statement's roots."""
-
-    WHERE = "where"  # condition, x, y; stored
-    SELECT = "select"  # n conditions, n choices, default; stored
-    STORE = "store"  # one value
-    PACK = "pack"  # its truth as bits, each row starting a byte
-    MARK = "mark"  # the first root's truth as one run of bits, in C order
-    EXTRACT = "extract"  # the last root's items, where such bits are set
-
-
 class Statement(NamedTuple):
+    """Its data are its leaves, and then the targets of its outputs."""
+
     tape: Tape
-    sink: Sink
-    roots: Ints
-    spellings: tuple[Hashable, ...] = ()  # of the dtypes of the roots that are steps
+    outputs: tuple[Output, ...]
+
+    @property
+    def roots(self) -> Ints:
+        return tuple([output.value for output in self.outputs])
+
+    def __str__(self) -> str:
+        lines = [f"{at}: {step}" for at, step in enumerate(self.tape)]
+        for output in self.outputs:
+            place = "" if output.target is None else f" in operand {output.target}"
+            lines.append(f"{output.kind.name} {value_name(output.value)}{place}")
+        return "\n".join(lines)
+
+
+def value_name(value: int) -> str:
+    return str(value) if value >= 0 else f"~{~value}"
 
 
 def with_leaves(steps: Sequence[T], leaves: Sequence[T]) -> list[T]:
@@ -71,15 +82,15 @@ def with_leaves(steps: Sequence[T], leaves: Sequence[T]) -> list[T]:
     return [*steps, *reversed(leaves)]
 
 
-def cone(tape: Sequence[Step], root: int, stops: Container[int] = ()) -> tuple[Tape, int, Ints]:
-    """What `root` needs, as a tape of its own. The steps in `stops` become leaves.
+def cone(tape: Tape, roots: Sequence[int], within: Container[int]) -> tuple[Tape, Ints, Ints]:
+    """What the roots need of the steps `within`, as a tape of its own. Other values are leaves.
 
-    Returns that tape, its root, and the value that each of its leaves stands for.
+    Returns that tape, its roots, and the value that each of its leaves stands for.
     """
-    inner, outer, pending = set[int](), set[int](), [root]
+    inner, outer, pending = set[int](), set[int](), [*roots]
     while pending:
         value = pending.pop()
-        if value < 0 or (value in stops and value != root):
+        if value not in within:
             outer.add(value)
         elif value not in inner:
             inner.add(value)
@@ -89,16 +100,16 @@ def cone(tape: Sequence[Step], root: int, stops: Container[int] = ()) -> tuple[T
     number |= {value: at for at, value in enumerate(kept)}
     steps = (tape[value] for value in kept)
     part = tuple(Step(op, tuple(map(number.__getitem__, args)), dtype) for op, args, dtype in steps)
-    return part, number[root], leaves
+    return part, tuple(number[root] for root in roots), leaves
 
 
 Branch = tuple[tuple[int, int], ...]  # the CHOOSE steps that it lies under, and on which side
 
 
-def branches(tape: Tape, root: int) -> dict[int, Branch]:
+def branches(tape: Tape, roots: Ints) -> dict[int, Branch]:
     """For each value, the innermost branch that holds all its uses. If no item selects that
     branch, the value need not be computed."""
-    owner: dict[int, Branch] = {root: ()}
+    owner: dict[int, Branch] = dict.fromkeys(roots, ())
     for at in reversed(range(len(tape))):
         for side, value in enumerate(tape[at].arguments):
             use = (*owner[at], (at, side)) if side and tape[at].op is CHOOSE else owner[at]
@@ -110,8 +121,8 @@ def branches(tape: Tape, root: int) -> dict[int, Branch]:
 
 
 def in_float32(
-    tape: Tape, root: int, leaves: Sequence[np.dtype], widens: Callable[[np.ufunc, str], bool]
-) -> tuple[Tape, int]:
+    tape: Tape, roots: Ints, leaves: Sequence[np.dtype], widens: Callable[[np.ufunc, str], bool]
+) -> tuple[Tape, Ints]:
     """Restate these ufuncs of 16-bit floats as NumPy computes them: widened, then rounded."""
     single, steps, number = np.dtype("f4"), dict[Step, int](), list[int]()
     dtypes = with_leaves([step.dtype for step in tape], leaves)
@@ -124,9 +135,7 @@ def in_float32(
         if isinstance(op, Op) or not widens(op.function, name_of(short)):
             number.append(add(op, arguments, dtype))
             continue
-        wide = [
-            add(PROMOTE, [a], single) if dtypes[o] == short else a for a, o in zip(arguments, old)
-        ]
+        wide = [add(CAST, [a], single) if dtypes[o] == short else a for a, o in zip(arguments, old)]
         value = add(op, wide, single if dtype == short else dtype)
-        number.append(add(PROMOTE, [value], short) if dtype == short else value)
-    return tuple(steps), root if root < 0 else number[root]
+        number.append(add(CAST, [value], short) if dtype == short else value)
+    return tuple(steps), tuple(root if root < 0 else number[root] for root in roots)

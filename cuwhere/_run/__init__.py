@@ -1,6 +1,18 @@
-"""The one executor. It takes plain records: a statement, its leaves' data, their signatures."""
+"""The one executor. It takes plain records: a statement, its data, and their signatures."""
 
-from .call import DEFAULTS, Call, bind, forget
+from .call import Call, Launch, forget
+from .deferral import deferral
+from .execute import compile_ahead, passes, refuse_temporary, run
 from .marks import Marks
 
-__all__ = ["DEFAULTS", "Call", "Marks", "bind", "forget"]
+__all__ = [
+    "Call",
+    "Launch",
+    "Marks",
+    "compile_ahead",
+    "deferral",
+    "forget",
+    "passes",
+    "refuse_temporary",
+    "run",
+]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from typing import Any, NoReturn
+from typing import NoReturn
 
 FORM = "(sum of integer * index + integer) // positive integer"
 
@@ -16,12 +16,12 @@ class Index:
     def __init__(self, scales: tuple[int, ...], offset: int, divisor: int | None = None) -> None:
         self.scales, self.offset, self.divisor = scales, offset, divisor
 
-    def __add__(self, other: Any) -> Index:
+    def __add__(self, other: object) -> Index:
         other = as_index(other, len(self.scales))._undivided()
         scales = tuple(map(operator.add, self._undivided().scales, other.scales))
         return Index(scales, self.offset + other.offset)
 
-    def __mul__(self, other: Any) -> Index:
+    def __mul__(self, other: object) -> Index:
         factor = _integer(other)
         scales = tuple(scale * factor for scale in self._undivided().scales)
         return Index(scales, self.offset * factor)
@@ -34,13 +34,13 @@ class Index:
     def __pos__(self) -> Index:
         return self
 
-    def __sub__(self, other: Any) -> Index:
+    def __sub__(self, other: object) -> Index:
         return self + -as_index(other, len(self.scales))
 
-    def __rsub__(self, other: Any) -> Index:
+    def __rsub__(self, other: object) -> Index:
         return -self + other
 
-    def __floordiv__(self, other: Any) -> Index:
+    def __floordiv__(self, other: object) -> Index:
         divisor = _integer(other)
         if divisor <= 0:
             raise TypeError(f"an index must have the form {FORM}, not // {divisor}")
@@ -66,14 +66,14 @@ def symbols(ndim: int) -> list[Index]:
     return [Index(tuple(int(a == axis) for a in range(ndim)), 0) for axis in range(ndim)]
 
 
-def as_index(value: Any, ndim: int) -> Index:
+def as_index(value: object, ndim: int) -> Index:
     if isinstance(value, Index) and len(value.scales) == ndim:
         return value
     return Index((0,) * ndim, _integer(value))
 
 
-def _integer(value: Any) -> int:
+def _integer(value: object) -> int:
     try:
-        return operator.index(value)
+        return operator.index(value)  # type: ignore[arg-type]
     except TypeError:
         raise TypeError(f"an index must have the form {FORM}: {value!r} is no integer") from None

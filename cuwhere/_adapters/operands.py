@@ -8,26 +8,25 @@ from typing import Any
 
 import numpy as np
 
-from .._adapters.routing import follows_numpy, is_instance
-from .._adapters.wrap import HOST_ARRAYS, Wrapped
 from .._plan import dtypes, signature
-from .._plan.access import CUDA, DASK, FOREIGN, HOME, WEAK, Access, Signature
+from .._plan.access import CUDA, DASK, FOREIGN, SCALAR, WEAK, Access, Array
 from .._plan.dtypes import OBJECT, PYTHON_NUMBERS, numpy_where, spelling
+from .routing import follows_numpy, is_instance
+from .wrap import HOST_ARRAYS, Wrapped
 
-Described = tuple[Any, Signature]
+Described = tuple[Array, Access]
 
-_WEAK: dict[type, Signature] = {
-    kind: (WEAK, np.dtype(kind), None, (), ()) for kind in (bool, *PYTHON_NUMBERS)
-}
+_WEAK = {kind: Access(WEAK, np.dtype(kind)) for kind in (bool, *PYTHON_NUMBERS)}
+_NUMBERS = _WEAK | {d.type: Access(SCALAR, d, d.num) for d in map(np.dtype, "?bhilqBHILQefdFD")}
 
 # For the types met so far whose every instance is used as it is.
-SIGNATURES: dict[type, Callable[[Any], Signature]] = {
+SIGNATURES: dict[type, Callable[[Array], Access]] = {
     np.ndarray: signature.of_host,
-    **{kind: lambda number: _WEAK[type(number)] for kind in _WEAK},
+    **{kind: lambda number: _NUMBERS[type(number)] for kind in _NUMBERS},
 }
 
 
-def describe(operand: Any) -> Described:
+def describe(operand: Array) -> Described:
     """Whatever `np.where` would just convert to an array is converted here, once."""
     kind: Any = type(operand)
     if kind in SIGNATURES:
@@ -36,30 +35,24 @@ def describe(operand: Any) -> Described:
         return describe(np.asarray(operand.__array__()))
     if is_instance(operand, "cupy", "ndarray"):
         if hasattr(operand, "exporter") and kind.__module__.startswith("cuwhere"):
-            from .._adapters.interface import describe_view
+            from .interface import describe_view
 
             return describe_view(operand)
         SIGNATURES[kind] = signature.of_device
         return describe(operand)
     if is_instance(operand, "dask.array", "Array"):
-        return operand, (DASK, operand.dtype, spelling(operand.dtype), (), ())
+        return operand, Access(DASK, operand.dtype, spelling(operand.dtype), operand.shape)
     if not isinstance(operand, np.ndarray | np.generic) and _exports(operand):
-        from .._adapters.interface import describe_view, view
+        from .interface import describe_view, view
 
         return describe_view(view(operand))
     if kind is not Wrapped and not follows_numpy(kind):
-        return operand, (FOREIGN, OBJECT, None, (), ())
-    return describe(weakened(operand) if _is_weak_subclass(operand) else np.asarray(operand))
-
-
-def describe_strongly(operand: Any) -> Described:
-    """A Python number too becomes an array."""
-    data, fields = describe(operand)
-    return describe(np.asarray(data)) if fields[HOME] is WEAK else (data, fields)
+        return operand, Access(FOREIGN, OBJECT)
+    return describe(_weakened(operand) if _is_weak_subclass(operand) else np.asarray(operand))
 
 
 @functools.lru_cache(maxsize=256)
-def _has_only_array_method(kind: Any) -> bool:
+def _has_only_array_method(kind: type) -> bool:
     """Such as a pandas column. Asking it for other interfaces, as `np.asarray` does, would go
     through its `__getattr__` and take ten times as long."""
     others = "__array_function__", "__array_interface__", "__cuda_array_interface__"
@@ -67,7 +60,7 @@ def _has_only_array_method(kind: Any) -> bool:
     return asks and not any(hasattr(kind, name) for name in others)
 
 
-def _exports(operand: Any) -> bool:
+def _exports(operand: Array) -> bool:
     """A wrapper, such as a quantity, may pass on the interface of the array inside it."""
     declared = hasattr(type(operand), "__cuda_array_interface__") or follows_numpy(type(operand))
     return (declared or "__cuda_array_interface__" in getattr(operand, "__dict__", ())) and hasattr(
@@ -75,7 +68,7 @@ def _exports(operand: Any) -> bool:
     )
 
 
-def _is_weak_subclass(operand: Any) -> bool:
+def _is_weak_subclass(operand: Array) -> bool:
     is_number = isinstance(operand, PYTHON_NUMBERS) and not isinstance(operand, np.generic)
     return is_number and _subclasses_are_weak()
 
@@ -86,16 +79,16 @@ def _subclasses_are_weak() -> bool:
     return numpy_where(True, np.uint8(0), type("Member", (int,), {})()).dtype == np.uint8
 
 
-def weakened(number: Any) -> Any:
+def _weakened(number: Array) -> complex:
     return next(kind(number) for kind in PYTHON_NUMBERS if isinstance(number, kind))
 
 
-def describe_out(out: Any, dtype: np.dtype | None) -> Described:
+def describe_out(out: Array, dtype: np.dtype | None) -> Described:
     if type(out) in HOST_ARRAYS:
         target, fields, writeable = out, signature.of_host(out), out.flags.writeable
     else:
         target, fields = describe(out)
-        if fields[HOME] is not CUDA:
+        if fields.home is not CUDA:
             raise TypeError(f"out must be a plain NumPy or device array, not {type(out).__name__}")
         writeable = target is out or not out.__cuda_array_interface__["data"][1]
     if not writeable:
@@ -105,17 +98,17 @@ def describe_out(out: Any, dtype: np.dtype | None) -> Described:
     return target, fields
 
 
-def as_weak_list(name: str, branch: Any, dtype: np.dtype) -> Any:
+def as_weak_list(name: str, branch: Array, dtype: np.dtype) -> Array:
     """A list of Python numbers takes a requested dtype as one of them would."""
     kinds = _kinds_in(branch)
     if not kinds <= _WEAK.keys():
         return branch
     for kind in kinds:
-        dtypes.check_cast(name, Access(*_WEAK[kind]), dtype)
+        dtypes.check_cast(name, _WEAK[kind], dtype)
     return dtypes.cast(name, branch, dtype)
 
 
-def _kinds_in(items: Any) -> set[type]:
+def _kinds_in(items: Array) -> set[type]:
     kinds = set(map(type, items))
     if kinds.isdisjoint((list, tuple)):
         return kinds

@@ -12,10 +12,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ._api.where import where as where_of_arrays
-from ._plan.access import array_at
-from ._settings import settings
-from ._torch_layout import Layout, cached_layout, is_dense, result_layout
+from .._api.where import where as where_of_arrays
+from .._plan.access import array_at
+from .._settings import settings
+from ._layout import Layout, cached_layout, is_dense, result_layout
 
 # The ops begin at these multiples of min_size, where the pass repays the Python around it.
 HOST_FACTOR = 16
@@ -141,7 +141,7 @@ def _remember(ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
     ctx.is_complex = [tensor.is_complex() for tensor in inputs]
 
 
-def _backward(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
+def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     # Autograd itself sums each gradient to its input's shape and casts it to its dtype.
     def gradient(at: int) -> Tensor | None:
         if not ctx.needs_input_grad[at]:

@@ -5,15 +5,16 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Sequence
+from types import ModuleType
 from typing import Any, Literal
 
 import numpy as np
 
 from .._adapters.routing import is_instance
-from .._plan.access import CPU, Access, Term
+from .._plan.access import CPU, Access, Array, Term
+from .._plan.checks import checked_integer
 from .._plan.dtypes import BOOL
 from .mapped import Mapped, namespace, private_view
-from .options import checked_integer
 
 
 class Bits(Mapped):
@@ -27,7 +28,7 @@ class Bits(Mapped):
 
     def __init__(
         self,
-        words: Any,
+        words: Array,
         length: int | None = None,
         *,
         offset: int = 0,
@@ -60,7 +61,7 @@ class Bits(Mapped):
         super().__init__(words, _bit_access(access, length, offset % size, bitorder))
 
     @classmethod
-    def from_arrow(cls, array: Any) -> Bits:
+    def from_arrow(cls, array: Array) -> Bits:
         """View a pyarrow array's validity bitmap: true where a value is present."""
         if not is_instance(array, "pyarrow", "Array"):
             raise TypeError(
@@ -79,7 +80,7 @@ class Bits(Mapped):
     def materialize(self) -> Any:
         return self.expand() if self._access.home is CPU else super().materialize()
 
-    def expand(self) -> Any:
+    def expand(self) -> Array:
         words, (*outer, length) = self.array, self.shape
         xp, skipped = namespace(words), self._offset % (8 * words.itemsize)
         octets = xp.ascontiguousarray(words, words.dtype.newbyteorder("<")).ravel().view(np.uint8)
@@ -92,7 +93,7 @@ class Bits(Mapped):
         rows = self._words[tuple(slice(span.start, span.stop) for span in outer)]
         return Bits(rows, len(bits), offset=self._offset + bits.start, bitorder=self._bitorder)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         # Through the constructor, because the words come back with other strides.
         rebuild = functools.partial(type(self), offset=self._offset, bitorder=self._bitorder)
         return rebuild, (self._words, self.shape[-1])
@@ -104,7 +105,7 @@ class Bits(Mapped):
         )
 
 
-def _nulls_are_in_bitmap(arrow: Any, array: Any) -> bool:
+def _nulls_are_in_bitmap(arrow: ModuleType, array: Array) -> bool:
     """A dictionary's entries may be null themselves."""
     if isinstance(array, arrow.ExtensionArray):
         return _nulls_are_in_bitmap(arrow, array.storage)

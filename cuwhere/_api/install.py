@@ -8,8 +8,9 @@ from __future__ import annotations
 import sys
 from typing import Any, Self
 
-from .._api.lazy import Lazy
-from .._api.where import where
+from .._graph.lazy import Lazy
+from .._plan.access import Array
+from .where import where
 
 _replaced: Any = None
 _private: Any = None  # `_cuda.private`, once CuPy is imported
@@ -52,13 +53,13 @@ def uninstall() -> None:
         cupy.where = _replaced
 
 
-def _cupy_where(condition: Any, x: Any = None, y: Any = None) -> Any:
+def _cupy_where(condition: Array, x: Array = None, y: Array = None) -> Array:
     """`cupy.where`, served by cuwhere's kernels."""
     if _private.is_fusing():
         return _private.own_where(condition, x, y)
     if type(condition) is _ndarray and type(x) in _BASIC and type(y) in _BASIC:
         return where(condition, x, y, order="C")
-    arrays: list[Any] = [
+    arrays: list[Array] = [
         operand for operand in (condition, x, y) if isinstance(operand, _ndarray | Lazy)
     ]
     if (x is None) != (y is None) or not arrays:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import torch
 
-from ._plan.access import Ints
+from .._plan.access import Ints
 
 _CHANNELS_LAST = (1, 3, 2, 0)
 

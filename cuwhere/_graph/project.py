@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._plan.access import Ints, Term, reach
+from .._plan.access import Array, Ints, Term, reach
+from .._plan.checks import checked_extents
 from .affine import Index, as_index, symbols
 from .mapped import Mapped, namespace, private_view
-from .options import checked_extents
 
 # The kernels add two such numbers in 64 signed bits.
 LIMIT = 2**62
 
 
-def project(array: Any, shape: int | Sequence[int], index: Callable[..., Any]) -> Projection:
+def project(array: object, shape: int | Sequence[int], index: Callable[..., Any]) -> Projection:
     """The array of `shape` whose element `(i, j, ...)` is `array[index(i, j, ...)]`.
 
     `index` is called once, with symbols, and returns one expression per axis of `array`,
@@ -27,7 +27,7 @@ def project(array: Any, shape: int | Sequence[int], index: Callable[..., Any]) -
 
 
 class Projection(Mapped):
-    def __init__(self, array: Any, shape: Ints, expressions: Sequence[Index]) -> None:
+    def __init__(self, array: Array, shape: Ints, expressions: Sequence[Index]) -> None:
         array, plain = private_view("array", array)
         if len(expressions) != array.ndim:
             raise TypeError(
@@ -41,7 +41,7 @@ class Projection(Mapped):
         self._expressions = tuple(expressions)
         super().__init__(array, access)
 
-    def expand(self) -> Any:
+    def expand(self) -> Array:
         """Over the axes longer than 1 alone, as fancy indexing takes at most 32."""
         xp, long = namespace(self.array), [a for a, n in enumerate(self.shape) if n != 1]
         result = xp.empty([self.shape[axis] for axis in long], self.dtype)
@@ -71,7 +71,7 @@ class Projection(Mapped):
         ]
         return Projection(self.array, tuple(map(len, spans)), moved)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         # Through the constructor, because the array comes back with other strides.
         return Projection, (self.array, self.shape, self._expressions)
 

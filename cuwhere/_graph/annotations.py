@@ -20,6 +20,6 @@ if TYPE_CHECKING:
 
 DTypeLike: TypeAlias = "numpy.typing.DTypeLike | None"
 Order: TypeAlias = Literal["K", "C", "F"]
-Array = TypeVar("Array", bound="np.ndarray | DeviceArray")
+Out = TypeVar("Out", bound="np.ndarray | DeviceArray")
 # A lazy operand does not say where its arrays are, and is taken to be on the host.
 HostOperand: TypeAlias = np.ndarray | np.generic | complex | str | bytes | Sequence[Any] | Lazy

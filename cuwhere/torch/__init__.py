@@ -6,20 +6,22 @@ import functools
 import math
 from collections.abc import Sequence
 from importlib.util import find_spec
-from typing import Any, overload
+from typing import Any, TypeAlias, overload
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.compiler import is_compiling
 
-from . import _torch_layout as layout
-from . import _torch_op as op
-from ._settings import settings
+from .._settings import settings
+from . import _layout as layout
+from . import _op as op
 
 __all__ = ["where"]
 
-_MISSING: Any = object()
+Branch: TypeAlias = Any  # a tensor or a number, or else whatever torch.where then refuses
+
+_MISSING = object()
 _PLAIN = (Tensor, torch.nn.Parameter)  # any other subclass may have its own idea of `where`
 _NUMBERS = (int, float, complex, np.number, np.bool_)
 _SERVES_CUDA = torch.version.cuda is not None and find_spec("cupy") is not None
@@ -35,8 +37,8 @@ def where(condition: Tensor, input: Tensor | complex, other: Tensor | complex) -
 def where(condition: Tensor, *, self: complex, other: Tensor | complex) -> Tensor: ...
 def where(
     condition: Tensor,
-    input: Any = _MISSING,
-    other: Any = _MISSING,
+    input: Branch = _MISSING,
+    other: Branch = _MISSING,
     *,
     out: Tensor | None = None,
     **aliases: Any,
@@ -85,7 +87,7 @@ def _cached_size(*shapes: Sequence[int]) -> int:
     return _size(*shapes)
 
 
-def _is_served(operand: Any) -> bool:
+def _is_served(operand: Branch) -> bool:
     return (
         type(operand) in _PLAIN
         and operand.layout == torch.strided
@@ -94,7 +96,7 @@ def _is_served(operand: Any) -> bool:
     )
 
 
-def _suits_the_op(condition: Tensor, *branches: Any) -> bool:
+def _suits_the_op(condition: Tensor, *branches: Branch) -> bool:
     tensors = [condition, *(b for b in branches if not isinstance(b, _NUMBERS))]
     # A custom op has no forward-mode rule, and would silently give zero tangents.
     if not all(_is_served(t) for t in tensors) or layout.is_transformed() or torch.jit.is_tracing():
@@ -103,7 +105,7 @@ def _suits_the_op(condition: Tensor, *branches: Any) -> bool:
     return not layout.always_holds(size < op.least_size(any(t.is_cuda for t in tensors)))
 
 
-def _suits_the_op_into(condition: Tensor, input: Any, other: Any, out: Tensor) -> bool:
+def _suits_the_op_into(condition: Tensor, input: Branch, other: Branch, out: Tensor) -> bool:
     """False where torch would resize `out` or raise, and in a graph, which has no addresses."""
     tensors = condition, input, other, out
     return (
@@ -117,7 +119,7 @@ def _suits_the_op_into(condition: Tensor, input: Any, other: Any, out: Tensor) -
     )
 
 
-def _as_tensors(input: Any, other: Any) -> tuple[Tensor, Tensor]:
+def _as_tensors(input: Branch, other: Branch) -> tuple[Tensor, Tensor]:
     if isinstance(input, Tensor) and isinstance(other, Tensor):
         return input, other
     # torch converts the scalars itself, so its promotion and range checks apply.
@@ -129,7 +131,7 @@ def _as_tensors(input: Any, other: Any) -> tuple[Tensor, Tensor]:
     )
 
 
-def _stand_in(branch: Any) -> Any:
+def _stand_in(branch: Branch) -> Branch:
     if not isinstance(branch, Tensor):
         return branch
     return torch.zeros((1,) * min(branch.ndim, 1), dtype=branch.dtype, device="cpu")

@@ -1,0 +1,41 @@
+"""Formulas over Dask arrays. A chunk need not have the dtype that its array declares, so each task
+builds the formula anew over the chunks that it gets."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+
+from .._plan.access import Array
+from .formula import Entry, flattened, replayed
+from .operands import node_of
+from .operations import Operand
+
+
+def over_dask(
+    finish: Callable[..., Array], operands: Sequence[Operand], start: Callable[..., Array]
+) -> Array:
+    """A Dask array of `finish(*operands)`. `start` makes an expression of a chunk."""
+    from .._adapters.dask import over_chunks
+
+    entries, roots = flattened(operands)
+    slots = [at for at, entry in enumerate(entries) if entry[0] == "array"]
+    arrays = [entries[at][1] for at in slots]
+    recipe = [("array", None) if at in slots else entry for at, entry in enumerate(entries)]
+    task = functools.partial(_run_chunk, finish, start, recipe, slots, roots)
+    return over_chunks(task, arrays, [node_of(array).type.access for array in arrays])
+
+
+def _run_chunk(
+    finish: Callable[..., Array],
+    start: Callable[..., Array],
+    recipe: Sequence[Entry],
+    slots: Sequence[int],
+    roots: Sequence[int],
+    chunks: Sequence[Array],
+) -> Array:
+    entries = [*recipe]
+    for at, chunk in zip(slots, chunks):
+        entries[at] = "array", chunk
+    values = replayed(entries, start)
+    return finish(*(values[root] for root in roots))

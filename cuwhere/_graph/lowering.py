@@ -1,0 +1,129 @@
+"""From nodes to a call of the executor, and its data."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+from .._plan.access import CUDA, Access, Array, Ints
+from .._plan.dtypes import spelling
+from .._plan.outputs import COUNT, STORE, Kind, Output
+from .._plan.shapes import memory_order
+from .._plan.structure import Request
+from .._plan.tape import CAST, Statement, Step
+from .._run import Call
+from .._run.call import call_caches
+from .node import Node, Rule, Type
+
+# A graph without its data: each use of a node, breadth first. The first use is the node's rule, or
+# a leaf's type. A later one is the position of the first.
+Form = tuple[Rule | Type | int, ...]
+Ends = tuple[tuple[Kind, Type | None], ...]  # each output's kind, and its target's type
+
+
+class Result(NamedTuple):
+    """A value, and what becomes of it."""
+
+    node: Node
+    kind: Kind = STORE
+    target: Node | None = None  # a leaf over the array to write
+
+
+def lower(
+    results: Sequence[Result], box: Ints | None = None, kernel: str | None = None
+) -> tuple[Call, list[Array]]:
+    """One call for results of one shape and place, with stores before counts. An array that is used
+    twice is one leaf. Constants stay apart, so that the tape never depends on their values."""
+    form: list[Rule | Type | int] = []
+    data: list[Array] = []
+    first: dict[Hashable, int] = {}
+    uses = [result[0] for result in results]
+    for at, node in enumerate(uses):
+        rule = node.rule
+        key = node.key if rule is None else node
+        earlier = at if key is None else first.setdefault(key, at)
+        if earlier != at:
+            form.append(earlier)
+        elif rule is None:
+            form.append(node.type)
+            data.append(node.data)
+        else:
+            form.append(rule)
+            uses += node.operands
+    ends = []
+    for _, kind, target in results:
+        ends.append((kind, target and target.type))
+        if target:
+            data.append(target.data)
+    return _call(tuple(form), tuple(ends), box, kernel), data
+
+
+@functools.lru_cache(maxsize=512)
+def _call(form: Form, ends: Ends, box: Ints | None, kernel: str | None) -> Call:
+    tape = _Tape(form, len(ends))
+    signatures, outputs = tape.leaves, []
+    for at, (kind, target) in enumerate(ends):
+        access = tape.type_at(at).access
+        order = "K" if kind is COUNT else "C"
+        axes = memory_order("K", len(access.shape), [access]) if kind is STORE else order
+        output = Output(tape.value_at(at), kind, access.dtype, spelling(access.dtype), axes)
+        if target:
+            output = output._replace(target=len(signatures))
+            signatures.append(target.access)
+        outputs.append(output)
+    request = Request(access.shape, access.device if access.home is CUDA else None, box, kernel)
+    return Call(Statement(tuple(tape.steps), tuple(outputs)), tuple(signatures), request)
+
+
+call_caches.append(_call.cache_clear)
+
+
+class _Tape:
+    """Writes a form out as steps. Equal steps become one, and a cast to the same dtype none."""
+
+    def __init__(self, form: Form, roots: int) -> None:
+        self._firsts = [use if isinstance(use, int) else at for at, use in enumerate(form)]
+        self._form, self._operands = form, dict[int, list[int]]()
+        self._values: dict[int, int] = {}
+        self.leaves: list[Access] = []
+        self.steps: dict[Step, int] = {}
+        end = roots
+        for at, use in enumerate(form):
+            if isinstance(use, Rule):
+                self._operands[at] = self._firsts[end : end + len(use.reads)]
+                end += len(use.reads)
+            elif isinstance(use, Type):
+                self._values[at] = ~len(self.leaves)
+                self.leaves.append(use.access)
+
+    def type_at(self, at: int) -> Type:
+        use = self._form[self._firsts[at]]
+        return use.type if isinstance(use, Rule) else use  # type: ignore[return-value]
+
+    def value_at(self, root: int) -> int:
+        stack = [self._firsts[root]]
+        while stack:
+            at = stack.pop()
+            if at in self._values:
+                continue
+            if waiting := [
+                operand for operand in self._operands[at] if operand not in self._values
+            ]:
+                stack += at, *reversed(waiting)
+            else:
+                self._values[at] = self._add(self._form[at], self._operands[at])  # type: ignore[arg-type]
+        return self._values[self._firsts[root]]
+
+    def _add(self, rule: Rule, operands: Sequence[int]) -> int:
+        reads = [rule.type.dtype] if rule.op is CAST else rule.reads
+        arguments = []
+        for operand, read in zip(operands, reads):
+            value = self._values[operand]
+            if read is not None and read != self.type_at(operand).dtype:
+                value = self.steps.setdefault(Step(CAST, (value,), read), len(self.steps))
+            arguments.append(value)
+        if rule.op is CAST:
+            return arguments[0]
+        step = Step(rule.op, tuple(arguments), rule.type.dtype)
+        return self.steps.setdefault(step, len(self.steps))

@@ -1,0 +1,111 @@
+"""The typed graph. Building a node computes nothing.
+
+Types and rules are interned, and compared by identity. So an operation that has been met before is
+typed by one look-up, and a formula's call is found by another.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .._plan.access import CONSTANT, SCALARS, Access, Array
+from .._plan.dtypes import spelling
+from .._plan.tape import Op, Ufunc
+
+if TYPE_CHECKING:
+    from .views import View
+
+CACHED = 2048  # types, and rules of each sort
+
+
+class Type:
+    """A value as the array that it is, or that NumPy would make for it."""
+
+    __slots__ = ("access", "dtype", "home", "shape", "size", "uniform")
+
+    def __init__(self, access: Access, uniform: bool) -> None:
+        self.access, self.home, self.dtype = access, access.home, access.dtype
+        self.shape, self.size = access.shape, math.prod(access.shape)
+        # Whether it comes from single items alone, which a pass reads with stride 0.
+        self.uniform = uniform or self.size == 1 or access.home in SCALARS
+
+
+@functools.lru_cache(maxsize=CACHED)
+def type_of(access: Access, uniform: bool, /) -> Type:
+    return Type(access, uniform)
+
+
+class Rule:
+    """An operation on operands of given types."""
+
+    __slots__ = ("constants", "op", "order", "reads", "type", "weak")
+
+    def __init__(
+        self,
+        op: Op | Ufunc,
+        reads: Sequence[np.dtype | None],
+        result: Type,
+        weak: Sequence[int] = (),
+        order: str = "K",
+    ) -> None:
+        self.op, self.type = op, result
+        self.reads = reads  # the dtype that each operand is cast to first, if any
+        self.weak = weak  # the operands that were Python numbers
+        self.order = order  # of a cast, as it was asked for
+        self.constants: dict[tuple[int, int], Node] = {}  # by position, and the number's id
+
+
+class Node:
+    """A rule over operands, or without a rule a leaf: an array or a constant."""
+
+    __slots__ = ("data", "key", "operands", "rule", "source", "type", "view")
+
+    # Only a leaf has these.
+    data: Array
+    key: Hashable  # equal for two uses of one array; None for a constant, whose uses stay apart
+    source: object  # what the data came from; under a view, the leaf that is viewed
+    view: View | None
+
+    def __init__(self, result: Type, rule: Rule | None, operands: Sequence[Node]) -> None:
+        self.type, self.rule, self.operands = result, rule, operands
+
+    def become_leaf(
+        self, result: Type, data: Array, source: object, key: Hashable, view: View | None = None
+    ) -> Node:
+        """Once its value is in an array. Whatever reads the node then reads that."""
+        self.type, self.rule, self.operands = result, None, ()
+        self.data, self.source, self.key, self.view = data, source, key, view
+        return self
+
+
+def leaf(
+    result: Type, data: Array, source: object, key: Hashable, view: View | None = None
+) -> Node:
+    return Node.__new__(Node).become_leaf(result, data, source, key, view)
+
+
+def constant(item: np.ndarray, source: object) -> Node:
+    """`item` has no axes, and nobody else holds it."""
+    return leaf(_constant_type(item.dtype, spelling(item.dtype)), item, source, None)
+
+
+@functools.lru_cache(maxsize=128)
+def _constant_type(dtype: np.dtype, spelt: Hashable) -> Type:
+    return Type(Access(CONSTANT, dtype, spelt), True)
+
+
+def in_order(roots: Iterable[Node]) -> Iterator[Node]:
+    """Each node once, after its operands. A chain may be thousands deep."""
+    stack, seen = [*roots][::-1], set[Node]()
+    while stack:
+        node = stack[-1]
+        if waiting := [operand for operand in node.operands if operand not in seen]:
+            stack += reversed(waiting)
+        elif stack.pop() not in seen:
+            seen.add(node)
+            yield node

@@ -1,0 +1,220 @@
+"""Ufuncs as nodes. NumPy is asked for every dtype, and for which ufunc an operator calls."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Hashable, Sequence
+
+import numpy as np
+
+from .._plan.access import CONSTANT, CPU, Array
+from .._plan.dtypes import BOOL, is_modest, is_number, silent_cast, spelling
+from .._plan.shapes import as_array, stride_order
+from .._plan.tape import Ufunc
+from .node import CACHED, Node, Rule, Type, constant
+from .operations import Operand, OperandType, cast, result_type, types_of
+
+Convert = Callable[[Array, np.dtype], np.ndarray]
+
+OPERATORS: dict[Callable[..., object], np.ufunc] = {
+    operator.add: np.add,
+    operator.sub: np.subtract,
+    operator.mul: np.multiply,
+    operator.truediv: np.divide,
+    operator.floordiv: np.floor_divide,
+    operator.mod: np.remainder,
+    divmod: np.divmod,
+    operator.pow: np.power,
+    operator.and_: np.bitwise_and,
+    operator.or_: np.bitwise_or,
+    operator.xor: np.bitwise_xor,
+    operator.lshift: np.left_shift,
+    operator.rshift: np.right_shift,
+    operator.lt: np.less,
+    operator.le: np.less_equal,
+    operator.gt: np.greater,
+    operator.ge: np.greater_equal,
+    operator.eq: np.equal,
+    operator.ne: np.not_equal,
+    operator.neg: np.negative,
+    operator.pos: np.positive,
+    operator.abs: np.absolute,
+    operator.invert: np.invert,
+}
+COMPARISONS = {np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal}
+# Arithmetic on times may raise on overflow.
+_SAFE_ON_TIMES = {*COMPARISONS, np.isnat, np.isnan, np.isfinite, np.maximum, np.minimum}
+CONSTANTS_KEPT = 64  # for each rule
+SHORT_LIST = 32  # np.isin compares with each of up to this many values
+
+
+def applied(
+    function: np.ufunc,
+    operands: Sequence[Operand],
+    dtype: np.dtype | None = None,
+    result: int = 0,
+    convert: Convert = silent_cast,
+) -> Node:
+    """One of a ufunc's results."""
+    asked = None if dtype is None else (dtype, spelling(dtype))
+    rule = ufunc_rule(function, result, asked, False, *types_of(operands))
+    nodes: list[Node] = [*operands]  # type: ignore[list-item]
+    for at in rule.weak:
+        known = rule.constants.get((at, id(operands[at]))) if convert is silent_cast else None
+        try:
+            nodes[at] = known or _converted(rule, operands, at, convert)
+        except _BeyondRange:
+            return _beyond_range(function, operands, at, dtype, result)
+    if function is np.power and rule.type.dtype.kind == "i" and _is_natural(nodes[1], rule.type):
+        rule = ufunc_rule(function, result, asked, True, *types_of(operands))
+    return Node(rule.type, rule, nodes)
+
+
+@functools.lru_cache(maxsize=CACHED)
+def ufunc_rule(
+    function: np.ufunc,
+    result: int,
+    asked: tuple[np.dtype, Hashable] | None,
+    is_safe: bool,
+    *kinds: OperandType,
+) -> Rule:
+    """`is_safe` says that the exponent of an integer power is not negative."""
+    described = [(k.dtype, k.access.spelling) if isinstance(k, Type) else (k, k) for k in kinds]
+    loop, opaque = _resolved(function, asked, *described)
+    reads, dtype = loop[: function.nin], loop[function.nin + result]
+    typed = result_type(kinds, "abcdefgh"[: len(kinds)], dtype)
+    opaque |= function is np.power and dtype.kind == "i" and not is_safe
+    opaque |= _minds_strides(function, kinds, typed)
+    weak = [at for at, kind in enumerate(kinds) if not isinstance(kind, Type)]
+    if opaque:  # NumPy casts the arrays itself
+        op = Ufunc(function, result, True, asked and asked[0])
+        return Rule(op, [d if at in weak else None for at, d in enumerate(reads)], typed, weak)
+    if function is np.divmod:
+        function, result = (np.floor_divide, np.remainder)[result], 0
+    return Rule(Ufunc(function, result, False, asked and asked[0]), reads, typed, weak)
+
+
+@functools.lru_cache(maxsize=1024)
+def _resolved(
+    function: np.ufunc, asked: tuple[np.dtype, Hashable] | None, *described: tuple[Array, Hashable]
+) -> tuple[tuple[np.dtype, ...], bool]:
+    """The dtypes of NumPy's loop, and whether it can raise or is another library's."""
+    unknown = (None,) * function.nout
+    fixed = {"signature": (None,) * function.nin + (asked[0],) * function.nout} if asked else {}
+    loop = function.resolve_dtypes((*(d for d, _ in described), *unknown), **fixed)  # type: ignore[arg-type]
+    name = function.__name__
+    own = getattr(np, name, None) is function or name in ("clip", "_ones_like")
+    numeric = all(is_number(d) or d.kind in "fc" for d in loop)
+    timely = function in _SAFE_ON_TIMES and all(d.kind in "mMb" for d in loop)
+    if not (own and (numeric or timely)):
+        return loop, True
+    # A pass finds the loop by its inputs alone.
+    return loop, bool(asked) and function.resolve_dtypes((*loop[: function.nin], *unknown)) != loop
+
+
+def _minds_strides(function: np.ufunc, kinds: Sequence[OperandType], result: Type) -> bool:
+    """NumPy's `power` and `clip` take other paths for an exponent or a bound of stride 0. Whether
+    one that is constant along rows gets that stride is up to its iterator."""
+    is_touchy = function is np.power or function.__name__ == "clip"
+    if not (is_touchy and result.home is CPU and result.dtype.kind not in "biu"):
+        return False
+    long = [axis for axis in stride_order(result.access) if result.shape[axis] > 1]
+    return bool(long) and any(
+        kind.uniform or not as_array(kind.access).broadcast(len(result.shape)).strides[long[-1]]
+        for kind in kinds[1:]
+        if isinstance(kind, Type) and kind.size > 1
+    )
+
+
+class _BeyondRange(Exception):
+    """NumPy takes this Python integer, although the loop's dtype does not."""
+
+
+def _converted(rule: Rule, operands: Sequence[Operand], at: int, convert: Convert) -> Node:
+    number, op = operands[at], rule.op
+    assert isinstance(op, Ufunc)
+    if type(number) is int and not 0 <= number < 128:  # for NumPy's own error, if it has one
+        _on_samples(op.function, operands, op.dtype, 0)
+    try:
+        item = (np.asarray if is_modest(number) else convert)(number, rule.reads[at])  # type: ignore[arg-type]
+    except OverflowError:
+        raise _BeyondRange from None
+    node = constant(item, number)  # it keeps the number, and so its id
+    if convert is silent_cast:
+        if len(rule.constants) >= CONSTANTS_KEPT:
+            rule.constants.clear()
+        rule.constants[at, id(number)] = node
+    return node
+
+
+@np.errstate(all="ignore")
+def _on_samples(
+    function: np.ufunc, operands: Sequence[Operand], dtype: np.dtype | None, length: int
+) -> Array:
+    samples = [np.zeros(length, o.type.dtype) if isinstance(o, Node) else o for o in operands]
+    return function(*samples, dtype=dtype)
+
+
+def _beyond_range(
+    function: np.ufunc, operands: Sequence[Operand], at: int, dtype: np.dtype | None, result: int
+) -> Node:
+    """A comparison's answer is then constant, and is restated as one that the kernels take."""
+    if function not in COMPARISONS:
+        strong = [o if isinstance(o, Node) else constant(np.asarray(o), o) for o in operands]
+        return applied(function, strong, dtype, result)
+    (answer,), array = _on_samples(function, operands, dtype, 1), operands[1 - at]
+    return applied(np.equal if answer else np.not_equal, [array, array])
+
+
+def _is_natural(exponent: Node, result: Type) -> bool:
+    """An integer power raises only for a negative exponent, which a constant shows now."""
+    if exponent.type.home is not CONSTANT or exponent.type.dtype.kind not in "biu":
+        return False
+    if exponent.data < 0 and result.size:
+        raise ValueError("Integers to negative integer powers are not allowed.")
+    return True
+
+
+class _Spy(np.ndarray):
+    """An empty array that answers a ufunc with that ufunc and its inputs."""
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Array, **_: object) -> Array:  # type: ignore[override]
+        return ufunc, inputs
+
+
+def _as_spied(node: Node, ufunc: np.ufunc, inputs: Sequence[Array]) -> Node:
+    spy, *others = inputs
+    if spy.dtype != node.type.dtype:  # NumPy 2.0 casts integers before it squares them
+        node = cast(node, spy.dtype)
+    return applied(ufunc, [node, *others])
+
+
+def raised(base: Node, exponent: Operand) -> Node:
+    """`base ** exponent`, which NumPy turns into `square`, `sqrt` and others for some scalars."""
+    if isinstance(exponent, Node) and exponent.type.home is not CONSTANT:
+        return applied(np.power, [base, exponent])
+    number = exponent.data[()] if isinstance(exponent, Node) else exponent
+    ufunc, inputs = _spied_power(base.type.dtype, number)
+    return _as_spied(base, ufunc, [inputs[0], exponent][: len(inputs)])
+
+
+@functools.lru_cache(maxsize=256, typed=True)
+def _spied_power(dtype: np.dtype, exponent: Array) -> Array:
+    return _Spy(0, dtype) ** exponent
+
+
+def clipped(node: Node, *limits: Operand | None, **named: Operand | None) -> Node:
+    """`np.clip`, which calls another ufunc if a limit is absent or cannot be reached."""
+    return _as_spied(node, *np.clip.__wrapped__(_Spy(0, node.type.dtype), *limits, **named))  # type: ignore[attr-defined]
+
+
+def is_among(node: Node, values: np.ndarray, invert: bool) -> Node | None:
+    """`np.isin`, for a short list of numbers."""
+    if values.size > SHORT_LIST or not (is_number(values.dtype) and is_number(node.type.dtype)):
+        return None
+    test, join = (np.not_equal, np.logical_and) if invert else (np.equal, np.logical_or)
+    tests = [applied(test, [node, constant(np.array(value), value)]) for value in values.flat]
+    if not tests:
+        tests = [applied(np.logical_or if invert else np.logical_and, [node, int(invert)])]
+    return cast(functools.reduce(lambda a, b: applied(join, [a, b]), tests), BOOL, "C")

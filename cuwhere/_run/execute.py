@@ -1,0 +1,135 @@
+"""Runs a call: by the array library, in stages, aside from its targets, or as one launch."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+
+from .. import _numpy
+from .._plan import signature
+from .._plan.access import Array
+from .._plan.outputs import STORE
+from .._plan.shapes import broadcast_shape
+from .._plan.structure import Request, leaves_of
+from .._plan.tape import Statement, with_leaves
+from .call import Call, call_caches
+from .deferral import deferral
+
+_call = functools.lru_cache(maxsize=128)(Call)
+call_caches.append(_call.cache_clear)
+
+
+def run(
+    call: Call, data: list[Array], min_size: int | None = None, threads: int | None = None
+) -> list[Array]:
+    """An array for each output. `data` is used up."""
+    if deferral(call, min_size):
+        return _by_library(call, data)
+    if call.structure.stages:
+        return _in_stages(call, data, min_size, threads)
+    for at in call.shared.mapped:
+        data[at] = data[at].array
+    if call.hazards and call.hazards.clobber(data):
+        return _aside(call, data, min_size, threads)
+    return (call.launch or call.bind())(data, threads)
+
+
+def passes(call: Call) -> Iterator[Call]:
+    """The calls that this one comes down to, foreseen without reading data."""
+    if not call.structure.stages:
+        yield call
+    for stage in _stage_calls(call):
+        yield from passes(stage)
+
+
+def compile_ahead(call: Call) -> None:
+    for part in passes(call):
+        if not deferral(part, 0):
+            part.bind()
+
+
+def refuse_temporary(device: int | None, cause: str) -> None:
+    """A CUDA graph would go on writing to a temporary's memory once the pool has it back."""
+    if device is not None:
+        from .._cuda.streams import is_capturing
+
+        if is_capturing(device):
+            raise RuntimeError(
+                f"this call cannot be captured in a CUDA graph, as it needs a temporary: {cause}"
+            )
+
+
+def _by_library(call: Call, data: list[Array]) -> list[Array]:
+    if call.on_host:
+        return _numpy.run(call.statement, _expanded(call, data), call.shape, call.allocations)
+    from .._cuda import library
+
+    device = call.request.device
+    refuse_temporary(device, f"{call.structure.reason}")
+    with library.borrowed(device, data):  # type: ignore[arg-type]
+        return library.run(call.statement, _expanded(call, data), call.shape, call.allocations)
+
+
+def _expanded(call: Call, data: list[Array]) -> list[Array]:
+    """As the array library takes them."""
+    for at in call.shared.mapped:
+        data[at] = data[at].expand()
+    if box := call.request.box:
+        count = len(leaves_of(call.statement, call.signatures))
+        data[:count] = _numpy.cropped(data[:count], call.request.shape, box)
+    return data
+
+
+def _aside(call: Call, data: list[Array], min_size: int | None, threads: int | None) -> list[Array]:
+    """Into new arrays, which are then copied to the targets, in order."""
+    (tape, outputs), request = call.statement, call.request
+    refuse_temporary(request.device, "out overlaps another operand")
+    leaves = tuple(leaves_of(call.statement, call.signatures))
+    new = tuple(
+        o._replace(order=axes, target=None) for o, axes in zip(outputs, call.structure.axes)
+    )
+    aside = _call(Statement(tape, new), leaves, request)
+    results = (aside.launch or aside.bind())(data[: len(leaves)], threads)
+    for at, output in enumerate(outputs):
+        if output.target is not None:
+            copy = Statement((), (output._replace(value=~0, target=1),))
+            pair = signature.of_array(results[at]), call.signatures[output.target]
+            copying = _call(copy, pair, Request(call.shape, request.device))
+            (results[at],) = run(copying, [results[at], data[output.target]], min_size, threads)
+    return results
+
+
+def _in_stages(
+    call: Call, data: list[Array], min_size: int | None, threads: int | None
+) -> list[Array]:
+    refuse_temporary(call.request.device, "its formula takes more than one pass")
+    values = with_leaves([None] * len(call.statement.tape), data)
+    *first, (last, last_call) = zip(call.structure.stages, _stage_calls(call))
+    for stage, part in first:
+        results = run(part, [values[value] for value in stage.inputs], min_size, threads)
+        for value in reversed(stage.results):
+            values[value] = results.pop()
+        for value in stage.expired:
+            values[value] = None
+    # A last stage that marks or extracts has no other library to go to.
+    floor = min_size if last.statement.outputs[0].kind is STORE else 0
+    found = data[len(call.signatures) :]  # what `extract` adds
+    return run(last_call, [*(values[value] for value in last.inputs), *found], floor, threads)
+
+
+def _stage_calls(call: Call) -> list[Call]:
+    if call.stages is None:
+        calls, structure = [], call.structure
+        known = {~at: access for at, access in enumerate(call.signatures)}
+        for stage in structure.stages:
+            statement, signatures = stage.statement, tuple(known[v] for v in stage.inputs)
+            if stage.results:
+                shape = broadcast_shape([access.shape for access in signatures])
+                part = Call(statement, signatures, Request(shape, call.request.device))
+                known |= zip(stage.results, part.result_signatures())
+            else:  # the order of a result is that of the whole statement
+                outputs = [o._replace(order=a) for o, a in zip(statement.outputs, structure.axes)]
+                part = Call(Statement(statement.tape, tuple(outputs)), signatures, call.request)
+            calls.append(part)
+        call.stages = calls
+    return call.stages
