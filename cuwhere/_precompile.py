@@ -29,6 +29,8 @@ def _use(dtype: np.dtype) -> None:
     cuwhere.where(mask)
     cuwhere.select([cuwhere.lazy(x) > n for n in range(9)], [x] * 9, x)
     cuwhere.extract(mask, x)
+    lazy = cuwhere.lazy(x)
+    cuwhere.where(lazy == 1, lazy % lazy, x)  # a costly step, on some items
     for target in ("int64", "float32", "float64"):
         if np.can_cast(dtype, target, "same_kind"):
             cuwhere.where(mask, x, x, dtype=target)

@@ -1,10 +1,12 @@
+import os
+
 import hypothesis
 import pytest
 import watching
 from backends import Device, Host
 
 import cuwhere
-from cuwhere._cpu import cache
+from cuwhere._cpu import cache, tiers
 from cuwhere._settings import settings
 
 DEFAULT_MIN_SIZE = settings.min_size
@@ -19,6 +21,7 @@ hypothesis.settings.register_profile(
 )
 hypothesis.settings.load_profile("seeded")
 watching.watch_the_host()
+tiers.forced = os.environ.get("CUWHERE_TEST_TIER")  # else a formula is compiled once it is hot
 
 
 def pytest_addoption(parser):
@@ -52,6 +55,13 @@ def any_min_size(request):
     """Also with the options that users have, under which small calls take other paths."""
     with cuwhere.options(min_size=request.param):
         yield
+
+
+@pytest.fixture(params=["interpreted", "compiled"])
+def tier(request, monkeypatch):
+    """The host's tier."""
+    monkeypatch.setattr(tiers, "forced", request.param)
+    return request.param
 
 
 @pytest.fixture(scope="session")

@@ -69,6 +69,9 @@ def test_precompile_fills_the_cache(tmp_path):
     lazy = cuwhere.lazy(x)
     np.where(lazy > 0, lazy.astype("f4") / 2, np.nan), cuwhere.where(x > 9, x.T, x[0])
     cuwhere.where(lazy > 9), cuwhere.extract(lazy > 9, x)
+    from cuwhere._cpu import tiers
+    tiers.forced = "compiled"
+    np.where(lazy > 0, np.log(lazy) * 2, 0)
     print("numba" in sys.modules)
     """
     assert run(use, NUMBA_CACHE_DIR=tmp_path) == "False\n"
@@ -111,6 +114,16 @@ def test_disabled_jit_defers():
     run(code, NUMBA_DISABLE_JIT=1)
 
 
+def test_numbas_own_switch_does_not_stop_the_kernels(tmp_path):
+    code = """
+    import numba
+    numba.config.DISABLE_JIT = True
+    check()
+    assert numba.config.DISABLE_JIT
+    """
+    run(code, NUMBA_CACHE_DIR=tmp_path)
+
+
 def test_a_generic_processor():
     code = """
     check("f2")
@@ -118,6 +131,12 @@ def test_a_generic_processor():
     halves = cuwhere.where(bits, X / 99, 0, dtype="f2")
     assert np.array_equal(halves, np.where(C, X / 99, 0).astype("f2"))
     assert np.array_equal(cuwhere.where(square, square.T, 0), np.where(square, square.T, 0))
+
+    from cuwhere._cpu import compiler, tiers
+    tiers.forced = "compiled"
+    def formula(x):
+        return np.where(x > 9, np.floor(np.log(x) / 3) + (x.astype("u8") >> 3), np.maximum(x, 2))
+    assert np.array_equal(formula(cuwhere.lazy(X)), formula(X)) and compiler._compiled
     """
     run(code, NUMBA_CPU_NAME="generic")
 

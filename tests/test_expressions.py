@@ -27,7 +27,16 @@ def _as_expressions_are_defined():
         yield
 
 
-def test_random_formulas(backend):
+@pytest.mark.parametrize(
+    ("backend", "tier"),
+    [
+        ("host", "interpreted"),
+        ("host", "compiled"),
+        pytest.param("device", None, marks=pytest.mark.gpu),
+    ],
+    indirect=True,
+)
+def test_random_formulas(backend, tier):
     on_host = backend.name == "cpu"
     dtypes = formulas.REAL + [">f4", ">i2", "c8"] * on_host
 

@@ -23,18 +23,17 @@ def test_impossible_results_are_refused_at_once():
 
 def test_no_reader_touches_a_byte_outside_its_array():
     run("""
-    import itertools, ctypes, mmap
+    import itertools, mmap
+    sys.path.append("tests")
+    from pages import protect
+    from cuwhere._cpu import tiers
+    tiers.forced = "compiled"
     cuwhere.options(min_size=0)
     PAGE, SIZE = mmap.PAGESIZE, 1 << 18
     memory = np.frombuffer(mmap.mmap(-1, SIZE + 2 * PAGE), "u1")
     memory[:] = np.random.default_rng(0).integers(0, 4, memory.size)
-    for guard in (0, PAGE + SIZE):
-        address = ctypes.c_void_p(memory.ctypes.data + guard)
-        if os.name == "posix":
-            assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(PAGE), 0) == 0
-        else:  # 1 is PAGE_NOACCESS
-            before = ctypes.byref(ctypes.c_ulong())
-            assert ctypes.windll.kernel32.VirtualProtect(address, ctypes.c_size_t(PAGE), 1, before)
+    for guard in (memory[:PAGE], memory[-PAGE:]):
+        protect(guard, readable=False)
 
     def same(c, x):
         plain = [a.materialize() if hasattr(a, "materialize") else a for a in (c, x)]
@@ -64,6 +63,7 @@ def test_no_reader_touches_a_byte_outside_its_array():
                         same(cuwhere.Bits(a.view("u1"), offset=offset, bitorder="big"), 0)
                 cuwhere.where(full, 1, 0, out=a[:, ::-1])
                 cuwhere.where(full, a, 0, out=a)
+                cuwhere.where(cuwhere.lazy(a) == a, a, 0, out=a)
         for shape in [(2, 3), (301, 5), (7, 40, 3), (20, 3, 5, 11)]:
             full = np.ones(shape, dtype)
             for axes in itertools.permutations(range(len(shape))):
@@ -93,4 +93,31 @@ def test_distinct_shapes_leave_memory_flat_and_operands_free():
     watched = [weakref.ref(a) for a in (*operands, cuwhere.where(*operands))]
     del operands
     assert not any(reference() is not None for reference in watched)
+    """)
+
+
+def test_compiled_code_lasts_as_long_as_a_call_can_run_it():
+    run("""
+    import gc
+    from cuwhere._cpu import compiler, tiers
+    from cuwhere._run import call
+    tiers.forced = "compiled"
+
+    def formula(x, number):
+        for bit in f"{number:b}":
+            x = x + 3 if bit == "1" else x * 3
+        return x
+
+    x, most = cuwhere.lazy(X[:999]), 0
+    kept = cuwhere.prepare(x > 9, formula(x, 99), 0)
+    kept(x > 9, formula(x, 99), 0)
+    for number in range(1, 60):
+        assert np.array_equal(formula(x, number).materialize(), formula(X[:999], number))
+        most = max(most, len(compiler._engines))
+        if number % 10 == 0:
+            call.forget()
+            gc.collect()
+    assert 10 <= most <= 12, most
+    expected = np.where(X[:999] > 9, formula(X[:999], 99), 0)
+    assert np.array_equal(kept(x > 9, formula(x, 99), 0), expected)
     """)

@@ -1,5 +1,8 @@
 """cuwhere inside other people's threads, forks and signals. Each case is a process."""
 
+import platform
+import sys
+
 import pytest
 from processes import needs_posix, run
 
@@ -42,6 +45,76 @@ def test_the_first_call_comes_from_atexit(scheduler):
     assert run(code) == "None\n"
 
 
+# Where fenv_t has them: rounding upward, and flushing subnormals to zero.
+MODES = {
+    "x86_64": (28, 0x4000, 0x8040),
+    "aarch64": (0, 1 << 22, 1 << 24),
+    "AMD64": (0, 0x20002000, 0xC000C00),
+}
+
+
+@schedulers
+def test_helpers_work_in_the_callers_floating_point_mode(scheduler):
+    if sys.platform == "darwin" or platform.machine() not in MODES:
+        pytest.skip("the layout of fenv_t is not known")
+    run(f"""
+    import ctypes
+    from cuwhere._cpu import tiers
+    cuwhere.options(scheduler="{scheduler}")
+    library = ctypes.CDLL("ucrtbase" if os.name == "nt" else None)
+    offset, *modes = {MODES[platform.machine()]}
+    usual = (ctypes.c_uint32 * 16)()
+    library.fegetenv(usual)
+    x = np.resize(np.array([1e-39, 1.1], "f4"), 4_000_000)
+    for tiers.forced in ("interpreted", "compiled"):
+        seen = set()
+        for bits in (0, *modes, 0):
+            mode = type(usual)(*usual)
+            mode[offset // 4] |= bits
+            library.fesetenv(mode)
+            expected = (x * np.float32(0.7) + x).tobytes()
+            for _ in range(5):
+                ours = cuwhere.lazy(x) * np.float32(0.7) + x
+                assert ours.materialize().tobytes() == expected
+            seen.add(expected)
+        assert len(seen) == 3
+    """)
+
+
+def test_threads_forks_and_ctrl_c_while_formulas_are_compiled():
+    run("""
+    import _thread
+    from concurrent.futures import ThreadPoolExecutor
+    from cuwhere._cpu import compiler, tiers
+    from cuwhere._run import forget
+    tiers.forced = "compiled"
+
+    def formula(number):
+        ours, theirs = cuwhere.lazy(X[:99_999]), X[:99_999]
+        for bit in f"{number:b}":
+            ours, theirs = (x + 3 if bit == "1" else x * 3 for x in (ours, theirs))
+        assert np.array_equal(ours.materialize(), theirs)
+        if number % 3 == 0:
+            forget()
+
+    formula(1)
+    with ThreadPoolExecutor(4) as pool:
+        results = pool.map(formula, sorted([*range(2, 22)] * 2))
+        for number in range(100, 104 if os.name == "posix" else 0):
+            forked(lambda: formula(number))
+        list(results)
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    source, compiler.source = compiler.source, lambda s: _thread.interrupt_main() or source(s)
+    try:
+        formula(200)
+        raise AssertionError("not interrupted")
+    except KeyboardInterrupt:
+        compiler.source = None  # it was finished, so it is not needed again
+    formula(200)
+    """)
+
+
 def test_a_launch_outlives_its_launcher():
     """Threads that plan one call at once each make a launcher, and only one of those is kept."""
     run("""
@@ -50,7 +123,7 @@ def test_a_launch_outlives_its_launcher():
     from cuwhere._plan.signature import of_host
     check()
     shared = plain_where("K", None, None, *map(of_host, (C, X, X))).call.shared
-    program, shared.launcher = weakref.ref(shared.launcher._program), None
+    program, shared.launcher = weakref.ref(shared.launcher.tiers.interpreted), None
     gc.collect()
     assert program()
     check()
@@ -232,6 +305,27 @@ def test_every_import_of_the_first_calls_may_be_interrupted(tmp_path):
     assert "numba" in imported and not unguarded, unguarded
     """
     run(code, NUMBA_CACHE_DIR=tmp_path)
+
+
+def test_ctrl_c_during_the_first_import_of_numba(tmp_path):
+    code = """
+    class Interrupter:
+        def find_spec(name, *_):
+            if name == "numba.core.decorators":
+                signal.raise_signal(signal.SIGINT)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    sys.meta_path.insert(0, Interrupter)
+    try:
+        check()
+    except KeyboardInterrupt:
+        print("interrupted")
+    sys.meta_path.remove(Interrupter)
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    check("i2")
+    import numba
+    assert numba.njit(lambda: 7)() == 7
+    """
+    assert run(code, NUMBA_CACHE_DIR=tmp_path) == "interrupted\n"
 
 
 def test_a_bound_call_is_deferred_during_a_load_too():

@@ -27,7 +27,7 @@ def watch_the_host():
 
     def watched(task, *arguments):
         run(task, *arguments)
-        if task._owner:  # the task that emits indices has no program
+        if task.owner:  # the task that emits indices has no program
             _note("cpu")
 
     Task.run = watched

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from .._plan.tape import Ufunc
 from .._settings import settings
 from .loading import loading
 from .loops import holds
+
+if TYPE_CHECKING:
+    from .launch import Launcher
 
 # Steps and leaves in one pass: each may need a run of scratch.
 LIMIT = 400
@@ -33,12 +36,12 @@ def limit(ndim: int, terms: int) -> int:
     return LIMIT
 
 
-def launcher(one_pass: Pass) -> Any:
+def launcher(one_pass: Pass) -> Launcher:
     with loading():
         from .launch import Launcher
 
-    settings.allowance = 0
-    return Launcher(one_pass)
+        settings.allowance = 0
+        return Launcher(one_pass)
 
 
 @functools.cache

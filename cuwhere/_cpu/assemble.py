@@ -1,132 +1,185 @@
-"""Turns a tape into the instructions that the driver runs over each run of items.
+"""Turns a tape into instructions: a call of NumPy's loop, or of a kernel, for each step.
 
-A register holds the address of a run. Each operand has one, and each other value borrows a buffer
-of scratch from its first use to its last. A branch's instructions are jumped over when the mask
-selects nothing from it.
+A branch's instructions are jumped over when the mask selects nothing from it.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._plan.dtypes import BOOL, is_number, name_of
-from .._plan.outputs import EXTRACT, STORE, Kind
-from .._plan.tape import CHOOSE, Branch, Tape, Ufunc, branches, with_leaves
+from .._plan.outputs import COUNT, EXTRACT, STORE, Output
+from .._plan.tape import CAST, CHOOSE, Branch, Op, Step, Tape, Ufunc, branches, with_leaves
 from . import records
 from .cache import has_feature, kernel
+from .instructions import Instruction, Value
 from .loops import Loop, loop
+from .narrow import GATHER, POSITIONS, SCATTER, narrowed
 
-OUT = "out"
 TABLE = 256  # entries, one for each value of a byte
+FOUND = [Value(name, np.dtype("i8"), True) for name in ("marks", "ranks", "items")]  # to extract
 
 
-class Value(NamedTuple):
-    name: Hashable  # a leaf's number, OUT, or anything else for a buffer
-    dtype: np.dtype
-    uniform: bool  # one item stands for all
-
-    @property
-    def stride(self) -> int:
-        return 0 if self.uniform else self.dtype.itemsize
-
-
-class Instruction(NamedTuple):
-    code: int
-    values: tuple[Value, ...]  # the result last
-    loop: Loop = Loop(0)
-    length: int = 0  # if not that of the run
-    target: int = 0
+def out_name(at: int) -> str:
+    return f"out{at}"
 
 
 class Assembler:
-    """`leaves` are named by their numbers on the tape."""
+    compiles = False
 
-    def __init__(
-        self, tape: Tape, root: int, kind: Kind, leaves: Sequence[Value], found: Sequence[Value]
-    ) -> None:
+    def __init__(self, tape: Tape, outputs: Sequence[Output], leaves: Sequence[Value]) -> None:
+        self.leaves, self.outputs = leaves, outputs
+        self.moving = [leaf for leaf in leaves if not leaf.uniform]
+        self.tape, self.roots = tape, tuple(output.value for output in outputs)
+        if len(outputs) > 1 and any(output.target is not None for output in outputs):
+            self._copy_leaves_first()
+        self.values = self._described()
+        self.is_table = self._is_table()
+        if not self.is_table:
+            _, dtypes, lone, _ = zip(*self.values)
+            self.tape, self.roots = narrowed(self.tape, self.roots, dtypes, lone)
+            self.values = self._described()
         self.code: list[Instruction] = []
-        self._tape, self._values = tape, with_leaves([leaves[0]] * len(tape), leaves)
-        self._members: dict[Branch, list[int]] = defaultdict(list)
-        for value, branch in sorted(branches(tape, (root,)).items()):
-            self._members[branch].append(value)
-        for at, step in enumerate(tape):
-            uniform = all(self._values[value].uniform for value in step.arguments)
-            self._values[at] = Value(at, step.dtype, uniform)
 
-        self._root, self._moving = root, [leaf for leaf in leaves if not leaf.uniform]
+    def _copy_leaves_first(self) -> None:
+        """A leaf that is an output's value may be another output's target."""
+        copied = sorted({root for root in self.roots if root < 0})
+        number = {leaf: len(self.tape) + at for at, leaf in enumerate(copied)}
+        self.tape += tuple(Step(CAST, (leaf,), self.leaves[~leaf].dtype) for leaf in copied)
+        self.roots = tuple(number.get(root, root) for root in self.roots)
 
-        result = self._values[root]
-        out = Value(OUT, result.dtype, False)
-        if kind is STORE and root >= 0 and not result.uniform:
-            self._compute(out)
-        elif kind is STORE:
-            self._copy(self._compute(result), out)
-        elif kind is EXTRACT:
-            state = self._buffer(BOOL, True)
-            self.code.append(Instruction(records.CALL, (out, state), Loop(kernel("marks.survey"))))
-            jump = self._jump(records.SKIP_IF_NONE, state)
-            gather = Loop(kernel("marks.gather", piece_of(result.dtype)), result.dtype.itemsize)
-            self._call(gather, self._compute(result), *found, out)
-            self._land(jump)
-        else:
-            mask = self._mask(self._compute(result))
+    def _described(self) -> list[Value]:
+        values = with_leaves([self.leaves[0]] * len(self.tape), self.leaves)
+        for at, (op, arguments, dtype) in enumerate(self.tape):
+            moving = [values[value] for value in arguments if not values[value].uniform]
+            among = moving[-1] if op is GATHER else moving[-1].among if moving else None
+            values[at] = Value(at, dtype, not moving, among)
+        return values
+
+    def _is_table(self) -> bool:
+        """Whether this is a long formula from one byte to another."""
+        ends = [*self.moving, *(self.values[root] for root in self.roots)]
+        long = len(self.tape) >= (8 if has_feature("avx2") else 12)
+        return long and len(self.moving) == len(self.roots) == 1 and {v.stride for v in ends} == {1}
+
+    def assemble(self) -> list[Instruction]:
+        outs = [Value(out_name(at), o.dtype, False) for at, o in enumerate(self.outputs)]
+        if self.outputs[0].kind is EXTRACT:
+            self._extract(outs[0])
+            return self.code
+        for output, root, out in reversed([*zip(self.outputs, self.roots, outs)]):
+            computed = output.kind is STORE and root >= 0 and not self.values[root].uniform
+            if computed and (output.target is None or self.writes_last(root)):
+                self.values[root] = out
+        self._compute()
+        for output, root, out in zip(self.outputs, self.roots, outs):
+            if self.values[root] is not out:
+                self._deliver(output, self.values[root], out)
+        return self.code
+
+    def writes_last(self, root: int) -> bool:
+        """Whether this step can write to a target, which may be an input: nothing is read after
+        it, and it leaves alone a run that the choices do not change."""
+        op, arguments, _ = self.tape[root]
+        nested = op is CHOOSE and any(v >= 0 and self.tape[v].op is CHOOSE for v in arguments[1:])
+        return len(self.roots) == 1 and not nested
+
+    def _deliver(self, output: Output, value: Value, out: Value) -> None:
+        if output.kind is not STORE:
+            mask = self._mask(value)
             if mask.uniform:
-                mask = self._copy(mask, self._buffer(BOOL, False))
-            self._call(Loop(kernel("marks.deposit")), mask, out)
+                mask = self._copy(mask, _buffer(BOOL, False))
+            self.call(
+                kernel_loop("marks.count" if output.kind is COUNT else "marks.deposit"), mask, out
+            )
+        elif output.target is None or value.uniform or value in self.leaves:
+            self._copy(value, out)
+        else:
+            self.call(kernel_loop("select.commit"), value, out)
 
-    def _compute(self, to: Value) -> Value:
-        """The root, into `to`. A long formula from one byte to another is worked out for each
-        of the 256 values, and then looked up."""
-        shuffles = has_feature("avx2")
-        source, *others = self._moving or [to]
-        widths = {source.dtype.itemsize, to.dtype.itemsize}
-        if others or to.uniform or widths != {1} or len(self._tape) < (8 if shuffles else 12):
-            self._values[self._root] = to
-            self._branch(())
-            return to
-        every, table = self._buffer(source.dtype, False), self._buffer(to.dtype, False)
-        self._values[self._values.index(source)], self._values[self._root] = every, table
+    def _extract(self, marked: Value) -> None:
+        state = _buffer(BOOL, True)
+        self.code.append(Instruction(records.CALL, (marked, state), kernel_loop("marks.survey")))
+        jump = self._jump(records.SKIP_IF_NONE, state)
+        self._compute()
+        items = self.values[self.roots[0]]
+        self.call(_mover("marks.gather", items.dtype), items, *FOUND, marked)
+        self._land(jump)
+
+    def _compute(self) -> None:
+        if self.is_table:
+            self._look_up()
+        else:
+            self.evaluate()
+
+    def _look_up(self) -> None:
+        """Work the formula out for each of the 256 values, once on each thread."""
+        (source,), (root,) = self.moving, self.roots
+        to = self.values[root]
+        every, table = _buffer(source.dtype, False), _buffer(to.dtype, False)
+        self.values[self.values.index(source)], self.values[root] = every, table
         jump = self._jump(records.ONCE, table)
-        self._call(Loop(kernel("table.every_byte")), every)
-        self._branch(())
+        self.call(kernel_loop("table.every_byte"), every)
+        self.evaluate()
         self.code[jump:] = [i._replace(length=i.length or TABLE) for i in self.code[jump:]]
         self._land(jump)
-        self.code.append(Instruction(records.READ, (source,)))
-        look_up = kernel("table.look_up", shuffles, has_feature("avx512vbmi"))
-        self._call(Loop(look_up), source, table, to)
-        return to
+        self.read(source)
+        look_up = kernel_loop("table.look_up", has_feature("avx2"), has_feature("avx512vbmi"))
+        self.call(look_up, source, table, to)
+        self.values[root] = to
+
+    def evaluate(self) -> None:
+        """Leave each root in its value."""
+        self._members: dict[Branch, list[int]] = defaultdict(list)
+        for value, branch in sorted(branches(self.tape, self.roots).items()):
+            self._members[branch].append(value)
+        self._branch(())
 
     def _branch(self, branch: Branch) -> None:
         for value in self._members[branch]:
-            if value < 0:
-                if self._values[value] in self._moving:
-                    self.code.append(Instruction(records.READ, (self._values[value],)))
-                continue
-            op, arguments, _ = self._tape[value]
-            inputs, result = [self._values[a] for a in arguments], self._values[value]
-            if isinstance(op, Ufunc):
-                ufunc = loop(op.function, tuple(value.dtype for value in inputs))
-                self._call(ufunc, *inputs, result)  # type: ignore[arg-type]
-            elif op is CHOOSE:
-                self._choose(value, branch, inputs, result)
-            else:
-                self._cast(inputs[0], result)
+            if value >= 0:
+                self.step(value, branch)
+            elif self.values[value] in self.moving:
+                self.read(self.values[value])
 
-    def _choose(self, at: int, branch: Branch, inputs: Sequence[Value], to: Value) -> None:
+    def read(self, leaf: Value) -> None:
+        self.code.append(Instruction(records.READ, (leaf,)))
+
+    def step(self, at: int, branch: Branch | None = None) -> None:
+        """Without a `branch`, its arguments have all been computed."""
+        op, arguments, dtype = self.tape[at]
+        inputs, to = [self.values[value] for value in arguments], self.values[at]
+        if isinstance(op, Ufunc):
+            ufunc = loop(op.function, tuple(value.dtype for value in inputs))
+            assert ufunc
+            self.call(ufunc, *inputs, to)
+        elif op is CHOOSE:
+            self._choose(at, branch, inputs, to)
+        elif op is CAST:
+            self._cast(inputs[0], to)
+        elif op is POSITIONS:
+            self.call(kernel_loop("narrow.positions"), *inputs, to)
+        elif op in (GATHER, SCATTER):
+            self.call(_mover(f"narrow.{op}", dtype), *inputs, to)
+        else:
+            self._part(inputs[0], op is Op.IMAG, to)
+
+    def _choose(self, at: int, branch: Branch | None, inputs: Sequence[Value], to: Value) -> None:
         test, x, y = inputs
-        mask, state = self._mask(test), self._buffer(BOOL, True)
-        self.code.append(Instruction(records.SURVEY, (mask, state), length=mask.uniform))
+        mask, state = self._mask(test), _buffer(BOOL, True)
+        self.code.append(
+            Instruction(records.SURVEY, (mask, state), length=mask.uniform, among=mask.among)
+        )
         # The second branch first: in a chain of choices, only masks then wait in scratch.
         for code, side in ((records.SKIP_IF_ALL, 2), (records.SKIP_IF_NONE, 1)):
-            if self._members[(*branch, (at, side))]:
+            if branch is not None and self._members[(*branch, (at, side))]:
                 jump = self._jump(code, state)
                 self._branch((*branch, (at, side)))
                 self._land(jump)
-        self._call(_select(to.dtype), mask, x, y, state, to)
+        self.call(_select(to.dtype), mask, x, y, state, to)
 
     def _jump(self, code: int, state: Value) -> int:
         """Add a jump, for `_land` to finish."""
@@ -138,34 +191,48 @@ class Assembler:
 
     def _mask(self, value: Value) -> Value:
         """A byte for each item, zero where the item is."""
-        if value.dtype.itemsize == 1:
-            return value
-        return self._cast(value, self._buffer(BOOL, value.uniform))
+        return value if value.dtype.itemsize == 1 else self._cast(value, _like(value, BOOL))
 
     def _cast(self, value: Value, to: Value) -> Value:
         source = value.dtype
         if source == to.dtype or not is_number(source):
             return self._copy(value, to)
         if not source.isnative:
-            native, parts = source.newbyteorder("="), 2 if source.kind == "c" else 1
-            swapped = to if native == to.dtype else self._buffer(native, value.uniform)
-            self._call(
-                Loop(kernel("convert.swap", source.itemsize // parts, parts)), value, swapped
-            )
-            value = swapped
+            native = source.newbyteorder("=")
+            value = self._swap(value, to if native == to.dtype else _like(value, native))
         if value is not to:
-            self._call(Loop(kernel("convert.cast", name_of(source), name_of(to.dtype))), value, to)
+            self.call(kernel_loop("convert.cast", name_of(source), name_of(to.dtype)), value, to)
         return to
+
+    def _swap(self, value: Value, to: Value) -> Value:
+        parts = 2 if value.dtype.kind == "c" else 1
+        self.call(kernel_loop("convert.swap", value.dtype.itemsize // parts, parts), value, to)
+        return to
+
+    def _part(self, value: Value, imaginary: bool, to: Value) -> None:
+        if value.dtype.isnative != to.dtype.isnative:
+            value = self._swap(value, _like(value, value.dtype.newbyteorder()))
+        self.call(kernel_loop("convert.part", to.dtype.itemsize, imaginary), value, to)
 
     def _copy(self, value: Value, to: Value) -> Value:
-        self._call(_select(to.dtype)._replace(auxdata=1), value, value, value, value, to)
+        self.call(_select(to.dtype)._replace(name="copy", auxdata=1), *[value] * 4, to)
         return to
 
-    def _buffer(self, dtype: np.dtype, uniform: bool) -> Value:
-        return Value(object(), dtype, uniform)
+    def call(self, function: Loop, *values: Value) -> None:
+        to = values[-1]
+        self.code.append(Instruction(records.CALL, values, function, to.uniform, to.among))
 
-    def _call(self, function: Loop, *values: Value) -> None:
-        self.code.append(Instruction(records.CALL, values, function, values[-1].uniform))
+
+def _buffer(dtype: np.dtype, uniform: bool) -> Value:
+    return Value(object(), dtype, uniform)
+
+
+def _like(value: Value, dtype: np.dtype) -> Value:
+    return value._replace(name=object(), dtype=dtype)
+
+
+def kernel_loop(name: str, *variant: Hashable) -> Loop:
+    return Loop(name.partition(".")[2], kernel(name, *variant))
 
 
 def piece_of(dtype: np.dtype) -> int:
@@ -174,31 +241,10 @@ def piece_of(dtype: np.dtype) -> int:
     return width if width in (1, 2, 4, 8, 16) else -min(1 << width.bit_length() - 1, 32)
 
 
+def _mover(name: str, dtype: np.dtype) -> Loop:
+    """A kernel that moves items by their width."""
+    return kernel_loop(name, piece_of(dtype))._replace(context=dtype.itemsize)
+
+
 def _select(dtype: np.dtype) -> Loop:
-    piece = piece_of(dtype)
-    name = "select.select" if piece > 0 else "select.select_wide"
-    return Loop(kernel(name, piece), dtype.itemsize)
-
-
-def allocate(code: Sequence[Instruction], operands: Any) -> tuple[dict[Hashable, int], list[Value]]:
-    """A buffer for each value that is no operand, and a value of each buffer's size.
-
-    No result shares its buffer with an argument: NumPy leaves its vector loops if they meet.
-    """
-    last_use = {value.name: at for at, i in enumerate(code) for value in i.values}
-    numbers: dict[Hashable, int] = {}
-    buffers: list[Value] = []
-    free: dict[tuple[int, bool], list[int]] = defaultdict(list)
-    for at, instruction in enumerate(code):
-        values = {v.name: v for v in instruction.values if v.name not in operands}.values()
-        for value in values:
-            if value.name not in numbers:
-                if spare := free[value.dtype.itemsize, value.uniform]:
-                    numbers[value.name] = spare.pop()
-                else:
-                    numbers[value.name] = len(buffers)
-                    buffers.append(value)
-        for value in values:
-            if last_use[value.name] == at:
-                free[value.dtype.itemsize, value.uniform].append(numbers[value.name])
-    return numbers, buffers
+    return _mover("select.select" if piece_of(dtype) > 0 else "select.select_wide", dtype)

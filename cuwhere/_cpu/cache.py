@@ -12,9 +12,9 @@ import functools
 import importlib
 import os
 import threading
+from collections.abc import Hashable
 from importlib.util import source_hash
 from pathlib import Path
-from typing import Any
 
 from . import system
 from .loading import loading
@@ -37,7 +37,8 @@ class _Linker:
         # Every 64-bit ARM has NEON, but LLVM cannot list the features on every system.
         self.features = features.split(",") + ["+neon"] * triple.startswith(("aarch64", "arm64"))
         target = llvm.Target.from_triple(triple)
-        self.machine = target.create_target_machine(name, features, 3, jit=True)
+        self._new_machine = lambda: target.create_target_machine(name, features, 3, jit=True)
+        self.machine = self._new_machine()
         self.engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), self.machine)
         # Never freed: a daemon thread may be inside a kernel while Python exits.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self.engine))
@@ -49,8 +50,23 @@ class _Linker:
         self.identity = b"".join([repr(facts).encode(), *map(Path.read_bytes, sources)])
         self.identity = source_hash(self.identity)
 
+    def compile(self, text: str, symbol: str) -> tuple[object, int]:
+        """An engine that holds just this function, and the function's address."""
+        import llvmlite.binding as llvm
 
-_linker = functools.cache(_Linker)
+        # A context never forgets a constant, and a machine that has compiled takes a megabyte.
+        with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+            module.verify()
+            code = self.machine.emit_object(module)
+        nothing = llvm.parse_assembly("")
+        engine = llvm.create_mcjit_compiler(nothing, self._new_machine())
+        engine.remove_module(nothing)
+        engine.add_object_file(self.object_file(code))
+        engine.finalize_object()
+        return engine, engine.get_function_address(symbol)
+
+
+linker = functools.cache(_Linker)
 
 
 def directories() -> list[Path]:
@@ -60,11 +76,11 @@ def directories() -> list[Path]:
     return [_HERE / "__pycache__", Path(system.user_cache(), "cuwhere")]
 
 
-_addresses: dict[tuple[Any, ...], int] = {}
+_addresses: dict[tuple[Hashable, ...], int] = {}
 _unsaved: list[str] = []
 
 
-def kernel(name: str, *variant: Any) -> int:
+def kernel(name: str, *variant: Hashable) -> int:
     """The address of a C function: `variant` of "module.function" in `kernels`."""
     key = name, *variant
     if key not in _addresses:
@@ -74,9 +90,9 @@ def kernel(name: str, *variant: Any) -> int:
     return _addresses[key]
 
 
-def _load(name: str, variant: tuple[Any, ...]) -> int:
-    linker = _linker()
-    digest = source_hash(linker.identity + repr((name, variant)).encode()).hex()
+def _load(name: str, variant: tuple[Hashable, ...]) -> int:
+    own = linker()
+    digest = source_hash(own.identity + repr((name, variant)).encode()).hex()
     symbol = f"cuwhere_{name.replace('.', '_')}_{digest}"
     code = _read(symbol)
     if code is None:
@@ -84,17 +100,18 @@ def _load(name: str, variant: tuple[Any, ...]) -> int:
 
         module, function = name.split(".")
         make = getattr(importlib.import_module(f".kernels.{module}", __package__), function)
-        code = object_code(make(*variant), symbol, linker.machine)
+        code = object_code(make(*variant), symbol, own.machine)
         _write(symbol, code)
-    linker.engine.add_object_file(linker.object_file(code))
-    linker.engine.finalize_object()
-    return linker.engine.get_function_address(symbol)
+    own.engine.add_object_file(own.object_file(code))
+    own.engine.finalize_object()
+    return own.engine.get_function_address(symbol)
 
 
+@functools.cache
 def has_feature(name: str) -> bool:
     """Whether kernels are compiled for this feature of the processor, as LLVM names it."""
     with loading():
-        return f"+{name}" in _linker().features
+        return f"+{name}" in linker().features
 
 
 def unsaved() -> int:

@@ -1,6 +1,7 @@
 """Keeps forks and signal handlers away from a module half imported, or a compiler at work.
 
-Whatever a host call imports or compiles, it does under `loading`.
+Whatever a host call imports or compiles, it does under `loading`. What a handler raises meanwhile,
+as Ctrl-C's does, is raised when that ends: Numba cannot be imported a second time.
 """
 
 from __future__ import annotations
@@ -13,13 +14,13 @@ import logging  # noqa: F401
 import sys
 import threading
 from collections.abc import Iterator
-from typing import Any
+from types import FrameType
 
 from . import system
 
 _lock = threading.RLock()
 loaders: list[int] = []  # the thread that holds the lock, once for each time
-_held_by_fork: list[Any] = []
+_held_by_fork: list[threading.RLock] = []
 
 
 @contextlib.contextmanager
@@ -27,9 +28,38 @@ def loading() -> Iterator[None]:
     with _lock:
         loaders.append(threading.get_ident())
         try:
-            yield
+            with _postponing() if len(loaders) == 1 else contextlib.nullcontext():
+                yield
         finally:
             loaders.pop()
+
+
+@contextlib.contextmanager
+def _postponing() -> Iterator[None]:
+    import signal  # slow to import
+
+    raised: list[BaseException] = []
+
+    def catching(number: int, frame: FrameType | None) -> None:
+        try:
+            handlers[number](number, frame)
+        except BaseException as error:
+            if not loaders:  # a second signal has cut the restoring short
+                raise
+            raised.append(error)
+
+    handlers = {n: h for n in range(1, signal.NSIG) if callable(h := signal.getsignal(n))}
+    try:
+        with contextlib.suppress(ValueError):  # not the main thread, so no handler interrupts it
+            for number in handlers:
+                signal.signal(number, catching)
+        yield
+    finally:
+        for number, handler in handlers.items():
+            if signal.getsignal(number) is catching:
+                signal.signal(number, handler)
+        if raised:
+            raise raised[0]
 
 
 def is_loading_here() -> bool:

@@ -33,10 +33,11 @@ class _CallInfo(ctypes.Structure):
 class Loop(NamedTuple):
     """Called as `function(context, pointers, &length, strides, auxdata)`."""
 
+    name: str
     function: int
     context: int = 0
     auxdata: int = 0
-    owner: Any = None
+    owner: object = None
 
 
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
@@ -55,7 +56,7 @@ def loop(function: Any, dtypes: tuple[np.dtype, ...]) -> Loop | None:
         return None
     if info.requires_pyapi or resolved[:-1] != dtypes or not all(map(is_movable, resolved)):
         return None
-    return Loop(info.function, info.context or 0, info.auxdata or 0, capsule)
+    return Loop(function.__name__, info.function, info.context or 0, info.auxdata or 0, capsule)
 
 
 def is_widened(function: np.ufunc, dtype: str) -> bool:

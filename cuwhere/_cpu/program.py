@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
-
-import numpy as np
+from collections.abc import Hashable, Sequence
 
 from .._plan.access import Access
 from .._plan.layout import CACHE_LINE
-from .._plan.outputs import EXTRACT
+from .._plan.outputs import COUNT, EXTRACT, Output
 from .._plan.structure import Pass
-from .._plan.tape import Ufunc, in_float32
+from .._plan.tape import Tape, Ufunc, in_float32
 from . import records
-from .assemble import OUT, TABLE, Assembler, Instruction, Value, allocate
+from .assemble import FOUND, TABLE, Assembler, out_name
 from .cache import has_feature, kernel
+from .instructions import Instruction, Value, allocate, listing
 from .loops import is_widened
 from .readers import reader
 from .records import GROUP_BYTES, SLACK, WINDOW_BYTES
@@ -22,44 +21,54 @@ from .tiling import choose_tile, is_dense, moves
 Record = dict[str, int]
 
 
+def formula(one_pass: Pass) -> tuple[Tape, Sequence[Output], Sequence[Value]]:
+    """What an assembler takes."""
+    inputs = one_pass.plan.inputs
+    # NumPy gives its loops a lone item with stride 0, and some round differently then.
+    leaves = [
+        Value(f"in{at}", access.dtype, is_lone and not (access.misalignment or access.bitorder))
+        for at, (access, is_lone) in enumerate(zip(inputs, one_pass.lone))
+    ]
+    tape, roots = in_float32(one_pass.tape, one_pass.roots, [a.dtype for a in inputs], is_widened)
+    return tape, [out._replace(value=root) for out, root in zip(one_pass.outputs, roots)], leaves
+
+
 class Program:
     """Serves every call of one pattern: no extent or stride is written into it."""
 
-    def __init__(self, one_pass: Pass) -> None:
+    def __init__(self, one_pass: Pass, assembler: Assembler) -> None:
         self._plan = plan = one_pass.plan
         self._memory = memory = records.Memory()
+        # Kept, as it owns the contexts of NumPy's loops and the compiled code.
+        self._code = code = assembler.assemble()
+        self.is_compiled = assembler.compiles
         # One more axis, so that there is always one for the rows.
         accesses = [a.take_axes([None, *range(len(plan.shape))]) for a in plan.accesses]
-        *inputs, out = accesses
-        # NumPy gives its loops a lone item with stride 0, and some round differently then.
-        leaves = [
-            Value(~at, access.dtype, is_lone and not (access.misalignment or access.bitorder))
-            for at, (access, is_lone) in enumerate(zip(inputs, one_pass.lone))
-        ]
-        self.moving = [at for at, leaf in enumerate(leaves) if not leaf.uniform]
-        found = [Value(name, np.dtype("i8"), True) for name in ("marks", "ranks", "items")]
-        dtypes, kind = [access.dtype for access in inputs], one_pass.outputs[0].kind
-        tape, (root,) = in_float32(one_pass.tape, one_pass.roots, dtypes, is_widened)
-        # Kept, as it owns the contexts of NumPy's loops.
-        self._code = code = Assembler(tape, root, kind, leaves, found).code
+        leaves, outputs, tape = assembler.leaves, one_pass.outputs, one_pass.tape
         # Bytes an item; each step beyond the first counts as one more.
         self.traffic = sum(a.width for a in accesses if moves(a)) + len(tape[1:])
 
-        # The tuple of arrays holds the output, the call's data, then what `extract` adds.
-        slots: dict[Hashable, int] = {OUT: 0}
-        for at in sorted(range(len(leaves)), key=lambda at: leaves[at].uniform):
-            slots[~at] = 1 + at
-        if kind is EXTRACT:
-            slots |= {value.name: 1 + len(inputs) + at for at, value in enumerate(found)}
-        numbers, buffers = allocate(code, slots)
-        registers = {name: at for at, name in enumerate(slots)}
-        registers |= {name: len(slots) + at for name, at in numbers.items()}
+        # The plan's operands by their numbers there, in the driver's order.
+        outs = dict(enumerate(outputs, len(leaves)))
+        written = [at for at, output in outs.items() if output.kind is not COUNT]
+        tallies = [at for at in outs if at not in written]
+        self.moving = written + [at for at, leaf in enumerate(leaves) if not leaf.uniform]
+        order = [*self.moving, *tallies, *(at for at, leaf in enumerate(leaves) if leaf.uniform)]
+        # The tuple of arrays holds the outputs, the leaves, then what `extract` adds.
+        found = FOUND if outputs[0].kind is EXTRACT else []
+        slots = [*map(out_name, range(len(outputs))), *(value.name for value in (*leaves, *found))]
+        names = [slots[at - len(leaves)] if at in outs else leaves[at].name for at in order]
+        names += [value.name for value in found]
+        self._buffers, buffers = allocate(code, set(names))
+        registers = {name: at for at, name in enumerate(names)}
+        registers |= {name: len(names) + at for name, at in self._buffers.items()}
 
         bounds = (1, *one_pass.bounds)
-        widest = max(value.dtype.itemsize for i in code for value in i.values if not value.uniform)
-        runs = len(self.moving) + sum(not value.uniform for value in buffers) + 1
+        widest = max(value.stride for instruction in code for value in instruction.values)
+        runs = len(self.moving) + sum(not value.uniform for value in buffers)
         computes = any(isinstance(step.op, Ufunc) for step in tape)
-        self._tile = tile = choose_tile(plan, accesses, bounds, widest, runs, computes)
+        interprets = computes and not self.is_compiled
+        self._tile = tile = choose_tile(plan, accesses, bounds, widest, runs, interprets)
         # AMD's cores before Zen 4 follow a plain select's streams better unaided.
         older_amd = has_feature("sse4a") and not has_feature("avx512f")
         self.prefetches = computes or tile.across or not older_amd
@@ -67,18 +76,24 @@ class Program:
         self.steps[tile.row_axis] = tile.rows
 
         self.scratch = records.INDEX + 8 * len(bounds)
-        described: dict[Hashable, Record] = {OUT: self._operand(out, writes=True)}
-        described |= {~at: self._operand(a, leaves[at].uniform) for at, a in enumerate(inputs)}
+        self._movers: list[str] = []
         operands = [
-            {"unit": 1} | described.get(name, {}) | {"slot": at} for name, at in slots.items()
+            self._operand(name, accesses[at], at not in self.moving, at in outs)
+            for name, at in zip(names, order)
         ]
+        operands += [{"unit": 1} for _ in found]
+        for operand, name in zip(operands, names):
+            operand["slot"] = slots.index(name)
         offsets = [
             self._reserve(max(tile.run, TABLE) * value.stride + SLACK + value.dtype.itemsize)
             for value in buffers
         ]
         calls = sum(i.code == records.CALL and not i.length for i in code)
-        share = -(-256 // calls) if calls > 1 else 0
-        instructions = [_encoded(instruction, registers, share) for instruction in code]
+        share = (
+            -(-256 // calls) if calls > 1 and not self.is_compiled else 0
+        )  # a stretch prefetches
+        instructions = [self._encoded(instruction, registers, share) for instruction in code]
+        most_values = max(len(instruction.values) for instruction in code)
         program = {
             "ndim": len(bounds),
             "steps": memory.put(self.steps),
@@ -88,7 +103,9 @@ class Program:
             "by_rows": tile.across and not tile.flat,
             "operands": memory.put_records(records.OPERAND, operands),
             "operand_count": len(operands),
-            "moving_count": 1 + len(self.moving),
+            "written_count": len(written),
+            "moving_count": len(self.moving),
+            "tally_count": len(tallies),
             "buffers": memory.put(offsets),
             "buffer_count": len(offsets),
             "instructions": memory.put_records(records.INSTRUCTION, instructions),
@@ -96,13 +113,37 @@ class Program:
             "evaluate": kernel("walk.evaluate"),
             "cursors": self._reserve(len(operands) * records.OPERAND.itemsize),
             "registers": self._reserve(len(registers) * records.REGISTER.itemsize),
-            "arguments": self._reserve(8 * (2 * records.MAX_ARGUMENTS + 1)),
+            "arguments": self._reserve(8 + most_values * records.ARGUMENT_BYTES),
         }
         self.scratch = self._reserve(0)
         self.address = memory.put_records(records.PROGRAM, [program])
         self.walk = kernel("walk.walk")
 
-    def _operand(self, access: Access, uniform: bool = False, writes: bool = False) -> Record:
+    def __str__(self) -> str:
+        tile = self._tile
+        heading = f"tiles of {tile.rows} by {tile.columns * tile.block}, in runs of {tile.run}"
+        return "\n".join([heading, *self._movers, *listing(self._code, self._buffers)])
+
+    def _encoded(
+        self, instruction: Instruction, registers: dict[Hashable, int], share: int
+    ) -> Record:
+        code, values, loop, length, among, target = instruction
+        return {
+            "code": code,
+            "function": loop.function,
+            "context": loop.context,
+            "auxdata": loop.auxdata,
+            "length": length,
+            "among": registers[among.name] if among else 0,
+            "fetches": 0 if length else share,
+            "target": target,
+            "values": len(values),
+            "first": registers[values[0].name],
+            "registers": self._memory.put(registers[value.name] for value in values),
+            "strides": self._memory.put(value.stride for value in values),
+        }
+
+    def _operand(self, name: Hashable, access: Access, still: bool, writes: bool) -> Record:
         row_axis = self._tile.row_axis
         terms = [
             term._asdict()
@@ -121,10 +162,10 @@ class Program:
             "term_count": len(terms),
             "ndim": len(access.strides),
         }
-        in_place = uniform or (writes and access.bitorder)
-        return record if in_place else record | self._movement(access, writes)
+        in_place = still or (writes and access.bitorder)
+        return record if in_place else record | self._movement(name, access, writes)
 
-    def _movement(self, access: Access, writes: bool) -> Record:
+    def _movement(self, operand: Hashable, access: Access, writes: bool) -> Record:
         tile, boxed = self._tile, self._plan.boxed
         pitch = row_bytes = tile.columns * tile.block * access.width
         unbroken = not tile.flat or tile.rows == 1 or access.strides[tile.row_axis] == pitch
@@ -137,6 +178,9 @@ class Program:
             # Rows a power of two apart would evict each other; equal rows need only one copy.
             pitch = pitch + 2 * CACHE_LINE if access.strides[tile.row_axis] or access.terms else 0
         name, *variant = reader(access, tile, writes, boxed)
+        self._movers.append(
+            f"{operand} is {'written' if writes else 'read'} by {name}{tuple(variant)}"
+        )
         record = {"move": kernel(name, *variant), "pitch": pitch}
         rows, addresses = tile.rows, 0
         if name.startswith("projected."):
@@ -159,12 +203,3 @@ class Program:
         offset = -(-self.scratch // CACHE_LINE) * CACHE_LINE
         self.scratch = offset + size
         return offset
-
-
-def _encoded(instruction: Instruction, registers: dict[Hashable, int], share: int) -> Record:
-    code, values, (function, context, auxdata, _), length, target = instruction
-    record = {"code": code, "length": length, "target": target, "fetches": 0 if length else share}
-    record |= {"function": function, "context": context, "auxdata": auxdata}
-    for at, value in enumerate(values):
-        record |= {f"register{at}": registers[value.name], f"stride{at}": value.stride}
-    return record

@@ -15,6 +15,8 @@ def _record(*names: str) -> np.dtype:
 # What one call shares among threads. A walk's numbers follow it: the extent of each loop, then
 # each moving operand's strides.
 TASK = _record(
+    "get_mode",  # C's fegetenv and fesetenv
+    "set_mode",
     "function",  # kernel(job, scratch, first, count), which does that many tiles
     "tiles",
     "scratch",  # bytes for each thread
@@ -29,9 +31,11 @@ PROGRAM = _record(
     "column_axis",  # a tile spans these two, and all of each axis after them
     "flat",  # whether every tile is one unbroken run once it has been read
     "by_rows",  # whether to prefetch the next row instead of further along this one
-    "operands",  # -> OPERAND[operand_count]: those that move first, the output at their head
+    "operands",  # -> OPERAND[operand_count]: those that move, outputs first; then counts; the rest
     "operand_count",
+    "written_count",
     "moving_count",
+    "tally_count",
     "buffers",  # -> int64[buffer_count]: scratch offsets of the registers after the operands'
     "buffer_count",
     "instructions",  # -> INSTRUCTION[instruction_count]
@@ -72,6 +76,7 @@ OPERAND = _record(
     "held_columns",
     "fetched",  # what is left to prefetch
     "wanted",
+    "tally",  # what this thread has yet to add to a count
 )
 
 TERM = _record("stride", "scales", "row_scale", "column_scale", "residue", "divisor")
@@ -84,20 +89,30 @@ GROUP_BYTES = 64  # short blocks are read in groups of up to this size
 
 REGISTER = _record("run", "ahead")
 
-MAX_ARGUMENTS = 5
+# A call gets each value's run, and after those how far ahead to prefetch each.
 INSTRUCTION = _record(
     "code",
     "function",  # these three as NumPy's inner loops take them
     "context",
     "auxdata",
     "length",  # of its run, if that is fixed: 1 for an item that stands for all
+    "among",  # the register of the positions whose count is its length; 0 if none
     "fetches",  # how many 256ths of each operand's next run to prefetch first
     "target",  # of a jump
-    *(f"register{at}" for at in range(MAX_ARGUMENTS)),
-    *(f"stride{at}" for at in range(MAX_ARGUMENTS)),
+    "values",
+    "first",  # the register of the first
+    "registers",  # -> int64[values]
+    "strides",  # -> int64[values]
 )
-CALL, READ, SURVEY, SKIP_IF_NONE, SKIP_IF_ALL, ONCE = range(6)
+CODES = "call read survey skip_if_none skip_if_all once".split()
+CALL, READ, SURVEY, SKIP_IF_NONE, SKIP_IF_ALL, ONCE = range(len(CODES))
 NONE, ALL, SOME = range(3)  # what a survey finds of a mask
+
+STRETCH = _record("function", "lanes", "inputs", "values")
+WIDEST_VECTOR = 128  # bytes
+# Scratch for each value of a call: its run and how far ahead, and for a stretch a padded vector.
+ARGUMENT_BYTES = 24 + WIDEST_VECTOR
+AHEAD = 2048  # bytes that a stream is prefetched by; the hardware stops at every page
 
 # One call's memory: this header, then each thread's scratch.
 JOB = _record(
@@ -107,7 +122,8 @@ JOB = _record(
     "share",  # tiles for each seat
     "chunk",  # tiles claimed at a time
 )
-JOB_BYTES = 64
+MODE, MODE_BYTES = 64, 64  # where the caller's floating-point mode follows it
+JOB_BYTES = MODE + MODE_BYTES
 
 # Scratch starts with a cache line that counts the seat's claimed tiles, and says whether the rest
 # is set up. The index of the current tile's first item follows.

@@ -4,19 +4,28 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 import math
 import os
 import sys
 from collections.abc import Callable
 
 
+def _address(name: str, on_windows: str) -> int:
+    """Of a C function, which on Windows is in that library."""
+    library = ctypes.CDLL(on_windows if sys.platform == "win32" else None)
+    return ctypes.cast(library[name], ctypes.c_void_p).value or 0
+
+
 def yield_address() -> int:
     """Of a C function without arguments that offers the processor to another thread."""
-    if sys.platform == "win32":
-        function = ctypes.windll.kernel32.SwitchToThread
-    else:
-        function = ctypes.CDLL(None).sched_yield
-    return ctypes.cast(function, ctypes.c_void_p).value or 0
+    return _address("SwitchToThread" if sys.platform == "win32" else "sched_yield", "kernel32")
+
+
+@functools.cache
+def mode_addresses() -> tuple[int, int]:
+    """Of the C functions that save and set a thread's rounding and its flushing of subnormals."""
+    return _address("fegetenv", "ucrtbase"), _address("fesetenv", "ucrtbase")
 
 
 def at_fork(**hooks: Callable[[], object]) -> None:

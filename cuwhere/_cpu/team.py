@@ -5,28 +5,32 @@ from __future__ import annotations
 import ctypes
 import functools
 from array import array
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .._settings import settings
-from . import threads
+from . import system, threads
 from .cache import kernel
 from .loading import loading
 from .records import JOB_BYTES, TUPLE_ITEMS
+
+if TYPE_CHECKING:
+    from numba.core.ccallback import CFunc
 
 # Below this much traffic a thread costs more to wake than it saves.
 BYTES_PER_THREAD = 256 << 10
 
 
 @functools.cache
-def _kernels() -> tuple[Any, int, int]:
+def _kernels() -> tuple[Callable[..., None], int, int]:
     lead = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 7)(kernel("team.lead"))
     return lead, kernel("team.share"), kernel("team.assist")
 
 
 @functools.cache
-def _spread() -> Any:
+def _spread() -> CFunc:
     """Numba's threads need Numba itself, so this one kernel is compiled in each process."""
     with loading():
         from .kernels.team import spread
@@ -35,12 +39,12 @@ def _spread() -> Any:
 
 
 class Task:
-    """`words` are a TASK record and the numbers after it. `owner` holds what they point to."""
+    """`words` are a TASK from its function on, and its numbers. `owner` holds their memory."""
 
-    __slots__ = ("_address", "_kernels", "_owner", "_scratch", "_wanted", "_words")
+    __slots__ = ("_address", "_kernels", "_scratch", "_wanted", "_words", "owner")
 
     def __init__(self, words: list[int], scratch: int, traffic: int, owner: object = None) -> None:
-        self._words, self._owner = array("q", words), owner
+        self._words, self.owner = array("q", (*system.mode_addresses(), *words)), owner
         self._address, self._scratch = self._words.buffer_info()[0], scratch
         self._wanted, self._kernels = traffic // BYTES_PER_THREAD or 1, _kernels()
         if settings.scheduler == "prange" and self._wanted > 1:

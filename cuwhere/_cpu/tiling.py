@@ -8,7 +8,7 @@ from typing import NamedTuple
 from .._plan.access import Access, Ints
 from .._plan.layout import CACHE_LINE, Kernel, Plan
 
-# Of the widest value. A formula has more runs to keep in the first-level cache.
+# Of the widest value. An interpreted formula has more runs to keep in the first-level cache.
 RUN_BYTES, FORMULA_RUN_BYTES = 8192, 4096
 SCRATCH_BYTES = 384 << 10  # for all runs together, where a pass has very many
 SHORT_ROW = 64  # items; a shorter row does not repay the driver's work
@@ -47,16 +47,18 @@ def moves(access: Access) -> bool:
 
 
 def choose_tile(
-    plan: Plan, accesses: Sequence[Access], shape: Ints, widest: int, runs: int, computes: bool
+    plan: Plan, accesses: Sequence[Access], shape: Ints, widest: int, runs: int, interprets: bool
 ) -> Tile:
     """For a nest of at most this shape, and this many runs in scratch. `accesses` are the
     plan's, after a first axis of one item."""
-    run = max(min(FORMULA_RUN_BYTES if computes else RUN_BYTES, SCRATCH_BYTES // runs) // widest, 1)
+    run = max(
+        min(FORMULA_RUN_BYTES if interprets else RUN_BYTES, SCRATCH_BYTES // runs) // widest, 1
+    )
     longest = min(max(BLOCK_BYTES // widest, SHORT_ROW - 1), run)
     axis, block = _fold(plan, accesses, shape, longest)
     row = shape[axis] * block
     flat = block == 1 and row < SHORT_ROW and row <= run
-    row_axis, rows, out = axis - 1, max(run // row, 1), accesses[-1]
+    row_axis, rows, out = axis - 1, max(run // row, 1), accesses[plan.input_count]
     copied = [a for a in accesses if moves(a) and (a.bitorder or not is_dense(a, axis))]
     across = _across(plan, copied, axis)
     if across:
@@ -77,13 +79,17 @@ def choose_tile(
 
 def _fold(plan: Plan, accesses: Sequence[Access], shape: Ints, longest: int) -> tuple[int, int]:
     """The column axis and the block after it. Only plain strides can be read in blocks."""
-    *inputs, out = accesses
+    inputs, outs = accesses[: plan.input_count], [*filter(moves, accesses[plan.input_count :])]
     axis, block = unfolded = len(shape) - 1, 1
-    if plan.boxed or out.misalignment or any(a.terms or a.bitorder for a in inputs):
+    if plan.boxed or any(out.misalignment for out in outs):
         return unfolded
-    if out.bitorder:  # whether long rows end on a byte differs within a pattern
+    if any(a.terms or a.bitorder for a in inputs):
+        return unfolded
+    if any(
+        out.bitorder for out in outs
+    ):  # whether long rows end on a byte differs within a pattern
         longest = min(longest, SHORT_ROW - 1)
-    while axis > 1 and block * shape[axis] <= longest and is_dense(out, axis - 1):
+    while axis > 1 and block * shape[axis] <= longest and all(is_dense(o, axis - 1) for o in outs):
         axis, block = axis - 1, block * shape[axis]
     return (axis, block) if axis == 1 or block * shape[axis] >= SHORT_ROW else unfolded
 

@@ -71,6 +71,10 @@ def _working_order(tape: Tape, roots: Sequence[int], refused: Container[int]) ->
             users[value].add(at)
 
     done: dict[int, None] = {}
+
+    def is_ready(at: int) -> bool:
+        return all(value in done or not needs[value] for value in needs[at])
+
     stack = [root for root in reversed(roots) if root >= 0]
     while stack:
         at = stack.pop()
@@ -81,7 +85,7 @@ def _working_order(tape: Tape, roots: Sequence[int], refused: Container[int]) ->
             for value in (*needs[at], at):
                 users[value].discard(at)
                 if len(users[value]) == 1:
-                    stack += [user for user in users[value] if done.keys() >= {*needs[user]}]
+                    stack += filter(is_ready, users[value])
     return done
 
 

@@ -93,9 +93,9 @@ def arrange(
     axes = tuple(_axes(output, leaves, signatures, request) for output in statement.outputs)
     refused = _refused_steps(tape, leaves, backend)
     reason = _refusal(statement, refused, request) or backend.refusal()
-    if len(statement.outputs) > 1 or statement.outputs[0].kind is COUNT:
+    if request.device is not None and (len(axes) > 1 or statement.outputs[0].kind is COUNT):
         reason = reason or "no kernel has several outputs or a count yet"
-    if any(step.op in ("real", "imag") for step in tape):
+    if request.device is not None and any(step.op in ("real", "imag") for step in tape):
         reason = reason or "no kernel takes a part of a complex value yet"
     parts = () if reason else _stages(statement, leaves, request, refused, backend)
     return Structure(statement, signatures, request, axes, reason, parts)
@@ -164,6 +164,8 @@ def _stages(
     limit = max(limit - 2 * (len(statement.outputs) - 1), 6)
     if not (refused or small) and len(tape) + len(leaves) <= limit:
         return ()
+    if len(tape) + len(leaves) > limit:  # room for a stage's own outputs, or it is cut again
+        limit -= limit // 12
     return stages.cut(statement, shapes, refused, small, limit)
 
 

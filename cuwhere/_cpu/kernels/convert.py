@@ -7,7 +7,7 @@ are done on the bits.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from .simd import pick, swap_bytes
 
 STORAGE = {"bool": "uint8", "float16": "uint16", "bfloat16": "uint16"}
 U4 = np.uint32
+Number: TypeAlias = Any  # a scalar of whichever dtype the variant has; Numba infers it
 
 
 def swap(width: int, parts: int) -> Callable[..., None]:
@@ -32,6 +33,18 @@ def swap(width: int, parts: int) -> Callable[..., None]:
         while done < size:
             pick((1, width, -1), (out + done, source + done))
             done += width
+
+    return run
+
+
+def part(width: int, imaginary: bool) -> Callable[..., None]:
+    """One half of each complex item; `width` is that half's."""
+    bits = f"u{width}"
+
+    def run(_context: int, arguments: int, count: int, _strides: int, _auxdata: int) -> None:
+        halves, out = word(arguments, 0) + width * imaginary, word(arguments, 1)
+        for i in range(word(count, 0)):
+            store(bits, out, i, load(bits, halves, 2 * i))
 
     return run
 
@@ -59,42 +72,42 @@ def cast(source: str, target: str) -> Callable[..., None]:
 
 
 @helper
-def _same(value: Any) -> Any:
+def _same(value: Number) -> Number:
     return value
 
 
 @helper
-def _truth(value: Any) -> Any:
+def _truth(value: Number) -> Number:
     return value != 0
 
 
 @helper
-def _magnitude(bits: Any) -> Any:
+def _magnitude(bits: Number) -> Number:
     return np.uint16(bits & 0x7FFF)
 
 
 @helper
-def _float(value: Any) -> Any:
+def _float(value: Number) -> Number:
     return np.float32(value)
 
 
 @helper
-def _int32(value: Any) -> Any:
+def _int32(value: Number) -> Number:
     return np.int32(value)
 
 
 @helper
-def _int64(value: Any) -> Any:
+def _int64(value: Number) -> Number:
     return np.int64(value)
 
 
 @helper
-def _to_uint64(value: Any) -> Any:
+def _to_uint64(value: Number) -> Number:
     return np.uint64(np.int64(value)) if value < 0 else np.uint64(value)
 
 
 @helper
-def _odd_float(value: Any) -> Any:
+def _odd_float(value: Number) -> Number:
     """To float32, making inexact results odd, so that rounding again is rounding once."""
     exact, near = np.float64(value), np.float32(value)
     bits = U4(near.view(U4) - U4(abs(np.float64(near)) > abs(exact)))
@@ -102,32 +115,32 @@ def _odd_float(value: Any) -> Any:
 
 
 @helper
-def _odd_signed(value: Any) -> Any:
+def _odd_signed(value: Number) -> Number:
     sticky = (value & ~0x7FF) | (0x800 if value & 0x7FF else 0)
     return _odd_float(value if -(2**53) < value < 2**53 else sticky)
 
 
 @helper
-def _odd_unsigned(value: Any) -> Any:
+def _odd_unsigned(value: Number) -> Number:
     low = value & np.uint64(0x7FF)
     sticky = (value ^ low) | np.uint64(0x800 if low else 0)
     return _odd_float(value if value < np.uint64(2**53) else sticky)
 
 
 @helper
-def _from_bfloat(bits: Any) -> Any:
+def _from_bfloat(bits: Number) -> Number:
     return U4(U4(bits) << 16).view(np.float32)
 
 
 @helper
-def _to_bfloat(value: Any) -> Any:
+def _to_bfloat(value: Number) -> Number:
     bits = np.float32(value).view(U4)
     rounded = U4(bits + U4(0x7FFF) + U4(bits >> 16 & 1))
     return U4(rounded if value == value else U4(bits & 0x80000000 | 0x7FC00000)) >> 16
 
 
 @helper
-def _from_half(bits: Any) -> Any:
+def _from_half(bits: Number) -> Number:
     size = U4(bits & 0x7FFF)
     normal = U4(U4(size << 13) + U4(0x70000000 if size >= U4(0x7C00) else 0x38000000))
     subnormal = np.float32(np.float32(np.int32(size)) * np.float32(2.0**-24)).view(U4)
@@ -136,7 +149,7 @@ def _from_half(bits: Any) -> Any:
 
 
 @helper
-def _to_half(value: Any) -> Any:
+def _to_half(value: Number) -> Number:
     bits = np.float32(value).view(U4)
     size = U4(bits & 0x7FFFFFFF)
     normal = U4(size - U4(0x38000000) + U4(0xFFF) + U4(size >> 13 & 1)) >> 13

@@ -6,10 +6,10 @@ A kernel is a function that returns its variant, all of whose arguments are int6
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import llvmlite.binding as llvm
 import numba
+from numba.core.ccallback import CFunc
 from numba.extending import register_jitable
 
 OPTIONS = {"error_model": "numpy", "boundscheck": False, "no_rewrites": True, "_nrt": False}
@@ -19,12 +19,17 @@ helper = register_jitable(
 )
 
 
-def c_function(function: Callable[..., None], **options: Any) -> Any:
+def c_function(function: Callable[..., None], **options: bool) -> CFunc:
     signature = numba.void(*[numba.int64] * function.__code__.co_argcount)
-    return numba.cfunc(signature, **OPTIONS | options)(function)
+    # That switch is for debugging one's own functions, and these have no meaning in Python.
+    disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, False
+    try:
+        return numba.cfunc(signature, **OPTIONS | options)(function)
+    finally:
+        numba.config.DISABLE_JIT = disabled
 
 
-def object_code(function: Callable[..., None], symbol: str, machine: Any) -> bytes:
+def object_code(function: Callable[..., None], symbol: str, machine: llvm.TargetMachine) -> bytes:
     """Numba's own C wrapper reports errors through its runtime, so it is replaced by one that
     calls what it wraps: `status function(result*, exception*, arguments...)`."""
     compiled = c_function(function)

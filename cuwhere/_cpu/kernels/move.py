@@ -10,7 +10,8 @@ from collections.abc import Callable
 
 from numba import int64
 
-from .native import AHEAD, load, operand_at, prefetch
+from ..records import AHEAD
+from .native import load, operand_at, prefetch
 from .simd import move_item, pick, repeat, spread_bits
 
 

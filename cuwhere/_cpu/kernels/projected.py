@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 from ..records import INDEX
 from .jit import helper
-from .native import load, operand_at, store, term_at
+from .native import Record, load, operand_at, store, term_at
 from .simd import move_item, repeat
 
 
@@ -81,7 +80,7 @@ def projected(piece: int, bitorder: str) -> Callable[..., None]:
 
 
 @helper
-def _dividend(term: Any, index: int, ndim: int, row: int, column: int) -> int:
+def _dividend(term: Record, index: int, ndim: int, row: int, column: int) -> int:
     total = term.residue + row * term.row_scale + column * term.column_scale
     for axis in range(ndim):
         total += load("i8", term.scales, axis) * load("i8", index, axis)
@@ -89,7 +88,7 @@ def _dividend(term: Any, index: int, ndim: int, row: int, column: int) -> int:
 
 
 @helper
-def _step_term(term: Any, scale: int, phase: int, offsets: int, length: int) -> None:
+def _step_term(term: Record, scale: int, phase: int, offsets: int, length: int) -> None:
     """Add to each offset how far the term has moved since the line's start."""
     divisor, stride = term.divisor, term.stride
     whole, part = scale // divisor * stride, scale % divisor

@@ -10,10 +10,10 @@ from collections.abc import Callable
 
 from numba import int64
 
-from ..records import ALL, MAX_ARGUMENTS, NONE
+from ..records import ALL, NONE
 from .jit import helper
-from .native import load, prefetch, stack, word
-from .simd import blend, move_item, repeat
+from .native import copy, load, prefetch, stack, word
+from .simd import blend, differs, move_item, repeat
 
 MASK, X, Y, SURVEY, OUT = range(5)
 
@@ -44,7 +44,7 @@ def select(width: int) -> Callable[..., None]:
         if not word(strides, second):
             repeat((width, 1, lanes), (spare + 64, y))
             y, y_moves = spare + 64, 0
-        ahead = arguments + 8 * MAX_ARGUMENTS
+        ahead = arguments + 8 * (OUT + 1)
         next_mask, next_out = mask + word(ahead, MASK), out + word(ahead, OUT)
         next_x, next_y = x + word(ahead, first), y + word(ahead, second)
         prefetches = word(ahead, OUT) | word(ahead, first) | word(ahead, second)
@@ -87,3 +87,23 @@ def select_wide(piece: int) -> Callable[..., None]:
             move_item((piece,), (out + i * width, source, width))
 
     return run
+
+
+def commit() -> Callable[..., None]:
+    """A loop over (items, target), which does not write a run that is unchanged."""
+
+    def run(_context: int, arguments: int, count: int, strides: int, _auxdata: int) -> None:
+        write_changes(word(arguments, 1), word(arguments, 0), word(count, 0) * word(strides, 0))
+
+    return run
+
+
+@helper
+def write_changes(out: int, source: int, size: int) -> None:
+    """Copy from the first byte that differs."""
+    same = 0
+    while same + 32 <= size and not differs((32,), (out + same, source + same)):
+        same += 32
+    while same < size and load("u1", out, same) == load("u1", source, same):
+        same += 1
+    copy(out + same, source + same, size - same)

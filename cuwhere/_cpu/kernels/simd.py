@@ -7,24 +7,25 @@ does not find shuffles. `width` is an item's size in bytes; it and `lanes` must 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import Any
 
 from llvmlite import ir
+from llvmlite.ir import IRBuilder, Value
 from numba import types
 from numba.core import cgutils
+from numba.core.typing import Context
 
 from ..records import SHUFFLES
-from .native import I32, I64, literal_intrinsic, pointer
+from .native import I32, I64, Intrinsic, Type, Typed, Values, literal_intrinsic, pointer
 
 
-def _operation(returns: Any = types.void) -> Callable[..., Any]:
+def _operation(returns: Type = types.void) -> Callable[[Callable[..., Value | None]], Intrinsic]:
     """Make `emit(builder, *constants, *addresses)` callable as `(constants), (addresses)`."""
 
-    def decorate(emit: Callable[..., Any]) -> Any:
-        def typer(_: Any, constants: Any, values: Any) -> Any:
+    def decorate(emit: Callable[..., Value | None]) -> Intrinsic:
+        def typer(_: Context, constants: Type, values: Type) -> Typed:
             numbers = [constant.literal_value for constant in constants]
 
-            def generate(_: Any, builder: Any, __: Any, args: Any) -> Any:
+            def generate(_: object, builder: IRBuilder, __: object, args: Values) -> Value | None:
                 operands = [builder.extract_value(args[1], i) for i in range(len(values))]
                 return emit(builder, *numbers, *operands)
 
@@ -36,45 +37,56 @@ def _operation(returns: Any = types.void) -> Callable[..., Any]:
     return decorate
 
 
-def _load(builder: Any, width: int, lanes: int, address: Any) -> Any:
+def _load(builder: IRBuilder, width: int, lanes: int, address: Value) -> Value:
     kind = ir.VectorType(ir.IntType(8 * width), lanes)
     return builder.load(pointer(builder, address, kind), align=1)
 
 
-def _store(builder: Any, vector: Any, address: Any) -> None:
+def _store(builder: IRBuilder, vector: Value, address: Value) -> None:
     builder.store(vector, pointer(builder, address, vector.type), align=1)
 
 
-def _shuffle(builder: Any, first: Any, picks: Iterable[int], second: Any = None) -> Any:
+def _shuffle(
+    builder: IRBuilder, first: Value, picks: Iterable[int], second: Value | None = None
+) -> Value:
     picks = list(picks)
     order = ir.Constant(ir.VectorType(I32, len(picks)), picks)
     return builder.shuffle_vector(first, first if second is None else second, order)
 
 
-def _intrinsic(builder: Any, name: str, *vectors: Any) -> Any:
+def _intrinsic(builder: IRBuilder, name: str, *vectors: Value) -> Value:
     kind = ir.FunctionType(vectors[0].type, [vector.type for vector in vectors])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), vectors)
 
 
-def _truth(builder: Any, lanes: int, mask: Any) -> Any:
+def _truth(builder: IRBuilder, lanes: int, mask: Value) -> Value:
     octets = _load(builder, 1, lanes, mask)
     return builder.icmp_unsigned("!=", octets, octets.type(None))
 
 
 @_operation()
-def blend(builder: Any, width: int, lanes: int, out: Any, mask: Any, x: Any, y: Any) -> None:
+def blend(
+    builder: IRBuilder, width: int, lanes: int, out: Value, mask: Value, x: Value, y: Value
+) -> None:
     branches = (_load(builder, width, lanes, address) for address in (x, y))
     _store(builder, builder.select(_truth(builder, lanes, mask), *branches), out)
 
 
 @_operation(types.int64)
-def mask_bits(builder: Any, lanes: int, mask: Any) -> Any:
+def mask_bits(builder: IRBuilder, lanes: int, mask: Value) -> Value:
     """One bit for each byte of the mask, set where it is not zero."""
     return builder.zext(builder.bitcast(_truth(builder, lanes, mask), ir.IntType(lanes)), I64)
 
 
+@_operation(types.boolean)
+def differs(builder: IRBuilder, size: int, a: Value, b: Value) -> Value:
+    octets = builder.icmp_unsigned("!=", _load(builder, 1, size, a), _load(builder, 1, size, b))
+    bits = builder.bitcast(octets, ir.IntType(size))
+    return builder.icmp_unsigned("!=", bits, bits.type(0))
+
+
 @_operation()
-def positions_of_byte(builder: Any, lanes: int, out: Any, byte: Any, base: Any) -> None:
+def positions_of_byte(builder: IRBuilder, lanes: int, out: Value, byte: Value, base: Value) -> None:
     """Eight uint16, of which the first are `base` plus the position of each set bit."""
     rows = [sorted(range(lanes), key=lambda bit: not bits >> bit & 1) for bits in range(256)]
     kind = ir.ArrayType(ir.IntType(8), 256 * lanes)
@@ -92,7 +104,13 @@ def positions_of_byte(builder: Any, lanes: int, out: Any, byte: Any, base: Any) 
 
 @_operation()
 def shuffle_in(
-    builder: Any, family: int, merges: int, out: Any, source: Any, shift: Any, *words: Any
+    builder: IRBuilder,
+    family: int,
+    merges: int,
+    out: Value,
+    source: Value,
+    shift: Value,
+    *words: Value,
 ) -> None:
     """Write the 16 bytes that two words pick from `shift` after `source`, or OR them in if it
     `merges`. A negative pick gives zero."""
@@ -108,7 +126,7 @@ def shuffle_in(
 
 
 @_operation()
-def permute_bytes(builder: Any, lanes: int, out: Any, keys: Any, table: Any) -> None:
+def permute_bytes(builder: IRBuilder, lanes: int, out: Value, keys: Value, table: Value) -> None:
     """With AVX-512 VBMI, whose permute picks from half of a table of 256 at a time."""
     picks = _load(builder, 1, lanes, keys)
     a, b, c, d = (_load(builder, 1, lanes, builder.add(table, I64(n * lanes))) for n in range(4))
@@ -118,7 +136,9 @@ def permute_bytes(builder: Any, lanes: int, out: Any, keys: Any, table: Any) -> 
 
 
 @_operation()
-def look_up_bytes(builder: Any, lanes: int, out: Any, keys: Any, steps: Any, count: Any) -> None:
+def look_up_bytes(
+    builder: IRBuilder, lanes: int, out: Value, keys: Value, steps: Value, count: Value
+) -> None:
     """With AVX2. A step is 32 bytes: a row of 16, then its first key. It flips the result of each
     key from there to the end of that half of the table, by the row's entry for its low bits."""
     kind = ir.VectorType(ir.IntType(8), 32)
@@ -138,11 +158,11 @@ def look_up_bytes(builder: Any, lanes: int, out: Any, keys: Any, steps: Any, cou
 
 
 @_operation()
-def move_item(builder: Any, piece: int, out: Any, source: Any, width: Any) -> None:
+def move_item(builder: IRBuilder, piece: int, out: Value, source: Value, width: Value) -> None:
     """Copy an item of `piece` bytes. If that is negative, one of `width`, at least `-piece`."""
     size = abs(piece)
 
-    def move(offset: Any) -> None:
+    def move(offset: Value) -> None:
         _store(
             builder, _load(builder, 1, size, builder.add(source, offset)), builder.add(out, offset)
         )
@@ -156,7 +176,7 @@ def move_item(builder: Any, piece: int, out: Any, source: Any, width: Any) -> No
 
 
 @_operation()
-def spread_bits(builder: Any, lanes: int, flip: int, out: Any, bits: Any) -> None:
+def spread_bits(builder: IRBuilder, lanes: int, flip: int, out: Value, bits: Value) -> None:
     """Byte `i` of the output is bit `i ^ flip`."""
     truth = builder.bitcast(
         builder.trunc(bits, ir.IntType(lanes)), ir.VectorType(ir.IntType(1), lanes)
@@ -166,14 +186,16 @@ def spread_bits(builder: Any, lanes: int, flip: int, out: Any, bits: Any) -> Non
 
 
 @_operation()
-def repeat(builder: Any, width: int, lanes: int, times: int, out: Any, source: Any) -> None:
+def repeat(
+    builder: IRBuilder, width: int, lanes: int, times: int, out: Value, source: Value
+) -> None:
     """Write each of `lanes` items `times` times."""
     items = _load(builder, width, lanes, source)
     _store(builder, _shuffle(builder, items, (i // times for i in range(lanes * times))), out)
 
 
 @_operation()
-def pick(builder: Any, width: int, lanes: int, step: int, out: Any, lowest: Any) -> None:
+def pick(builder: IRBuilder, width: int, lanes: int, step: int, out: Value, lowest: Value) -> None:
     """Write every `step`th of `lanes * abs(step)` items; from the last, if it is negative."""
     items = _load(builder, width, lanes * abs(step), lowest)
     _store(builder, _shuffle(builder, items, range(lanes * abs(step))[::step]), out)
@@ -181,7 +203,13 @@ def pick(builder: Any, width: int, lanes: int, step: int, out: Any, lowest: Any)
 
 @_operation()
 def transpose(
-    builder: Any, width: int, lanes: int, out: Any, pitch: Any, source: Any, offsets: Any
+    builder: IRBuilder,
+    width: int,
+    lanes: int,
+    out: Value,
+    pitch: Value,
+    source: Value,
+    offsets: Value,
 ) -> None:
     """Transpose a square in registers: interleaving its halves log2(lanes) times does it."""
     starts = (builder.load(pointer(builder, offsets, I64, I64(i))) for i in range(lanes))
@@ -198,6 +226,6 @@ def transpose(
 
 
 @_operation()
-def swap_bytes(builder: Any, width: int, lanes: int, out: Any, source: Any) -> None:
+def swap_bytes(builder: IRBuilder, width: int, lanes: int, out: Value, source: Value) -> None:
     octets = _load(builder, 1, width * lanes, source)
     _store(builder, _shuffle(builder, octets, (i ^ (width - 1) for i in range(width * lanes))), out)

@@ -6,8 +6,9 @@ from collections.abc import Callable
 
 from numba import int64
 
+from ..records import AHEAD
 from .jit import helper
-from .native import AHEAD, load, prefetch, stack, store, word
+from .native import load, prefetch, stack, store, word
 from .simd import look_up_bytes, permute_bytes
 
 LANES = 128

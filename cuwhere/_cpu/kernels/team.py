@@ -11,13 +11,13 @@ published by one, so nothing here relies on the ordering of x86.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 from numba import prange
+from numba.core.ccallback import CFunc
 
-from ..records import ARRAY_DATA, CLAIMED, IS_SET_UP, JOB_BYTES
+from ..records import ARRAY_DATA, CLAIMED, IS_SET_UP, JOB_BYTES, MODE, MODE_BYTES
 from .jit import c_function
-from .native import call, exchange, fetch_add, job_at, least, store, task_at, word
+from .native import call, exchange, fetch_add, job_at, least, stack, store, task_at, word
 
 # A team is these words, zero at first but for the function that yields the processor. One caller
 # at a time has it; others work alone.
@@ -44,6 +44,8 @@ def lead() -> Callable[..., None]:
         for seat in range(job.threads):
             store("i8", address + JOB_BYTES + seat * work.scratch, CLAIMED, 0)
             store("i8", address + JOB_BYTES + seat * work.scratch, IS_SET_UP, 0)
+        if job.threads > 1:
+            call(work.get_mode, (address + MODE,))
         if spread:
             call(spread, (share, address, threads))
             return
@@ -63,9 +65,15 @@ def lead() -> Callable[..., None]:
 
 
 def share() -> Callable[..., None]:
+    """Each thread works in the caller's floating-point mode, and then takes back its own."""
+
     def run(address: int, seat: int) -> None:
         job = job_at(address, 0)
         task, seats, turn = task_at(job.task, 0), address + JOB_BYTES, 0
+        own_mode = stack(MODE_BYTES)
+        if job.threads > 1:
+            call(task.get_mode, (own_mode,))
+            call(task.set_mode, (address + MODE,))
         while turn < job.threads:
             owner = (seat + turn) % job.threads
             taken = fetch_add(seats + owner * task.scratch, job.chunk)
@@ -75,6 +83,8 @@ def share() -> Callable[..., None]:
                 call(task.function, (address, seats + seat * task.scratch, first, count))
             else:
                 turn += 1
+        if job.threads > 1:
+            call(task.set_mode, (own_mode,))
 
     return run
 
@@ -100,7 +110,7 @@ def assist() -> Callable[..., None]:
     return run
 
 
-def spread() -> Any:
+def spread() -> CFunc:
     def run(share: int, job: int, threads: int) -> None:
         for seat in prange(threads):
             call(share, (job, seat))

@@ -15,7 +15,6 @@ from ..records import (
     CALL,
     INDEX,
     IS_SET_UP,
-    MAX_ARGUMENTS,
     NONE,
     ONCE,
     READ,
@@ -26,6 +25,7 @@ from ..records import (
 from .jit import helper
 from .native import (
     call,
+    fetch_add,
     instruction_at,
     job_at,
     least,
@@ -41,9 +41,7 @@ from .native import (
 from .simd import mask_bits, pick
 
 TASK_BYTES, OPERAND_BYTES = records.TASK.itemsize, records.OPERAND.itemsize
-INSTRUCTION_BYTES = records.INSTRUCTION.itemsize
-REGISTERS, STRIDES = (records.INSTRUCTION.fields[n][1] for n in ("register0", "stride0"))  # type: ignore[index]
-LENGTH = 16 * MAX_ARGUMENTS
+TALLY = 8 * (records.OPERAND.names or ()).index("tally")
 
 
 def walk() -> Callable[..., None]:
@@ -55,6 +53,7 @@ def walk() -> Callable[..., None]:
         extents, index = job.task + TASK_BYTES, scratch + INDEX
         cursors, registers = scratch + program.cursors, scratch + program.registers
         column_axis, block, is_new = program.column_axis, 1, 1 - word(scratch, IS_SET_UP)
+        tallies_end = program.moving_count + program.tally_count
 
         store("i8", scratch, IS_SET_UP, 1)
         for axis in range(column_axis + 1, ndim):
@@ -78,6 +77,8 @@ def walk() -> Callable[..., None]:
                 if not cursor.move:
                     cursor.pitch = cursor.row_stride
                     register.ahead = cursor.pitch if program.by_rows and task.ahead else task.ahead
+            elif at < tallies_end:
+                register.run = cursors + offset + TALLY
         for at in range(program.buffer_count * is_new):
             register = register_at(registers, program.operand_count + at)
             register.run, register.ahead = scratch + word(program.buffers, at), 0
@@ -98,62 +99,71 @@ def walk() -> Callable[..., None]:
             rows = least(word(steps, row_axis), word(extents, row_axis) - word(index, row_axis))
             left = word(extents, column_axis) - word(index, column_axis)
             columns = least(word(steps, column_axis), left)
-            call(program.evaluate, (task.program, scratch, rows, columns))
+            length = columns * (rows if program.flat else block)
+            call(program.evaluate, (task.program, scratch, rows, columns, length))
             for axis in range(ndim - 1, -1, -1):
                 position = word(index, axis) + word(steps, axis)
                 store("i8", index, axis, position if position < word(extents, axis) else 0)
                 if position < word(extents, axis):
                     break
+        for at in range(program.moving_count, tallies_end):
+            cursor = operand_at(cursors, at)
+            fetch_add(cursor.base, cursor.tally)
+            cursor.tally = 0
 
     return run
 
 
 def evaluate() -> Callable[..., None]:
-    def run(address: int, scratch: int, rows: int, columns: int) -> None:
+    def run(address: int, scratch: int, rows: int, columns: int, length: int) -> None:
         program = program_at(address, 0)
         cursors, registers = scratch + program.cursors, scratch + program.registers
-        arguments, out = scratch + program.arguments, operand_at(cursors, 0)
-        target = scratch + out.tile if out.move else out.origin
-        length = columns * (rows if program.flat else out.block)
+        count = scratch + program.arguments  # a call's length, and then its arguments
         for row in range(1 if program.flat else rows):
-            register_at(registers, 0).run = target + row * out.pitch
-            _aim(cursors, target + row * out.pitch, register_at(registers, 0).ahead, length)
+            for k in range(program.written_count):
+                out, register = operand_at(cursors, k), register_at(registers, k)
+                register.run = (scratch + out.tile if out.move else out.origin) + row * out.pitch
+                _aim(cursors + k * OPERAND_BYTES, register.run, register.ahead, length)
             counter = 0
             while counter < program.instruction_count:
-                at = program.instructions + counter * INSTRUCTION_BYTES
-                instruction = instruction_at(at, 0)
-                first = register_at(registers, instruction.register0)
+                instruction = instruction_at(program.instructions, counter)
+                first = register_at(registers, instruction.first)
                 items = instruction.length if instruction.length else length
+                if instruction.among:
+                    items = word(register_at(registers, instruction.among).run, 0)
                 counter += 1
                 if instruction.code == CALL:
                     for k in range(program.moving_count if instruction.fetches else 0):
                         _fetch(cursors + k * OPERAND_BYTES, instruction.fetches, length)
-                    for k in range(MAX_ARGUMENTS):
-                        register = register_at(registers, word(at + REGISTERS, k))
-                        store("i8", arguments, k, register.run)
-                        store("i8", arguments, MAX_ARGUMENTS + k, register.ahead)
-                    store("i8", arguments + LENGTH, 0, items)
+                    for k in range(instruction.values):
+                        register = register_at(registers, word(instruction.registers, k))
+                        store("i8", count + 8, k, register.run)
+                        store("i8", count + 8, instruction.values + k, register.ahead)
+                    store("i8", count, 0, items)
                     context, auxdata = instruction.context, instruction.auxdata
-                    call(
-                        instruction.function,
-                        (context, arguments, arguments + LENGTH, at + STRIDES, auxdata),
-                    )
+                    if items:
+                        call(
+                            instruction.function,
+                            (context, count + 8, count, instruction.strides, auxdata),
+                        )
                 elif instruction.code == READ:
-                    record = cursors + instruction.register0 * OPERAND_BYTES
+                    record = cursors + instruction.first * OPERAND_BYTES
                     first.run = _read(record, scratch, rows, columns, row)
                     _aim(record, first.run, first.ahead, length)
                 elif instruction.code == ONCE:  # on each thread
                     counter = instruction.target if first.ahead else counter
                     first.ahead = 1
                 elif instruction.code == SURVEY:
-                    state = register_at(registers, instruction.register1).run
+                    state = register_at(registers, word(instruction.registers, 1)).run
                     store("u1", state, 0, _survey(first.run, items))
                 elif load("u1", first.run, 0) == (
                     NONE if instruction.code == SKIP_IF_NONE else ALL
                 ):
                     counter = instruction.target
-        if out.move:
-            call(out.move, (cursors, scratch, out.origin, rows, columns))
+        for k in range(program.written_count):
+            out = operand_at(cursors, k)
+            if out.move:
+                call(out.move, (cursors + k * OPERAND_BYTES, scratch, out.origin, rows, columns))
 
     return run
 

@@ -1,0 +1,46 @@
+"""Rent before buying: a pass is interpreted until that has cost as much as compiling it would.
+
+So no script spends more than twice what it had to, and a first call compiles nothing.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from typing import Literal
+
+from .._plan.structure import Pass
+from .assemble import Assembler
+from .joining import Joiner
+from .loading import loading
+from .program import Program, formula
+
+PRICE, PRICE_OF_A_STEP = 8e-3, 0.2e-3  # seconds
+
+forced: Literal["interpreted", "compiled"] | None = None  # by tests
+
+
+class Tiers:
+    """The programs of one pass. Both give the same bytes."""
+
+    def __init__(self, one_pass: Pass) -> None:
+        self._pass, self._formula = one_pass, formula(one_pass)
+        self.interpreted = Program(one_pass, Assembler(*self._formula))
+        self._bought: Program | None = None
+        self.spent = 0.0  # seconds, which whoever runs a program adds to
+        joiner = Joiner(*self._formula)
+        self.price = PRICE + PRICE_OF_A_STEP * len(joiner.exact) if joiner.gains() else math.inf
+
+    def current(self) -> Program:
+        if forced == "interpreted" or (not forced and self.spent < self.price):
+            return self.interpreted
+        return self._bought or self._buy()
+
+    def _buy(self) -> Program:
+        with loading():
+            if self._bought is None:
+                program = self.interpreted
+                with contextlib.suppress(RuntimeError, OSError, MemoryError):  # LLVM's refusals
+                    program = Program(self._pass, Joiner(*self._formula))
+                self._bought = program
+            return self._bought
