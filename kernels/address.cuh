@@ -30,6 +30,12 @@ struct Place {
   Index index[NDIM];
 };
 
+struct Map {
+  i64 start, low, high;  // [low, high) is all the memory that the operand spans
+  i64 strides[NDIM];
+};
+
+// Those of all operands, in a row.
 template <int COUNT> struct Terms {
   Term terms[COUNT];
 
@@ -51,21 +57,11 @@ template <> struct Terms<0> {
   INLINE Index term(int, const Place&, Index) const { return 0; }
 };
 
-struct Map : Terms<MAX_TERMS> {
-  i64 start, low, high;  // [low, high) is all the memory that the operand spans
-  i64 strides[NDIM];
-
-  // Of the item `ahead` steps along the row. A LINEAR operand has the whole nest as its row.
-  template <bool LINEAR, int TERMS> INLINE Offset offset(const Place& at, Index ahead = 0) const {
-    Index sum = Index(start) + ahead * Index(strides[LAST]);
-    if constexpr (LINEAR) return sum + at.flat * Index(strides[LAST]);
-    UNROLL for (int axis = 0; axis < NDIM; axis++)
-      sum += at.index[axis] * Index(strides[axis]);
-    UNROLL for (int k = 0; k < TERMS; k++)
-      sum += term(k, at, ahead);
-    return sum;
-  }
+// An operand has the terms from FIRST to END. Those from MOVING on change along a row.
+template <int FIRST_, int MOVING_, int END_> struct Floors {
+  static constexpr int FIRST = FIRST_, MOVING = MOVING_, END = END_;
 };
+using NoFloors = Floors<0, 0, 0>;
 
 // The extents that work is numbered over.
 struct Grid {
@@ -84,13 +80,26 @@ struct Grid {
   }
 };
 
-struct Geometry {
+struct Geometry : Terms<TERMS> {
   u64 count;        // of packs; for tiles, of those in a row; for marks, of items
   u64 head, edges;  // items before the first pack, and those plus the items after the last
   u64 rows, columns;
+  u64 inner_rows;  // from the second on, those with some of every operand's memory on both sides
   u64 stairs;  // digit k, in base 16, is k / columns + 1
   Grid grid;
-  Map maps[MAPS];  // the arrays among the leaves, then the output
+  Map maps[MAPS];  // the arrays among the leaves, then the outputs
 
   INLINE Place locate(Offset number) const { return grid.locate(number); }
+
+  // Of the item `ahead` steps along the row. A LINEAR operand has the whole nest as its row.
+  template <int SLOT, bool LINEAR, class F> INLINE Offset offset(const Place& at, Index ahead = 0) const {
+    const Map& map = maps[SLOT];
+    Index sum = Index(map.start) + ahead * Index(map.strides[LAST]);
+    if constexpr (LINEAR) return sum + at.flat * Index(map.strides[LAST]);
+    UNROLL for (int axis = 0; axis < NDIM; axis++)
+      sum += at.index[axis] * Index(map.strides[axis]);
+    UNROLL for (int k = F::FIRST; k < F::END; k++)
+      sum += term(k, at, ahead);
+    return sum;
+  }
 };

@@ -1,11 +1,23 @@
-// NumPy's ufuncs with exact results, by name. `_cuda/evaluate.py` lists them.
+// NumPy's ufuncs with exact results, by name. `_cuda/functions.py` lists them.
 //
 // A bool comes as 0 or 1 in a u8, and a 16-bit float widened. Floats are rounded at every step,
 // which keeps the compiler from fusing a multiply with an add, and float32 avoids -ftz=true by
 // being PTX.
 
-template <class T> INLINE auto item(T value) {
+// An item as a ufunc takes it. The sign of a computed NaN is open, so this need not keep it.
+template <class T> INLINE auto widened(T value) {
   if constexpr (same<T, Bool>) return u8(truth(value));
+  else if constexpr (same<T, Half>) return widen(value);
+  else if constexpr (same<T, BFloat>) return cast<float>(value);
+  else return value;
+}
+
+// And its result as an item.
+template <class To, class From> INLINE To narrowed(From value) {
+  if constexpr (same<To, From>) return value;
+  else if constexpr (same<To, Bool>) return {u8(value != 0)};
+  else if constexpr (same<To, Half>) return narrow(value);
+  else if constexpr (same<To, BFloat>) return cast<To>(value);
   else return value;
 }
 
@@ -84,12 +96,27 @@ PTX2(subtract, "sub.rn.f32", __dsub_rn(a, b))
 PTX2(multiply, "mul.rn.f32", __dmul_rn(a, b))
 PTX2(divide, "div.rn.f32", __ddiv_rn(a, b))
 PTX1(sqrt, "sqrt.rn.f32", __dsqrt_rn(a))
-PTX1(negative, "neg.f32", -a)
-PTX1(absolute, "abs.f32", ::fabs(a))
 PTX1(rint, "cvt.rni.f32.f32", ::rint(a))
 PTX1(floor, "cvt.rmi.f32.f32", ::floor(a))
 PTX1(ceil, "cvt.rpi.f32.f32", ::ceil(a))
 PTX1(trunc, "cvt.rzi.f32.f32", ::trunc(a))
+
+// Signs are set on the bits, as PTX's `neg` and `abs` leave a NaN's open. Written in C++, these
+// could be turned back into those.
+#define ON_SIGN(name, instruction, bits16, bits32, bits64)                           \
+  INLINE Half name(Half a) { return {u16(a.bits bits16)}; }                          \
+  INLINE BFloat name(BFloat a) { return {u16(a.bits bits16)}; }                      \
+  INLINE float name(float a) {                                                       \
+    asm(instruction ".b32 %0, %0, " #bits32 ";" : "+f"(a));                          \
+    return a;                                                                        \
+  }                                                                                  \
+  INLINE double name(double a) {                                                     \
+    asm(instruction ".b64 %0, %0, " #bits64 ";" : "+d"(a));                          \
+    return a;                                                                        \
+  }
+ON_SIGN(negative, "xor", ^ 0x8000, 0x80000000, 0x8000000000000000)
+ON_SIGN(absolute, "and", & 0x7FFF, 0x7FFFFFFF, 0x7FFFFFFFFFFFFFFF)
+template <class T> INLINE T copysign(T a, T b) { return with_sign_of(b, a); }
 INLINE double copysign(double a, double b) { return ::copysign(a, b); }
 INLINE float copysign(float a, float b) {
   asm("copysign.f32 %0, %1, %0;" : "+f"(a) : "f"(b));
@@ -142,8 +169,7 @@ UNARY(logical_not, !truth(a))
 UNARY(isnan, !equal(a, a))
 UNARY(isinf, !isfinite(a) && !isnan(a))
 template <class T> INLINE bool isinf(Complex<T> a) { return isinf(a.re) || isinf(a.im); }
-INLINE bool signbit(float a) { return bit_cast<i32>(a) < 0; }
-INLINE bool signbit(double a) { return bit_cast<i64>(a) < 0; }
+UNARY(signbit, bool(bit_cast<Unsigned<sizeof(T)>>(a) >> (8 * sizeof(T) - 1)))
 
 UNARY(positive, a)
 UNARY(_ones_like, cast<T>(u8(1)))
@@ -237,7 +263,7 @@ UNARY(modf0, copysign(isinf(a) ? T(0) : subtract(a, trunc(a)), a))
 
 // On the bits, for every width of float.
 template <class T> INLINE T nextafter(T a, T b) {
-  using Bits = typename Either<sizeof(T) == 2, u16, Wrapping<T>>::type;
+  using Bits = Unsigned<sizeof(T)>;
   const double from = cast<double>(a), to = cast<double>(b);
   if (from != from || to != to) return from != from ? a : b;
   if (from == to) return same<T, Half> ? a : b;

@@ -5,12 +5,17 @@
 
 struct Arguments {
   Geometry g;
-  u64 operands[LEAVES + 1][2];
+  u64 leaves[LEAVES][2], outputs[OUTPUTS][2];
 };
 
-#define UNPACKED(k) bit_cast<Reader##k::Data>(a.operands[k]),
+#define UNPACK_LEAF(k) bit_cast<Reader##k::Data>(a.leaves[k]),
+#define UNPACK_OUTPUT(k) bit_cast<char*>(a.outputs[k]),
 
+INLINE Operands operands_of(const Arguments& a) {
+  return {FOR_LEAVES(UNPACK_LEAF) FOR_OUTPUTS(UNPACK_OUTPUT)};
+}
+
+// CuPy's loop calls this, between `open_counts` and `close_counts`.
 INLINE void general(const Arguments& a, Index item) {
-  const Operands data = {FOR_LEAVES(UNPACKED) bit_cast<char*>(a.operands[LEAVES])};
-  store_item(a.g, data, a.g.locate(item));
+  store_item(a.g, operands_of(a), a.g.locate(item));
 }

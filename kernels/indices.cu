@@ -34,9 +34,10 @@ extern "C" __global__ void __launch_bounds__(SCAN_THREADS) cuwhere_scan(i64* ran
 extern "C" __global__ void __launch_bounds__(THREADS)
     cuwhere_indices(const Grid grid, const u32* marks, const i64* ranks, i64 spans, i64* out,
                     i64 step, i64 axis_step) {
-  each_mark(marks, ranks, spans, [&](i64 rank, Index item) {
-    const Place at = grid.locate(item);
+  each_mark<1>(marks, ranks, spans, [&](const Marks<1>& mark) {
+    if (!mark.live[0]) return;
+    const Place at = grid.locate(mark.item[0]);
     UNROLL for (int axis = 0; axis < NDIM; axis++)
-      out[rank * step + axis * axis_step] = at.index[axis];
+      out[(mark.base + mark.rank[0]) * step + axis * axis_step] = at.index[axis];
   });
 }

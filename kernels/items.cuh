@@ -38,10 +38,34 @@ template <class A, class B> struct Either<false, A, B> {
   using type = B;
 };
 
+template <int BYTES>
+using Unsigned =
+    typename Either<BYTES == 2, u16, typename Either<BYTES == 4, u32, u64>::type>::type;
+
 template <class To, class From> INLINE To bit_cast(const From& from) {
   To to;
   memcpy(&to, &from, sizeof(To));
   return to;
+}
+
+// PTX leaves open which NaN a conversion gives, and a GPU does drop the sign of a float16's.
+template <class To, class From> INLINE To with_sign_of(From from, To to) {
+  using Bits = Unsigned<sizeof(To)>;
+  constexpr Bits SIGN = Bits(1) << (8 * sizeof(To) - 1);
+  const u64 highest = u64(bit_cast<Unsigned<sizeof(From)>>(from)) << (64 - 8 * sizeof(From));
+  return bit_cast<To>(Bits((bit_cast<Bits>(to) & ~SIGN) | (highest >> (64 - 8 * sizeof(To)) & SIGN)));
+}
+
+INLINE float widen(Half value) {
+  float wide;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(value.bits));
+  return wide;
+}
+
+INLINE Half narrow(float value) {
+  Half near;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(near.bits) : "f"(value));
+  return near;
 }
 
 INLINE double widen(float value) {
@@ -63,7 +87,7 @@ template <class T> INLINE float odd_float(T value) {
     if (!fits) value = (value & ~T(0x7FF)) | (value & 0x7FF ? 0x800 : 0);
   }
   const double exact = value;
-  const float near = narrow(exact);
+  const float near = with_sign_of(exact, narrow(exact));
   const u32 bits = bit_cast<u32>(near) - (fabs(widen(near)) > fabs(exact));
   return bit_cast<float>(bits | (widen(near) != exact));
 }
@@ -86,9 +110,7 @@ template <class To, class From> INLINE To cast(From value) {
   } else if constexpr (same<From, BFloat>) {
     return cast<To>(bit_cast<float>(u32(value.bits) << 16));
   } else if constexpr (same<From, Half>) {
-    float wide;
-    asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(value.bits));
-    return cast<To>(wide);
+    return cast<To>(with_sign_of(value, widen(value)));
   } else if constexpr (is_complex<To>) {
     using Part = decltype(To::re);
     if constexpr (is_complex<From>) return {cast<Part>(value.re), cast<Part>(value.im)};
@@ -96,9 +118,7 @@ template <class To, class From> INLINE To cast(From value) {
   } else if constexpr (is_short_float<To> && !same<From, float>) {
     return cast<To>(sizeof(From) <= 2 ? float(value) : odd_float(value));
   } else if constexpr (same<To, Half>) {
-    Half half;
-    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half.bits) : "f"(value));
-    return half;
+    return with_sign_of(value, narrow(value));
   } else if constexpr (same<To, BFloat>) {
     const u32 bits = bit_cast<u32>(value);
     const bool nan = bits << 1 > 0xFF000000u;
@@ -109,16 +129,10 @@ template <class To, class From> INLINE To cast(From value) {
     else if constexpr (sizeof(To) == 8 || same<To, u32>) return To(i64(value));
     else return To(i32(value));
   } else if constexpr (same<From, float>) {
-    return widen(value);
+    return with_sign_of(value, widen(value));
   } else if constexpr (same<From, double>) {
-    return narrow(value);
+    return with_sign_of(value, narrow(value));
   } else {
     return To(value);
   }
-}
-
-// A ufunc's result as its dtype: a bool is one byte, and nothing else changes.
-template <class To, class From> INLINE To narrowed(From value) {
-  if constexpr (same<To, Bool> && !same<From, Bool>) return {u8(value != 0)};
-  else return value;
 }

@@ -11,9 +11,9 @@ extern "C" __global__ void __launch_bounds__(THREADS) cuwhere_mark(PARAMETERS) {
     bits = bits_of(value<LANES>(g, data, g.locate(first)));
   } else {
     if (first >= (size + SPAN - 1) / SPAN * SPAN) return;
-    _Pragma("unroll 1") for (Index item = first; item < size; item++) {
+    ROLLED for (Index item = first; item < size; item++) {
       bits |= any_of(value<1>(g, data, g.locate(item))) << (item - first);
     }
   }
-  ((Bits*)out)[thread] = bits;
+  ((Bits*)out0)[thread] = bits;
 }

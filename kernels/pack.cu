@@ -13,5 +13,5 @@ extern "C" __global__ void __launch_bounds__(THREADS) cuwhere_pack(PARAMETERS) {
       bits |= any_of(value<1>(g, data, at)) << bit;
     }
   }
-  out[byte] = bits;
+  out0[byte] = bits;
 }

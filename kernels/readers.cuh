@@ -1,11 +1,14 @@
-// Readers. Each has `read<N>(geometry, data, place)`, which yields N items from that place on.
-// `_cuda/source.py` chooses one for each operand.
+// Readers. Each has `read<N>(geometry, data, place)`, which loads N items from that place on, for
+// `items_of` to yield. `_cuda/source.py` chooses one for each operand.
+//
+// A kernel that PEELS asks for no pack that straddles rows or is near the end of an operand's memory.
+// Its readers then have no branches, which would make each load wait for the one before.
 
 constexpr int ANY_STEP = 99;
 
 // Whether N items from here lie in one row.
 template <int N> INLINE bool in_row(const Geometry& g, const Place& at) {
-  return N == 1 || !(RAGGED && DENSE_OUT) || at.index[LAST] + N <= Index(g.columns);
+  return N == 1 || PEELS || !(RAGGED && DENSE_OUT) || at.index[LAST] + N <= Index(g.columns);
 }
 
 template <class T> INLINE T load_item(const char* from) {
@@ -13,7 +16,6 @@ template <class T> INLINE T load_item(const char* from) {
 }
 
 template <class T> struct Scalar {
-  using Item = T;
   using Data = T;
 
   template <int N> static INLINE Pack<T, N> read(const Geometry&, Data value, const Place&) {
@@ -22,67 +24,78 @@ template <class T> struct Scalar {
 };
 
 // STEP is the stride along a row in items, if it is one that vector loads can serve. ALIGNED
-// promises that they are all aligned. The last MOVING of the TERMS change along a row.
-template <int SLOT, class T, bool LINEAR, int STEP, bool ALIGNED, int TERMS, int MOVING>
+// promises that they are all aligned. F is its `Floors`.
+template <int SLOT, class T, bool LINEAR, int STEP, bool ALIGNED, class F>
 struct Strided {
-  using Item = T;
   using Data = char*;
   static constexpr int SIZE = sizeof(T);
+  template <int N> using Vectors = Stretch<T, N, STEP, ALIGNED>;
+
+  // Vectors serve if it takes fewer of them than there are items.
+  template <int N>
+  static constexpr bool BY_VECTORS =
+      STEP && (STEP < 0 ? -STEP : STEP) + !ALIGNED < N && (ALIGNED || N * SIZE >= 4);
 
   // A constant stride lets a thread's packs share one address register.
   static INLINE i64 offset(const Geometry& g, const Place& at) {
     if constexpr (LINEAR && STEP != ANY_STEP)
       return g.maps[SLOT].start + i64(at.flat) * (STEP * SIZE);
-    else return g.maps[SLOT].template offset<LINEAR, TERMS>(at);
+    else return g.offset<SLOT, LINEAR, F>(at);
   }
 
-  static INLINE T item(const Geometry& g, Data data, const Place& at, Index ahead = 0) {
-    return load_item<T>(data + g.maps[SLOT].template offset<LINEAR, TERMS>(at, ahead));
+  template <int N> static INLINE i64 lowest(const Geometry& g, const Place& at) {
+    return offset(g, at) - (STEP < 0 ? (N - 1) * SIZE : 0);
   }
 
-  template <int N> static INLINE Pack<T, N> read(const Geometry& g, Data data, const Place& at) {
-    using Result = Pack<T, N>;
-    if (!LINEAR && !in_row<N>(g, at)) {
-      return Result::of([&](int i) { return item(g, data, g.locate(at.flat + i)); });
+  static INLINE T item(const Geometry& g, Data data, const Place& at, int ahead = 0) {
+    if constexpr (STEP != ANY_STEP && F::MOVING == F::END)
+      return load_item<T>(data + offset(g, at) + ahead * STEP * SIZE);
+    else return load_item<T>(data + g.offset<SLOT, LINEAR, F>(at, ahead));
+  }
+
+  // Whether the vectors for these items stay within the operand's memory.
+  template <int N> static INLINE bool reaches(const Geometry& g, const Place& at) {
+    if (PEELS || (ALIGNED && STEP <= 1) || (LINEAR && MARGINS)) return true;
+    const Offset first = lowest<N>(g, at);
+    return first >= Offset(g.maps[SLOT].low) + Vectors<N>::MARGIN &&
+           first <= Offset(g.maps[SLOT].high) - Vectors<N>::Memory::BYTES;
+  }
+
+  // Under one cell of a projection the whole pack moves as a plain array's would.
+  template <int N> static INLINE bool is_steady(const Geometry& g, const Place& at) {
+    bool steady = LINEAR || in_row<N>(g, at);
+    UNROLL for (int k = F::MOVING; k < F::END; k++)
+      steady &= g.quotient(k, at, 0) == g.quotient(k, at, N - 1);
+    return steady;
+  }
+
+  template <int N> static INLINE Pack<T, N> gather(const Geometry& g, Data data, const Place& at) {
+    if (LINEAR || in_row<N>(g, at))
+      return Pack<T, N>::of([&](int i) { return item(g, data, at, i); });
+    return Pack<T, N>::of([&](int i) { return item(g, data, g.locate(at.flat + i)); });
+  }
+
+  template <int N> static INLINE auto read(const Geometry& g, Data data, const Place& at) {
+    if constexpr (BY_VECTORS<N>) {
+      if (is_steady<N>(g, at) && reaches<N>(g, at))
+        return Vectors<N>::load(data + lowest<N>(g, at));
+      return Vectors<N>::holding(gather<N>(g, data, at));
+    } else {
+      if (STEP == 0 && is_steady<N>(g, at)) return Pack<T, N>::filled(item(g, data, at));
+      return gather<N>(g, data, at);
     }
-    const Map& map = g.maps[SLOT];
-    // Under one cell of a projection the whole pack moves as a plain array's would.
-    bool steady = N > 1;
-    UNROLL for (int k = TERMS - MOVING; k < TERMS; k++) {
-      steady &= map.quotient(k, at, 0) == map.quotient(k, at, N - 1);
-    }
-    if constexpr (STEP == 0) {
-      if (steady) return Result::filled(item(g, data, at));
-    } else if constexpr (STEP != ANY_STEP && N > 1 && (ALIGNED || Result::BYTES >= 4)) {
-      using Span = Pack<T, N*(STEP < 0 ? -STEP : STEP)>;
-      constexpr int ACCESS = Result::BYTES < 16 ? Result::BYTES : 16, MARGIN = ALIGNED ? 0 : ACCESS;
-      const i64 first = offset(g, at) - (STEP < 0 ? (N - 1) * SIZE : 0);
-      const bool inside = first >= map.low + MARGIN && first <= map.high - (Span::BYTES + MARGIN);
-      if (steady && ((ALIGNED && STEP <= 1) || (LINEAR && MARGINS) || inside)) {
-        Span span;
-        if constexpr (ALIGNED) span = Span::template load<ACCESS>(data + first);
-        else span = Span::template load_shifted<ACCESS>(data + first);
-        if constexpr (STEP == 1) return span;
-        auto items = Result::of([&](int i) { return span.get(STEP < 0 ? N - 1 - i : i * STEP); });
-        // `ptxas` splits a load of which every other word is unused. It cannot see this is zero.
-        if constexpr (STEP * SIZE == 8) {
-          UNROLL for (int w = 1; w < Span::WORDS; w += 2)
-            items.word[0] = select_bits(g.count >> 63, span.word[w], items.word[0]);
-        }
-        return items;
-      }
-    }
-    return Result::of([&](int i) { return item(g, data, at, i); });
   }
 
   template <int N>
   static INLINE void write(const Geometry& g, Data data, const Place& at, Pack<T, N> pack) {
+    const bool together = LINEAR || in_row<N>(g, at);
     char* to = data + offset(g, at);
-    if (N > 1 && STEP == 1 && (ALIGNED || u64(to) % pack.BYTES == 0))
+    if (N > 1 && STEP == 1 && together && (ALIGNED || u64(to) % pack.BYTES == 0))
       return pack.template store<pack.BYTES>(to);
     UNROLL for (int i = 0; i < N; i++) {
-      Pack<T, 1>::filled(pack.get(i))
-          .template store<BYTEWISE ? 1 : SIZE>(to + i * Offset(g.maps[SLOT].strides[LAST]));
+      char* cell = together ? to + i * Offset(g.maps[SLOT].strides[LAST])
+                            : data + offset(g, g.locate(at.flat + i));
+      Pack<T, 1>::filled(pack.get(i)).template store<BYTEWISE ? 1 : SIZE>(cell);
     }
   }
 };
@@ -90,9 +103,8 @@ struct Strided {
 // A condition with one item for each row, such as a mask over RGB pixels, under packs that straddle
 // up to ROWS rows. DENSE items are bytes that follow one another.
 template <int SLOT, class T, int ROWS, bool DENSE> struct Widened {
-  using Item = Bool;
   using Data = char*;
-  using Plain = Strided<SLOT, T, false, 0, false, 0, 0>;
+  using Plain = Strided<SLOT, T, false, 0, false, NoFloors>;
 
   template <int N> static INLINE Mask<N> mask(const Geometry& g, Data data, const Place& at) {
     if constexpr (N == 1) return mask_of(Plain::template read<1>(g, data, at));
@@ -101,19 +113,19 @@ template <int SLOT, class T, int ROWS, bool DENSE> struct Widened {
     const u64 row_of = left < N ? g.stairs << 4 * left : 0;
     const u32 last = row_of >> 4 * (N - 1) & 15;
     const Map& map = g.maps[SLOT];
-    const Offset first = map.offset<false, 0>(at), stride = map.strides[LAST - 1];
+    const Offset first = g.offset<SLOT, false, NoFloors>(at), stride = map.strides[LAST - 1];
     const bool inside = first >= Offset(map.low) + ROWS && first <= Offset(map.high) - 2 * ROWS;
     const bool wraps = NDIM > 2 && at.index[LAST - 1] + last >= Index(g.rows);
     if (wraps || (DENSE && !(NDIM == 2 && MARGINS) && !inside)) {
       u32 bits = 0;
-      _Pragma("unroll 1") for (int i = 0; i < N; i++) {
+      ROLLED for (int i = 0; i < N; i++) {
         bits |= truth(Plain::item(g, data, g.locate(at.flat + i))) << i;
       }
       return mask_of_bits<N>(bits);
     }
     using Rows = Pack<T, ROWS>;
     Mask<ROWS> rows;
-    if constexpr (DENSE) rows = mask_of(Rows::template load_shifted<ROWS>(data + first));
+    if constexpr (DENSE) rows = mask_of(items_of(Stretch<T, ROWS, 1, false>::load(data + first)));
     else
       rows = mask_of(Rows::of(
           [&](u32 row) { return load_item<T>(data + (first + Offset(min(row, last)) * stride)); }));
@@ -126,8 +138,7 @@ template <int SLOT, class T, int ROWS, bool DENSE> struct Widened {
 };
 
 // Addresses count bits. DENSE bits follow one another along a row.
-template <int SLOT, bool BIG, bool LINEAR, bool DENSE, int TERMS> struct Packed {
-  using Item = Bool;
+template <int SLOT, bool BIG, bool LINEAR, bool DENSE, class F> struct Packed {
   using Data = char*;
 
   static INLINE u32 byte(Data data, Offset bit) {
@@ -136,19 +147,18 @@ template <int SLOT, bool BIG, bool LINEAR, bool DENSE, int TERMS> struct Packed 
   }
 
   template <int N> static INLINE u32 bits(const Geometry& g, Data data, const Place& at) {
-    const Map& map = g.maps[SLOT];
     const bool together = LINEAR || in_row<N>(g, at);
     u32 found = 0;
     if (DENSE && together) {
-      const Offset first = map.offset<LINEAR, TERMS>(at);
+      const Offset first = g.offset<SLOT, LINEAR, F>(at);
       UNROLL for (int b = 0; b < N + 7; b += 8) {
         if (b < (first & 7) + N) found |= byte(data, first + b) << b;
       }
       return found >> (first & 7);
     }
     UNROLL for (int i = 0; i < N; i++) {
-      const Offset bit = together ? map.offset<LINEAR, TERMS>(at, i)
-                                  : map.offset<false, TERMS>(g.locate(at.flat + i));
+      const Offset bit = together ? g.offset<SLOT, LINEAR, F>(at, i)
+                                  : g.offset<SLOT, false, F>(g.locate(at.flat + i));
       found |= (byte(data, bit) >> (bit & 7) & 1) << i;
     }
     return found;
@@ -169,7 +179,7 @@ template <class R, class = void> constexpr bool yields_mask = false;
 template <class R> constexpr bool yields_mask<R, decltype(void(&R::template mask<1>))> = true;
 
 template <class R, int N>
-INLINE Mask<N> read_mask(const Geometry& g, typename R::Data data, const Place& at) {
+INLINE auto read_condition(const Geometry& g, typename R::Data data, const Place& at) {
   if constexpr (yields_mask<R>) return R::template mask<N>(g, data, at);
-  else return mask_of(R::template read<N>(g, data, at));
+  else return R::template read<N>(g, data, at);
 }

@@ -8,12 +8,12 @@ extern "C" __global__ void __launch_bounds__(THREADS) cuwhere_tiles(PARAMETERS) 
   static_assert(WARPS == 8);
   constexpr int COUNT = PACKS;
   const Operands data = OPERANDS;
+  open_counts();
   const u32 first = threadIdx.x % 8;
   Place row = corner_of_tile(g);
   row.index[ACROSS] += threadIdx.x / 32 + (threadIdx.x & 24);
   const bool inside = row.index[ACROSS] < Index(g.rows);
-  const u32 address = u64(out) + Writer::offset(g, row);
-  const u32 head = RAGGED ? -address / Writer::SIZE % LANES : 0;
+  const u32 head = RAGGED ? -items_past_alignment(g, data, row) % LANES : 0;
   const Index packed = Index(g.count) * LANES;
 
   Place at[COUNT];
@@ -26,9 +26,11 @@ extern "C" __global__ void __launch_bounds__(THREADS) cuwhere_tiles(PARAMETERS) 
   }
   store<LANES>(g, data, at, live);
 
-  if (LANES == 1 || !inside || row.index[LAST]) return;
-  _Pragma("unroll 1") for (u32 edge = first; edge < u32(g.edges); edge += 8) {
-    row.index[LAST] = edge < head ? edge : edge + packed;
-    store_item(g, data, row);
+  if (LANES > 1 && inside && !row.index[LAST]) {
+    ROLLED for (u32 edge = first; edge < u32(g.edges); edge += 8) {
+      row.index[LAST] = edge < head ? edge : edge + packed;
+      store_item(g, data, row);
+    }
   }
+  close_counts(data);
 }

@@ -12,9 +12,8 @@ INLINE Place corner_of_tile(const Geometry& g) {
 
 // A transposed operand, which its block first copies to shared memory along its dense axis.
 template <int SLOT, class T> struct Staged {
-  using Item = T;
   using Data = char*;
-  using Plain = Strided<SLOT, T, false, ANY_STEP, false, 0, 0>;
+  using Plain = Strided<SLOT, T, false, ANY_STEP, false, NoFloors>;
   using Cell = Pack<T, LANES>;
   static constexpr int CELL = sizeof(Cell);
 
@@ -56,7 +55,8 @@ template <int SLOT, class T> struct Staged {
       if constexpr (!RAGGED) {
         return bit_cast<Cell>(*(const Words<CELL>*)from);
       } else if constexpr (Cell::BYTES == CELL) {
-        return Cell::template load_skewed<CELL>(from, head * sizeof(T));
+        using Cells = Stretch<T, LANES, 1, false>;
+        return items_of(Cells{Cells::Memory::template load<CELL>(from), u32(head * sizeof(T))});
       } else {  // two bytes in each word
         const u32* words = (const u32*)from;
         return {{head ? permute(words[0], words[1], 0x3241) : words[0]}};

@@ -1,6 +1,7 @@
 """What only a device has: streams, graphs, several devices and other libraries' arrays."""
 
 import array
+import sys
 
 import numpy as np
 import pytest
@@ -146,6 +147,24 @@ def test_cupys_private_interfaces(device):
     private.compiled(code, "k", ())((1,), (1,), (private.by_value(array.array("q", [3, 4])), out))
     assert out.get().tolist() == [4]
     assert (private.own_where, private.is_fusing()) == (cupy.where, False)
+
+
+def test_an_older_cupy_is_named_wherever_it_is_first_used(device, monkeypatch):
+    c, x = device.put(C), device.put(X)
+    monkeypatch.setattr(device.xp, "__version__", "13.6.0")
+    monkeypatch.delitem(sys.modules, "cuwhere._cuda.private")
+    monkeypatch.delattr("cuwhere._cuda.private")
+    _run.forget()
+    for call in (
+        lambda: cuwhere.where(c, x, 0),
+        lambda: cuwhere.where(c),
+        lambda: cuwhere.where(Exported(c), 1, 0),
+        lambda: (cuwhere.lazy(x) + 1).materialize(),
+        lambda: cuwhere.prepare(c, x, 0),
+        cuwhere.install,
+    ):
+        with pytest.raises(ImportError, match=r"needs CuPy 14 or later.* found 13\.6\.0"):
+            call()
 
 
 def test_work_goes_to_the_operands_device(device, cudasim):

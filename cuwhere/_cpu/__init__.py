@@ -32,7 +32,7 @@ def computes(ufunc: Ufunc, dtypes: tuple[np.dtype, ...]) -> bool:
     return holds(ufunc.function, dtypes)
 
 
-def limit(ndim: int, terms: int) -> int:
+def limit(ndim: int, leaves: object, outputs: int) -> int:
     return LIMIT
 
 

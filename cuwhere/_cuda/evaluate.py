@@ -1,151 +1,219 @@
 """A tape as the body of the CUDA function `evaluate`, over the readers of its leaves.
 
-Each value is COUNT packs. Each branch of a choice has a flag for each pack, and is neither loaded
-nor computed where that is false.
+Each value is COUNT packs, and is defined when it is first needed. A branch of a choice that has a
+load or a costly step of its own gets a flag for each pack, and is skipped where that is false. The
+first use of a leaf issues the loads of all leaves whose flags are known, so that they overlap.
 """
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Container, Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from .._plan.dtypes import is_number, name_of
-from .._plan.tape import CHOOSE, Branch, Tape, Ufunc, branches, in_float32, with_leaves
+from .._plan.tape import CHOOSE, Branch, Tape, Ufunc, branches, with_leaves
+from .functions import Argument, is_costly, pack_of
 
-# The functions of `kernels/functions.cuh` and `kernels/transcendental.cuh`, by ufunc name.
-CHEAP = """add subtract multiply negative positive conjugate absolute square maximum minimum fmax
-    fmin clip less less_equal greater greater_equal equal not_equal isnan isinf isfinite
-    logical_and logical_or logical_xor logical_not _ones_like""".split()
-CHEAP_REAL = """fabs sign signbit copysign rint floor ceil trunc deg2rad radians rad2deg degrees
-    heaviside bitwise_and bitwise_or bitwise_xor invert left_shift right_shift bitwise_count
-    nextafter spacing""".split()
-COSTLY = ["divide"]
-COSTLY_REAL = """reciprocal sqrt floor_divide remainder fmod gcd lcm ldexp frexp modf power
-    float_power cbrt hypot exp exp2 expm1 log log2 log10 log1p logaddexp logaddexp2 sin cos tan
-    arcsin arccos arctan arctan2 sinh cosh tanh arcsinh arccosh arctanh""".split()
-
-TYPES = {
-    "bool": "Bool",
-    "float16": "Half",
-    "bfloat16": "BFloat",
-    "float32": "float",
-    "float64": "double",
-    "complex64": "Complex<float>",
-    "complex128": "Complex<double>",
-}
+MOST_LOADS = 5  # leaves in flight at once; each can take eight registers
 
 
-def has_function(name: str, dtypes: Sequence[np.dtype]) -> bool:
-    real = all(dtype.kind != "c" for dtype in dtypes)
-    known = name in CHEAP + COSTLY or (real and name in CHEAP_REAL + COSTLY_REAL)
-    return known and all(map(is_number, dtypes))
+class Leaf(NamedTuple):
+    dtype: np.dtype
+    is_scalar: bool  # passed by value
+    is_staged: bool  # read through shared memory
+
+    @property
+    def is_loaded(self) -> bool:
+        """Any other is cheaper to read than a flag is to test."""
+        return not (self.is_scalar or self.is_staged)
 
 
-def type_name(dtype: np.dtype) -> str:
-    return TYPES.get(name_of(dtype)) or f"{dtype.kind}{8 * dtype.itemsize}"
-
-
-def _is_widened(function: np.ufunc, dtype: str) -> bool:
-    """Every ufunc of 16-bit floats is, but those that `functions.cuh` has for them."""
-    own = function in (np.nextafter, np.spacing) or (function, dtype) == (np.sign, "bfloat16")
-    return dtype.endswith("float16") and not own
+class Result(NamedTuple):
+    value: int
+    is_test: bool  # only its truth is wanted, as a mask
+    in_place: Collection[int]  # the leaves that may be the very memory that it is written to
 
 
 def _name(value: int) -> str:
     return f"step{value}" if value >= 0 else f"leaf{~value}"
 
 
-class Body:
-    """`scalars` are the leaves passed by value; `in_place` those that may be the output itself;
-    `staged` those that go through shared memory. With `tests`, the result is the root's truth."""
+def _pack(value: int) -> str:
+    return f"{_name(value)}[p]"
 
+
+def _blend(link: int | None, rest: int) -> str:
+    """What a chain has chosen up to this link, and `rest` for the other items."""
+    return _pack(rest) if link is None else f"blend(taken{link}[p], chosen{link}[p], {_pack(rest)})"
+
+
+def _let(name: str, expression: str, flag: str | None = None) -> str:
+    return f"LET({name}, {f'{flag}[p]' if flag else 'true'}, {expression})"
+
+
+def conditions(tape: Tape, results: Sequence[Result], count: int) -> set[int]:
+    """The leaves, of `count`, of which only the truth is used. They are read straight to masks."""
+    used = {value for step in tape for value in step.arguments[step.op is CHOOSE :]}
+    used.update(result.value for result in results if not result.is_test)
+    return {leaf for leaf in range(count) if ~leaf not in used}
+
+
+class Body:
     def __init__(
-        self,
-        tape: Tape,
-        root: int,
-        leaves: Sequence[np.dtype],
-        scalars: Container[int],
-        in_place: Container[int],
-        staged: Sequence[int],
-        tests: bool,
+        self, tape: Tape, leaves: Sequence[Leaf], results: Sequence[Result], lanes: int
     ) -> None:
-        tape, (root,) = in_float32(tape, (root,), leaves, _is_widened)
-        self._tape, self._root = tape, root
-        self._dtypes = with_leaves([step.dtype for step in tape], leaves)
-        self._scalars, self._in_place, self._tests = scalars, in_place, tests
-        self._staged = self._to_stage = staged
-        self._members: dict[Branch, list[int]] = defaultdict(list)
-        for value, branch in sorted(branches(tape, (root,)).items()):
-            self._members[branch].append(value)
-        # Leaves that only serve as conditions are read straight into masks.
-        used = {v for step in tape for v in step.arguments[step.op is CHOOSE :]}
-        self.masks = {~v for v in range(-len(leaves), 0) if v not in used and (tests or v != root)}
+        self._tape, self._leaves, self._results = tape, leaves, results
+        # Beside wider items, a bool is better left in a predicate register than packed in a word.
+        self._by_words = lanes == 16
+        self._dtypes = with_leaves([step.dtype for step in tape], [leaf.dtype for leaf in leaves])
+        self._conditions = conditions(tape, results, len(leaves))
+        self._uses = Counter(value for step in tape for value in step.arguments)
+        self._uses.update(result.value for result in results)
+        self._owners = branches(tape, tuple(result.value for result in results))
+        self._skipping = {
+            choice
+            for value, branch in self._owners.items()
+            if (is_costly(tape[value]) if value >= 0 else leaves[~value].is_loaded)
+            for choice, _ in branch
+        }
+
+        self._flags: dict[Branch, str] = {}  # of the branches opened so far
+        self._to_load: list[int] = []  # the leaves of those
+        self._to_stage = [at for at, leaf in enumerate(leaves) if leaf.is_staged]
+        self._defined: set[int] = set()
 
     def lines(self) -> Iterator[str]:
-        yield "EACH changes[p] = live[p];"
-        yield from self._loads(((), "live"))
-        yield from self._steps((), "live")
-        root = f"{_name(self._root)}[p]"
-        yield f"EACH result[p] = {self._mask(self._root) if self._tests else root};"
+        for at in range(len(self._results)):
+            yield f"EACH results.changes{at}[p] = live[p];"
+        self._open((), "live")
+        for at, (value, is_test, in_place) in enumerate(self._results):
+            yield from self._need(value)
+            pack = self._mask(value) if is_test else _pack(value)
+            yield f"EACH results.value{at}[p] = {pack};"
+            for leaf in sorted(self._chosen_leaves(value).intersection(in_place)):
+                if not self._owners[~leaf]:  # it is loaded anyway, so it can be compared
+                    same = f"data.leaf{leaf} == data.out{at} && same_bits({pack}, {_pack(~leaf)})"
+                    yield f"EACH if (SKIPS && {same}) results.changes{at}[p] = false;"
+
+    def _chosen_leaves(self, value: int) -> set[int]:
+        """Those that choices alone lead to from this value."""
+        reached = {value}
+        for at in range(value, -1, -1):
+            if at in reached and self._tape[at].op is CHOOSE:
+                reached.update(self._tape[at].arguments[1:])
+        return {~at for at in reached if at < 0}
+
+    def _argument(self, value: int) -> Argument:
+        dtype = self._dtypes[value]
+        is_computed = value >= 0 and isinstance(self._tape[value].op, Ufunc)
+        return Argument(_pack(value), dtype, is_computed and dtype.kind == "b")
 
     def _mask(self, value: int) -> str:
-        return f"{_name(value)}[p]" if ~value in self.masks else f"mask_of({_name(value)}[p])"
+        pack, _, is_one_or_zero = self._argument(value)
+        return f"{'mask_of_computed' if is_one_or_zero else 'mask_of'}({pack})"
 
-    def _define(self, value: int, flag: str | None, expression: str) -> str:
-        kind = "u8" if ~value in self.masks else type_name(self._dtypes[value])
-        name, test = _name(value), f"if ({flag}[p]) " if flag else ""
-        return f"Pack<{kind}, N> {name}[COUNT] = {{}}; EACH {test}{name}[p] = {expression};"
+    def _flag(self, value: int) -> str:
+        return self._flags[self._owners[value]]
 
-    def _loads(self, *sides: tuple[Branch, str]) -> Iterator[str]:
-        loads = [(~v, flag) for side, flag in sides for v in reversed(self._members[side]) if v < 0]
-        # The barrier comes as late as it can, with the other operands' loads in flight.
-        for leaf, flag in sorted(loads, key=lambda load: load[0] in self._staged):
-            if leaf in self._to_stage:
-                stages = (f"Reader{at}::stage(g, data.leaf{at});" for at in self._to_stage)
-                yield f"if constexpr (N == LANES) {{ {' '.join(stages)} __syncthreads(); }}"
-                self._to_stage = ()
-            how = f"read_mask<Reader{leaf}, N>" if leaf in self.masks else f"Reader{leaf}::read<N>"
-            load = f"{how}(g, data.leaf{leaf}, at[p])"
-            free = leaf in self._scalars or leaf in self._staged  # cheaper than testing the flag
-            yield self._define(~leaf, None if free else flag, load)
+    def _open(self, branch: Branch, flag: str) -> None:
+        self._flags[branch] = flag
+        loaded = (at for at, leaf in enumerate(self._leaves) if leaf.is_loaded)
+        self._to_load += [leaf for leaf in loaded if self._owners[~leaf] == branch]
 
-    def _steps(self, branch: Branch, flag: str) -> Iterator[str]:
-        for value in (value for value in self._members[branch] if value >= 0):
-            op, arguments, dtype = self._tape[value]
-            if op is CHOOSE:
-                yield from self._choose(value, branch, flag)
+    def _need(self, *values: int) -> Iterator[str]:
+        """Define these, unless they are already. The latest on the tape comes first: it tends to
+        have the most behind it, and nothing need stay live while that is computed."""
+        for value in sorted(values, reverse=True):
+            if value in self._defined:
                 continue
-            function, cheap = f"cast<{type_name(dtype)}>", True
-            if isinstance(op, Ufunc):
-                name = op.function.__name__
-                function = f"ufunc::{name}" + f"{op.result}" * (op.function.nout > 1)
-                cheap = name in CHEAP + CHEAP_REAL
-            read = "item" if isinstance(op, Ufunc) else ""
-            items = ", ".join(f"{read}({_name(a)}[p].get(i))" for a in arguments)
-            pack = f"Pack<{type_name(dtype)}, N>"
-            result = f"narrowed<{type_name(dtype)}>({function}({items}))"
-            if isinstance(op, Ufunc) and op.function is np.invert and dtype.kind == "b":
-                result = f"narrowed<Bool>(!{items})"
-            yield self._define(
-                value, None if cheap else flag, f"{pack}::of([&](int i) {{ return {result}; }})"
-            )
+            self._defined.add(value)
+            if value < 0:
+                yield from self._leaf(~value)
+            elif value in self._skipping:
+                yield from self._skipping_choice(value)
+            elif self._tape[value].op is CHOOSE:
+                yield from self._plain_choice(value)
+            else:
+                yield from self._step(value)
 
-    def _choose(self, value: int, branch: Branch, flag: str) -> Iterator[str]:
+    def _leaf(self, leaf: int) -> Iterator[str]:
+        if leaf in self._to_load or leaf in self._to_stage:
+            yield from self._loads(leaf)
+        if leaf in self._to_stage:  # the barrier comes with the other loads in flight
+            stages = (f"Reader{at}::stage(g, data.leaf{at});" for at in self._to_stage)
+            yield f"if constexpr (N == LANES) {{ {' '.join(stages)} __syncthreads(); }}"
+            self._to_stage = []
+        loaded = f"loaded{leaf}[p]" if self._leaves[leaf].is_loaded else self._read(leaf)
+        yield _let(f"leaf{leaf}", f"items_of({loaded})")
+
+    def _loads(self, needed: int) -> Iterator[str]:
+        batch = sorted(self._to_load, key=lambda leaf: leaf != needed)[:MOST_LOADS]
+        for leaf in batch:
+            self._to_load.remove(leaf)
+            yield _let(f"loaded{leaf}", self._read(leaf), self._flag(~leaf))
+        if len(batch) > 1:
+            yield f"arrive_together({', '.join(f'loaded{leaf}' for leaf in batch)});"
+
+    def _read(self, leaf: int) -> str:
+        is_condition = leaf in self._conditions
+        how = f"read_condition<Reader{leaf}, N>" if is_condition else f"Reader{leaf}::read<N>"
+        return f"{how}(g, data.leaf{leaf}, at[p])"
+
+    def _step(self, value: int) -> Iterator[str]:
+        step = self._tape[value]
+        yield from self._need(*step.arguments)
+        pack = pack_of(step, [*map(self._argument, step.arguments)], self._by_words)
+        yield _let(_name(value), pack, self._flag(value) if is_costly(step) else None)
+
+    def _plain_choice(self, value: int) -> Iterator[str]:
         test, x, y = self._tape[value].arguments
-        mask, in_x, in_y = (f"{name}{value}" for name in ("mask", "in_x", "in_y"))
-        yield f"Mask<N> {mask}[COUNT]; bool {in_x}[COUNT], {in_y}[COUNT];"
-        yield f"EACH {mask}[p] = {self._mask(test)};"
-        yield f"EACH {in_x}[p] = {flag}[p] && (!SKIPS || any_of({mask}[p]));"
-        yield f"EACH {in_y}[p] = {flag}[p] && (!SKIPS || !all_of({mask}[p]));"
-        for kept, other, own in ((x, in_y, in_x), (y, in_x, in_y)):
-            if value == self._root and ~kept in self._in_place:
-                # In place, a pack that keeps all its items is neither loaded nor written.
-                keeps = f"data.leaf{~kept} == data.out && !{other}[p]"
-                yield f"EACH if ({keeps}) changes[p] = {own}[p] = false;"
-        sides = ((*branch, (value, 1)), in_x), ((*branch, (value, 2)), in_y)
-        yield from self._loads(*sides)  # all loads first, so that they overlap
-        for side in sides:
-            yield from self._steps(*side)
-        yield self._define(value, None, f"blend({mask}[p], {_name(x)}[p], {_name(y)}[p])")
+        yield from self._need(x, y)
+        yield from self._need(test)
+        if self._argument(test).is_one_or_zero and not self._by_words:
+            yield _let(_name(value), f"pick({_pack(test)}, {_pack(x)}, {_pack(y)})")
+        else:
+            yield _let(_name(value), f"blend({self._mask(test)}, {_pack(x)}, {_pack(y)})")
+
+    def _skipping_choice(self, first: int) -> Iterator[str]:
+        """With the chain of such choices that hangs from its last branch, as in a `select`.
+
+        Each link is blended in as soon as it is computed, so however long the chain is, only two
+        values stay live: which items are `taken`, and what was `chosen` for those.
+        """
+        link, before = first, None
+        while True:
+            test, x, y = self._tape[link].arguments
+            yield from self._need(test)
+            yield from self._open_sides(link, before)
+            if before is None:
+                yield from self._keep(first, x, f"in_x{link}", f"all_of(taken{link}[p])")
+            yield from self._keep(first, y, f"in_y{link}", f"!any_of(taken{link}[p])")
+            yield from self._need(x)
+            yield _let(f"chosen{link}", _blend(before, x))
+            if y not in self._skipping or self._uses[y] > 1:
+                break
+            link, before = y, link
+        yield from self._need(y)
+        yield _let(_name(first), _blend(link, y))
+
+    def _open_sides(self, link: int, before: int | None) -> Iterator[str]:
+        yield _let(f"mask{link}", self._mask(self._tape[link].arguments[0]))
+        taken = fresh = f"mask{link}[p]"
+        if before is not None:
+            taken, fresh = (f"{how}({fresh}, taken{before}[p])" for how in ("either", "without"))
+        yield _let(f"taken{link}", taken)
+        sides = (1, f"in_x{link}", f"any_of({fresh})"), (2, f"in_y{link}", f"!all_of({taken})")
+        for side, flag, has_items in sides:
+            yield _let(flag, f"{self._flag(link)}[p] && (!SKIPS || {has_items})")
+            self._open((*self._owners[link], (link, side)), flag)
+
+    def _keep(self, choice: int, side: int, flag: str, takes_all: str) -> Iterator[str]:
+        """In place, a pack that keeps all its items is neither loaded nor written."""
+        if side >= 0 or not self._owners[side] or self._uses[choice] > 1:
+            return
+        for at, result in enumerate(self._results):
+            if result.value == choice and ~side in result.in_place:
+                keeps = f"SKIPS && data.leaf{~side} == data.out{at} && {takes_all}"
+                yield f"EACH if ({keeps}) results.changes{at}[p] = {flag}[p] = false;"

@@ -5,16 +5,15 @@ from __future__ import annotations
 import functools
 import math
 from array import array
-from typing import Any
 
 import cupy
 import numpy as np
 
-from .._plan.access import Ints
+from .._plan.access import Array, Ints
 from .._plan.outputs import SPAN
 from .geometry import NARROW, WARP, divisor
-from .launch import Kernel, raw_kernel
-from .private import by_value
+from .launch import raw_kernel
+from .private import Kernel, by_value
 from .source import SCAN_THREADS, THREADS, indices_source
 
 
@@ -27,7 +26,7 @@ def _grid(spans: int) -> Ints:
     return (-(-spans * WARP // THREADS),)
 
 
-def scan(marks: Any) -> tuple[Any, int]:
+def scan(marks: Array) -> tuple[Array, int]:
     """How many are set before each span, and how many in all. Waits for that."""
     spans, device = marks.size * 64 // SPAN, marks.device.id
     with marks.device:
@@ -39,12 +38,12 @@ def scan(marks: Any) -> tuple[Any, int]:
         return ranks, int(ranks[spans].get())
 
 
-def empty(marks: Any, shape: Ints, dtype: np.dtype, order: str = "C") -> Any:
+def empty(marks: Array, shape: Ints, dtype: np.dtype, order: str = "C") -> Array:
     with marks.device:
         return cupy.empty(shape, dtype, order)
 
 
-def emit(marks: Any, ranks: Any, shape: Ints, out: Any) -> None:
+def emit(marks: Array, ranks: Array, shape: Ints, out: Array) -> None:
     """Fill `out`, a row for each mark and a column for each axis."""
     spans, wide = ranks.size - 1, math.prod(shape) >= NARROW
     divisors = by_value(array("q", [word for extent in shape for word in divisor(extent, wide)]))

@@ -1,4 +1,4 @@
-"""Allocates the result and launches one kernel, on the operands' device and current stream."""
+"""Allocates the results and launches one kernel, on the operands' device and current stream."""
 
 from __future__ import annotations
 
@@ -6,94 +6,115 @@ import functools
 import math
 from array import array
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import cupy
 import numpy as np
 from cupy.cuda.runtime import getDevice
 
 from .._plan.access import CUDA, Access, Array, Ints
-from .._plan.outputs import EXTRACT, Allocation
+from .._plan.outputs import COUNT, EXTRACT, Output
 from .._plan.structure import Pass
 from .geometry import NARROW, VECTOR_BYTES, Family, Geometry, Tuning, Variant
-from .private import by_value, compiled
+from .private import ByValue, Kernel, by_value, compiled
 from .source import OPTIONS, source
 from .streams import ordered
 
 tuning = Tuning()
 
-Kernel = Callable[[Ints, Ints, tuple[Any, ...]], None]  # grid, block, arguments
 Launch = Callable[[list[Array], int | None], list[Array]]
+Ready = tuple[Kernel, Ints, ByValue]  # with its grid and its geometry
+# An output: where it is among the call's data, or else the arguments of `cupy.ndarray`.
+Destination = int | tuple[object, ...]
 
 
 class Launcher:
     def __init__(self, one_pass: Pass) -> None:
-        self._pass, self._device = one_pass, one_pass.device
+        self._pass, self._device, plan = one_pass, one_pass.device, one_pass.plan
         self._geometry = Geometry(one_pass, tuning)
         self._block = (self._geometry.threads,)
         self._kernels: dict[Variant, Kernel] = {}
         self._any_length: tuple[Kernel, array[int]] | None = None
-        *inputs, out = one_pass.plan.accesses
-        self._scalars = [at for at, access in enumerate(inputs) if access.home is not CUDA]
-        (self._output,), (axes,) = one_pass.outputs, one_pass.axes
-        self._in_c_order = axes == tuple(sorted(axes))
-        self._borrows = out.exported or any(access.exported for access in inputs)
+        self._scalars = [at for at, access in enumerate(plan.inputs) if access.home is not CUDA]
+        self._counts = [at for at, output in enumerate(one_pass.outputs) if output.kind is COUNT]
+        self._in_c_order = [axes == tuple(sorted(axes)) for axes in one_pass.axes]
+        # `extract` reads its marks and their ranks too.
+        self._input_count = plan.input_count + 2 * (one_pass.outputs[0].kind is EXTRACT)
+        self._borrows = any(access.exported for access in plan.accesses)
 
     def bind(self, shape: Ints, signatures: Sequence[Access]) -> Launch:
-        size, output = math.prod(shape), self._output
-        (strides,) = self._pass.strides(shape, signatures)
-        numbers = self._numbers(shape, size, signatures, strides) if size else None
-        new = (output.kind.allocation or Allocation)(shape, output.dtype, strides)
-        result: tuple[Any, ...] | None = new[:2] if self._in_c_order else (*new[:2], None, strides)
-        if output.target is not None or output.kind is EXTRACT:
-            result = None
-        launch = self._borrow if self._borrows else self._launch
-        return functools.partial(launch, numbers, result)
+        size, strides = math.prod(shape), self._pass.strides(shape, signatures)
+        ready = self._ready(shape, size, signatures, strides) if size else None
+        destinations = []
+        for output, steps, in_c_order in zip(self._pass.outputs, strides, self._in_c_order):
+            destinations.append(_destination(output, shape, steps, in_c_order))
+        return functools.partial(
+            self._borrow if self._borrows else self._launch, ready, destinations
+        )
 
-    def _launch(self, numbers: Any, result: Any, data: list[Array], _: int | None) -> list[Array]:
+    def _launch(
+        self, ready: Ready | None, destinations: list[Destination], data: list[Array], _: int | None
+    ) -> list[Array]:
         if getDevice() != self._device >= 0:
             with cupy.cuda.Device(self._device):
-                return self._launch(numbers, result, data, None)
-        if result:
-            data.append(cupy.ndarray(*result))
-        out = data[-1]
-        if numbers:
-            kernel, grid, geometry = numbers
+                return self._launch(ready, destinations, data, None)
+        results = []
+        for where in destinations:
+            results.append(data[where] if isinstance(where, int) else cupy.ndarray(*where))
+        for at in self._counts:
+            results[at].data.memset_async(0, results[at].nbytes)
+        if ready:
+            kernel, grid, geometry = ready
             for at in self._scalars:
                 data[at] = by_value(array("B", data[at].tobytes()))
-            if self._output.kind is EXTRACT:  # the result, then the marks and their ranks
-                data.insert(-2, data.pop())
+            data[self._input_count :] = results
             kernel(grid, self._block, (geometry, *data))
-        return [out]
+        return results
 
-    def _borrow(self, numbers: Any, result: Any, data: list[Array], _: int | None) -> list[Array]:
+    def _borrow(
+        self, ready: Ready | None, destinations: list[Destination], data: list[Array], _: int | None
+    ) -> list[Array]:
         with cupy.cuda.Device(self._device if self._device >= 0 else None), ordered(data):
-            return self._launch(numbers, result, data, None)
+            return self._launch(ready, destinations, data, None)
 
-    def _numbers(
-        self, shape: Ints, size: int, signatures: Sequence[Access], strides: Ints
-    ) -> tuple[Kernel, Ints, Any]:
+    def _ready(
+        self, shape: Ints, size: int, signatures: Sequence[Access], strides: Sequence[Ints]
+    ) -> Ready:
         geometry, plan = self._geometry, self._pass.plan
         if self._any_length and size * VECTOR_BYTES < NARROW:
             kernel, words = self._any_length
             words = words[:]
             words[0], words[2], blocks = geometry.run_of_packs(size)
             return kernel, (blocks,), by_value(words)
-        steps = [plan.strides(at, signatures[at].strides) for at in geometry.mapped[:-1]]
-        steps.append(plan.strides(-1, strides))
+        inputs = plan.input_count
+        steps = [
+            plan.strides(at, signatures[at].strides if at < inputs else strides[at - inputs])
+            for at in geometry.mapped
+        ]
         variant, blocks, numbers = geometry.numbers(plan.extents(shape), steps)
         words = array("q", numbers)
         if variant not in self._kernels:
             self._kernels[variant] = self._compile(variant, len(words))
             if geometry.serves_any_length(variant):
                 self._any_length = self._kernels[variant], words
-        return self._kernels[variant], (blocks,), by_value(words)
+        # CuPy makes the general kernel's grid itself, from the count of items.
+        grid = size if geometry.family is Family.GENERAL else blocks
+        return self._kernels[variant], (grid,), by_value(words)
 
     def _compile(self, variant: Variant, word_count: int) -> Kernel:
         code, family = source(self._pass, self._geometry, variant), self._geometry.family
         if family is Family.GENERAL:
             return _general_kernel(code, word_count + 2 * len(self._pass.plan.accesses))
         return raw_kernel(code, f"cuwhere_{family}", self._device)
+
+
+def _destination(output: Output, shape: Ints, strides: Ints, in_c_order: bool) -> Destination:
+    if output.target is not None:
+        return output.target
+    if output.kind.allocation is None:
+        return -1
+    new = output.kind.allocation(shape, output.dtype, strides)
+    # CuPy is slower when it is given strides.
+    return new[:2] if in_c_order or new.strides is None else (*new[:2], None, new.strides)
 
 
 @functools.cache
@@ -109,20 +130,23 @@ def _general_kernel(code: str, count: int) -> Kernel:
     kernel = cupy.ElementwiseKernel(
         ", ".join(f"uint64 {name}" for name in names),
         "",
-        "cuwhere::general(cuwhere::bit_cast<cuwhere::Arguments>(words), i)",
+        "cuwhere::general(arguments, i)",
         "cuwhere_general",
         preamble=code,
-        loop_prep=f"const unsigned long long words[] = {{{', '.join(names)}}}",
+        loop_prep=f"""const unsigned long long words[] = {{{", ".join(names)}}};
+            const auto arguments = cuwhere::bit_cast<cuwhere::Arguments>(words);
+            cuwhere::open_counts()""",
+        after_loop="cuwhere::close_counts(cuwhere::operands_of(arguments))",
         options=OPTIONS,
         no_return=True,
     )
 
-    def launch(_grid: Ints, _block: Ints, arguments: tuple[Any, ...]) -> None:
+    def launch(grid: Ints, _block: Ints, arguments: tuple[Array, ...]) -> None:
         parts = (
             a.data.ptr.to_bytes(8, "little") if isinstance(a, cupy.ndarray) else a.memory.tobytes()
             for a in arguments
         )
         words = np.frombuffer(b"".join(part.ljust(16, b"\0") for part in parts), np.uint64)
-        kernel(*words, size=int(words[0]))
+        kernel(*words, size=grid[0])
 
     return launch

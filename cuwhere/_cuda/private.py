@@ -3,27 +3,33 @@
 from __future__ import annotations
 
 from array import array
-from typing import Any
+from collections.abc import Callable
 
-import cupy
-from cupy._core.fusion import _is_fusing as is_fusing
-from cupy._sorting.search import where as own_where  # whatever `cupy.where` is bound to
-from cupy.cuda.function import CPointer
+from .._plan.access import Array, Ints
+from . import checked_cupy
 
-__all__ = ["by_value", "compiled", "is_fusing", "own_where"]
+cupy = checked_cupy()  # first, as an older one may lack what follows
+
+from cupy._core.fusion import _is_fusing as is_fusing  # noqa: E402
+from cupy._sorting.search import where as own_where  # noqa: E402 (not `cupy.where`, which we bind)
+from cupy.cuda.function import CPointer  # noqa: E402
+
+__all__ = ["ByValue", "Kernel", "by_value", "compiled", "is_fusing", "own_where"]
+
+Kernel = Callable[[Ints, Ints, tuple[Array, ...]], None]  # grid, block, arguments
 
 
-class _Bytes(CPointer):
+class ByValue(CPointer):
     __slots__ = ("memory",)
 
 
-def by_value(memory: array[int]) -> Any:
+def by_value(memory: array[int]) -> ByValue:
     """A kernel argument of these bytes. A NumPy record would cost 3 µs at every launch."""
-    argument = _Bytes(memory.buffer_info()[0])
+    argument = ByValue(memory.buffer_info()[0])
     argument.memory = memory
     return argument
 
 
-def compiled(code: str, name: str, options: tuple[str, ...]) -> Any:
+def compiled(code: str, name: str, options: tuple[str, ...]) -> Kernel:
     """A RawKernel's function on the current device, without its Python wrapper."""
     return cupy.RawKernel(code, name, options).kernel

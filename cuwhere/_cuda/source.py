@@ -7,15 +7,16 @@ They are joined into one text because CuPy's kernel cache does not look into inc
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from .._plan.access import CUDA
-from .._plan.layout import Kernel
-from .._plan.outputs import SPAN
+from .._plan.access import CUDA, Access
+from .._plan.layout import Kernel, Plan
+from .._plan.outputs import COUNT, SPAN, STORE
 from .._plan.structure import Pass
 from .._plan.tape import Ufunc
-from .evaluate import Body, type_name
+from .evaluate import Body, Leaf, Result, conditions
+from .functions import type_name
 from .geometry import Family, Geometry, Variant
 
 OPTIONS = ("--std=c++17",)
@@ -29,6 +30,7 @@ def joined(constants: Mapping[str, int], parts: Iterable[str]) -> str:
         [
             "#define INLINE __device__ __forceinline__",
             '#define UNROLL _Pragma("unroll")',
+            '#define ROLLED _Pragma("unroll 1")',
             "namespace cuwhere {",
             *(f"constexpr int {name} = {int(value)};" for name, value in constants.items()),
             *(_text(part) if part.endswith((".cu", ".cuh")) else part for part in parts),
@@ -38,89 +40,116 @@ def joined(constants: Mapping[str, int], parts: Iterable[str]) -> str:
 
 
 def indices_source(ndim: int, wide: bool) -> str:
-    constants = {"NDIM": ndim, "WIDE": wide, "MAPS": 1, "MAX_TERMS": 0, "SPAN": SPAN}
+    constants = {"NDIM": ndim, "WIDE": wide, "MAPS": 1, "TERMS": 0, "SPAN": SPAN}
     constants |= {"THREADS": THREADS, "SCAN_THREADS": SCAN_THREADS}
     return joined(constants, ["items.cuh", "packs.cuh", "address.cuh", "marks.cuh", "indices.cu"])
 
 
 def source(one_pass: Pass, geometry: Geometry, variant: Variant) -> str:
-    plan, tiles = geometry.plan, geometry.family is Family.TILES
-    *inputs, out = plan.accesses
-    constants = {
+    family = geometry.family
+    computes = any(isinstance(step.op, Ufunc) for step in one_pass.tape)
+    return joined(
+        _constants(one_pass, geometry, variant),
+        [
+            *("items.cuh", "packs.cuh", "stretches.cuh", "masks.cuh", "address.cuh", "readers.cuh"),
+            *(["tiles.cuh"] if family is Family.TILES else ()),
+            *(("functions.cuh", "transcendental.cuh", "bytes.cuh") if computes else ()),
+            *_declarations(one_pass, geometry, variant),
+            "evaluate.cuh",
+            *(["outputs.cuh"] if one_pass.outputs[0].kind in (STORE, COUNT) else ()),
+            *(["marks.cuh"] if family is Family.EXTRACT else ()),
+            f"{family}.cu",
+        ],
+    )
+
+
+def _constants(one_pass: Pass, geometry: Geometry, variant: Variant) -> dict[str, int]:
+    plan = one_pass.plan
+    return {
         "NDIM": len(plan.shape),
         "MAPS": len(geometry.arrays),
-        "MAX_TERMS": geometry.max_terms,
-        "LEAVES": len(inputs),
+        "TERMS": len(geometry.terms),
+        "LEAVES": len(plan.inputs),
+        "OUTPUTS": len(plan.outs),
+        "COUNTS": sum(output.kind is COUNT for output in one_pass.outputs),
         "WIDE": variant.wide,
         "LANES": variant.lanes,
         "DENSE_OUT": geometry.dense_out,
         "MARGINS": geometry.margin > 0,
         "RAGGED": variant.ragged,
+        "PEELS": variant.peels,
         "BYTEWISE": plan.kernel is Kernel.GENERAL,
-        "ACROSS": plan.across if tiles else 0,
+        "ACROSS": plan.across if geometry.family is Family.TILES else 0,
         "THREADS": geometry.threads,
         "PACKS": variant.packs,
         "SKIPS": geometry.tuning.skips,
         "SPAN": SPAN,
     }
-    leaves = range(len(inputs))
-    scalars = [at for at in leaves if inputs[at].home is not CUDA]
-    # An input at the output's address is in step with it, or the executor would have gone aside.
-    in_place = [
-        at
-        for at in leaves
-        if not (out.virtual or plan.boxed or at in scalars or inputs[at].virtual)
-        and all(inputs[at].strides)
-    ]
-    (output,) = one_pass.outputs
-    tests = output.kind.tests
-    dtypes, staged = [access.dtype for access in inputs], geometry.staged
-    body = Body(one_pass.tape, output.value, dtypes, scalars, in_place, staged, tests)
 
+
+def _declarations(one_pass: Pass, geometry: Geometry, variant: Variant) -> Iterator[str]:
+    """What `kernels/evaluate.cuh` and `kernels/outputs.cuh` are written in terms of."""
+    tape, outputs, plan = one_pass.tape, one_pass.outputs, one_pass.plan
+    leaves = [
+        Leaf(access.dtype, access.home is not CUDA, at in geometry.staged)
+        for at, access in enumerate(plan.inputs)
+    ]
+    results = [
+        Result(output.value, output.kind.tests, _in_place(plan, out))
+        for output, out in zip(outputs, plan.outs)
+    ]
+    masks = conditions(tape, results, len(leaves))
     readers = [f"Scalar<{type_name(access.dtype)}>" for access in plan.accesses]
     for slot, at in enumerate(geometry.mapped):
-        readers[at] = _reader(geometry, variant, slot, at in staged, at in body.masks)
-    declarations = [
-        *(f"using Reader{at} = {readers[at]};" for at in leaves),
-        f"using Writer = {readers[-1]};",
-        f"using Result = {'u8' if tests else type_name(output.dtype)};",
-        f"#define FOR_LEAVES(DO) {' '.join(f'DO({at})' for at in leaves)}",
-        "#define BODY \\\n  " + " \\\n  ".join(body.lines()),
-    ]
-    computes = any(isinstance(step.op, Ufunc) for step in one_pass.tape)
-    return joined(
-        constants,
-        [
-            *("items.cuh", "packs.cuh", "address.cuh", "readers.cuh"),
-            *(["tiles.cuh"] if tiles else ()),
-            *(("functions.cuh", "transcendental.cuh") if computes else ()),
-            *declarations,
-            "evaluate.cuh",
-            *(["marks.cuh"] if geometry.family is Family.EXTRACT else ()),
-            f"{geometry.family}.cu",
-        ],
-    )
+        readers[at] = _reader(geometry, variant, slot, at in geometry.staged, at in masks)
+
+    for at, reader in enumerate(readers[: len(leaves)]):
+        yield f"using Reader{at} = {reader};"
+    for at, (output, writer) in enumerate(zip(outputs, readers[len(leaves) :])):
+        yield f"using Writer{at} = {writer};"
+        yield f"using Result{at} = {'Flag' if output.kind.tests else type_name(output.dtype)};"
+    yield _for_each("LEAVES", range(len(leaves)))
+    yield _for_each("OUTPUTS", range(len(outputs)))
+    for name, kind in ("STORES", STORE), ("COUNTS", COUNT):
+        yield _for_each(name, (at for at, output in enumerate(outputs) if output.kind is kind))
+    yield " \\\n  ".join(["#define BODY", *Body(tape, leaves, results, variant.lanes).lines()])
+
+
+def _for_each(name: str, numbers: Iterable[int]) -> str:
+    return f"#define FOR_{name}(DO) {' '.join(f'DO({at})' for at in numbers)}"
+
+
+def _in_place(plan: Plan, out: Access) -> list[int]:
+    """The leaves that could be at this output's address. One that is there is in step with it, or
+    the executor would have gone aside."""
+    if out.virtual or plan.boxed:
+        return []
+    arrays = ((at, leaf) for at, leaf in enumerate(plan.inputs) if leaf.home is CUDA)
+    return [at for at, leaf in arrays if not leaf.virtual and leaf.strides == out.strides]
 
 
 def _reader(geometry: Geometry, variant: Variant, slot: int, staged: bool, is_mask: bool) -> str:
     access, linear, aligned = geometry.arrays[slot], geometry.linear[slot], variant.aligned[slot]
-    item, stride, terms = type_name(access.dtype), access.strides[-1], len(access.terms)
+    item, stride, terms = type_name(access.dtype), access.strides[-1], access.terms
     if staged:
         return f"Staged<{slot}, {item}>"
-    moving = sum(term.scales[-1] != 0 for term in access.terms)
+    first = sum(len(earlier.terms) for earlier in geometry.arrays[:slot])
+    moving, end = sum(term.scales[-1] != 0 for term in terms), first + len(terms)
+    floors = f"Floors<{first}, {end - moving}, {end}>"
     if access.bitorder:
         dense = stride == 1 and not moving
-        return f"Packed<{slot}, {access.bitorder == 'big':d}, {linear:d}, {dense:d}, {terms}>"
-    straddled = variant.ragged and geometry.dense_out and not (stride or terms or linear)
+        return f"Packed<{slot}, {access.bitorder == 'big':d}, {linear:d}, {dense:d}, {floors}>"
+    straddles = variant.ragged and geometry.dense_out and not variant.peels
+    is_row_mask = is_mask and not (stride or terms or linear)
     # Compiled for a bound on the rows and not for their width, or each width would cost a kernel.
-    if is_mask and straddled and (rows := geometry.rows_in_a_pack()) <= MOST_WIDENED:
+    if straddles and is_row_mask and (rows := geometry.rows_in_a_pack()) <= MOST_WIDENED:
         dense = rows >= 4 and access.strides[-2] == access.width == 1
         return f"Widened<{slot}, {item}, {rows}, {dense:d}>"
     step = geometry.step(access)
     # Loads beyond a pack's own items need the exact span, which floor terms blur.
     if step is None or variant.lanes == 1 or (terms and (step > 1 or (step and not aligned))):
-        return f"Strided<{slot}, {item}, {linear:d}, ANY_STEP, 0, {terms}, {moving}>"
-    return f"Strided<{slot}, {item}, {linear:d}, {step}, {aligned:d}, {terms}, {moving}>"
+        return f"Strided<{slot}, {item}, {linear:d}, ANY_STEP, 0, {floors}>"
+    return f"Strided<{slot}, {item}, {linear:d}, {step}, {aligned:d}, {floors}>"
 
 
 @functools.cache

@@ -8,15 +8,16 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import cupy
+
+from .._plan.access import Array
 
 LEGACY_STREAM = 1  # the interface's name for stream 0
 
 
 @contextlib.contextmanager
-def ordered(arrays: Iterable[Any]) -> Iterator[None]:
+def ordered(arrays: Iterable[Array]) -> Iterator[None]:
     """Each exporter is asked anew, as its stream may have changed since the view was made."""
     exporters = (getattr(array, "exporter", None) for array in arrays)
     streams = {e.__cuda_array_interface__.get("stream") for e in exporters if e is not None}

@@ -41,7 +41,7 @@ class Abilities(Protocol):
     def computes(self, ufunc: Ufunc, dtypes: tuple[np.dtype, ...]) -> bool:
         """Whether a pass can hold this ufunc over arguments of these dtypes."""
 
-    def limit(self, ndim: int, terms: int) -> int:
+    def limit(self, ndim: int, leaves: Sequence[Access], outputs: int) -> int:
         """The most steps and leaves in a pass."""
 
 
@@ -93,10 +93,6 @@ def arrange(
     axes = tuple(_axes(output, leaves, signatures, request) for output in statement.outputs)
     refused = _refused_steps(tape, leaves, backend)
     reason = _refusal(statement, refused, request) or backend.refusal()
-    if request.device is not None and (len(axes) > 1 or statement.outputs[0].kind is COUNT):
-        reason = reason or "no kernel has several outputs or a count yet"
-    if request.device is not None and any(step.op in ("real", "imag") for step in tape):
-        reason = reason or "no kernel takes a part of a complex value yet"
     parts = () if reason else _stages(statement, leaves, request, refused, backend)
     return Structure(statement, signatures, request, axes, reason, parts)
 
@@ -160,12 +156,9 @@ def _stages(
         if isinstance(step.op, Ufunc) and 1 < math.prod(shapes[at]) <= most
     ]
     ndim = sum(extent != 1 for extent in request.shape)
-    limit = backend.limit(ndim, max(len(leaf.terms) for leaf in leaves))
-    limit = max(limit - 2 * (len(statement.outputs) - 1), 6)
+    limit = backend.limit(ndim, leaves, len(statement.outputs))
     if not (refused or small) and len(tape) + len(leaves) <= limit:
         return ()
-    if len(tape) + len(leaves) > limit:  # room for a stage's own outputs, or it is cut again
-        limit -= limit // 12
     return stages.cut(statement, shapes, refused, small, limit)
 
 

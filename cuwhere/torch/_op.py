@@ -121,8 +121,9 @@ def _view(tensor: Tensor) -> Any:
 
 @contextlib.contextmanager
 def _on_torchs_stream(device: torch.device) -> Iterator[None]:
-    import cupy
+    from .._cuda import checked_cupy
 
+    cupy = checked_cupy()
     # Under CUPY_CUDA_PER_THREAD_DEFAULT_STREAM, CuPy takes 0 for a stream that is not torch's.
     handle = torch.cuda.current_stream(device).cuda_stream or _LEGACY_STREAM
     stream = SimpleNamespace(__cuda_stream__=lambda: (0, handle))

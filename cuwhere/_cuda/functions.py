@@ -1,0 +1,94 @@
+"""The operations that a kernel can hold, and how each is spelt in CUDA."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .._plan.dtypes import is_number, name_of
+from .._plan.tape import CAST, Op, Step, Ufunc
+
+# The functions of `kernels/functions.cuh` and `kernels/transcendental.cuh`, by ufunc name.
+CHEAP = """add subtract multiply negative positive conjugate absolute square maximum minimum fmax
+    fmin clip less less_equal greater greater_equal equal not_equal isnan isinf isfinite
+    logical_and logical_or logical_xor logical_not _ones_like""".split()
+CHEAP_REAL = """fabs sign signbit copysign rint floor ceil trunc deg2rad radians rad2deg degrees
+    heaviside bitwise_and bitwise_or bitwise_xor invert left_shift right_shift bitwise_count
+    nextafter spacing""".split()
+COSTLY = ["divide"]
+COSTLY_REAL = """reciprocal sqrt floor_divide remainder fmod gcd lcm ldexp frexp modf power
+    float_power cbrt hypot exp exp2 expm1 log log2 log10 log1p logaddexp logaddexp2 sin cos tan
+    arcsin arccos arctan arctan2 sinh cosh tanh arcsinh arccosh arctanh""".split()
+# These take 16-bit floats as they are. All others widen them, and round the result.
+ON_BITS = "negative positive conjugate absolute fabs copysign signbit nextafter spacing".split()
+# Those of `kernels/bytes.cuh`.
+BY_WORDS = """add subtract less less_equal greater greater_equal equal not_equal maximum minimum
+    bitwise_and bitwise_or bitwise_xor invert logical_and logical_or logical_xor
+    logical_not""".split()
+OF_BOOLS = {"add": "bitwise_or", "invert": "logical_not"}
+PARTS = {Op.REAL: "re", Op.IMAG: "im"}
+
+TYPES = {
+    "bool": "Bool",
+    "float16": "Half",
+    "bfloat16": "BFloat",
+    "float32": "float",
+    "float64": "double",
+    "complex64": "Complex<float>",
+    "complex128": "Complex<double>",
+}
+
+
+class Argument(NamedTuple):
+    pack: str
+    dtype: np.dtype
+    is_one_or_zero: bool  # a computed bool; one from memory may be any byte
+
+
+def has_function(name: str, dtypes: Sequence[np.dtype]) -> bool:
+    real = all(dtype.kind != "c" for dtype in dtypes)
+    known = name in CHEAP + COSTLY or (real and name in CHEAP_REAL + COSTLY_REAL)
+    return known and all(map(is_number, dtypes))
+
+
+def type_name(dtype: np.dtype) -> str:
+    return TYPES.get(name_of(dtype)) or f"{dtype.kind}{8 * dtype.itemsize}"
+
+
+def is_costly(step: Step) -> bool:
+    """Whether it pays to test that a pack needs this step."""
+    return isinstance(step.op, Ufunc) and step.op.function.__name__ in COSTLY + COSTLY_REAL
+
+
+def pack_of(step: Step, arguments: Sequence[Argument], by_words: bool) -> str:
+    """The step as an expression over packs. With `by_words`, bytes may go four at a time."""
+    result, first = type_name(step.dtype), arguments[0].dtype
+    items = [f"{argument.pack}.get(i)" for argument in arguments]
+    if step.op is CAST:
+        return _of_items(result, f"cast<{result}>({items[0]})")
+    if isinstance(step.op, Op):
+        return _of_items(result, f"{items[0]}.{PARTS[step.op]}")
+
+    function = step.op.function
+    name = function.__name__ + f"{step.op.result}" * (function.nout > 1)
+    if first.kind == "b":
+        name = OF_BOOLS.get(name, name)
+    if by_words and name in BY_WORDS and first.itemsize == 1:
+        call = f"bytes::{name}<{type_name(first)}>({', '.join(map(_word, arguments))})"
+        return f"of_words<{result}, N>([&](int w) {{ return {call}; }})"
+    on_bits = name in ON_BITS or (name, name_of(first)) == ("sign", "bfloat16")
+    if not (on_bits and name_of(first).endswith("float16")):
+        items = [f"widened({item})" for item in items]
+    return _of_items(result, f"narrowed<{result}>(ufunc::{name}({', '.join(items)}))")
+
+
+def _of_items(kind: str, item: str) -> str:
+    return f"Pack<{kind}, N>::of([&](int i) {{ return {item}; }})"
+
+
+def _word(argument: Argument) -> str:
+    word = f"{argument.pack}.word[w]"
+    is_ready = argument.dtype.kind != "b" or argument.is_one_or_zero
+    return word if is_ready else f"bytes::truths({word})"
