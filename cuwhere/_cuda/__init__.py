@@ -13,24 +13,13 @@ from .._plan.access import CUDA, Access
 from .._plan.structure import Pass
 from .._plan.tape import Ufunc
 from .functions import has_function
+from .version import checked_cupy
 
 if TYPE_CHECKING:
     from .launch import Launcher
 
 LIMIT = 96  # steps and leaves in one kernel, which is unrolled several times over
 PARAMETER_BYTES = 4096
-LEAST_CUPY = 14
-
-
-def checked_cupy() -> ModuleType:
-    import cupy
-
-    if int(cupy.__version__.partition(".")[0]) < LEAST_CUPY:
-        raise ImportError(
-            f"cuwhere needs CuPy {LEAST_CUPY} or later for device arrays, but found "
-            f"{cupy.__version__}: install cuwhere with its extra [cuda12] or [cuda13]"
-        )
-    return cupy
 
 
 def refusal() -> str | None:

@@ -6,7 +6,7 @@ from array import array
 from collections.abc import Callable
 
 from .._plan.access import Array, Ints
-from . import checked_cupy
+from .version import checked_cupy
 
 cupy = checked_cupy()  # first, as an older one may lack what follows
 

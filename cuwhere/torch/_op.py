@@ -121,7 +121,7 @@ def _view(tensor: Tensor) -> Any:
 
 @contextlib.contextmanager
 def _on_torchs_stream(device: torch.device) -> Iterator[None]:
-    from .._cuda import checked_cupy
+    from .._cuda.version import checked_cupy
 
     cupy = checked_cupy()
     # Under CUPY_CUDA_PER_THREAD_DEFAULT_STREAM, CuPy takes 0 for a stream that is not torch's.
