@@ -45,33 +45,32 @@ def test_the_first_call_comes_from_atexit(scheduler):
     assert run(code) == "None\n"
 
 
-# Where fenv_t has them: rounding upward, and flushing subnormals to zero.
-MODES = {
-    "x86_64": (28, 0x4000, 0x8040),
-    "aarch64": (0, 1 << 22, 1 << 24),
-    "AMD64": (0, 0x20002000, 0xC000C00),
-}
+# The word of Linux's fenv_t that has them, and its bits to round upward and to flush subnormals.
+MODES = {"x86_64": (7, 0x4000, 0x8040), "aarch64": (0, 1 << 22, 1 << 24)}
 
 
 @schedulers
+@pytest.mark.skipif(sys.platform not in ("linux", "win32"), reason="fenv_t differs by system")
 def test_helpers_work_in_the_callers_floating_point_mode(scheduler):
-    if sys.platform == "darwin" or platform.machine() not in MODES:
-        pytest.skip("the layout of fenv_t is not known")
     run(f"""
     import ctypes
     from cuwhere._cpu import tiers
     cuwhere.options(scheduler="{scheduler}")
-    library = ctypes.CDLL("ucrtbase" if os.name == "nt" else None)
-    offset, *modes = {MODES[platform.machine()]}
-    usual = (ctypes.c_uint32 * 16)()
-    library.fegetenv(usual)
+    word, *modes = {MODES.get(platform.machine(), (None, 0x200, 0x1000000))}
+
+    def set_mode(bits):
+        if os.name == "nt":
+            return ctypes.cdll.ucrtbase._controlfp(bits, sum(modes))
+        mode = (ctypes.c_uint32 * 16)()
+        ctypes.CDLL(None).fegetenv(mode)
+        mode[word] = mode[word] & ~sum(modes) | bits
+        ctypes.CDLL(None).fesetenv(mode)
+
     x = np.resize(np.array([1e-39, 1.1], "f4"), 4_000_000)
     for tiers.forced in ("interpreted", "compiled"):
         seen = set()
         for bits in (0, *modes, 0):
-            mode = type(usual)(*usual)
-            mode[offset // 4] |= bits
-            library.fesetenv(mode)
+            set_mode(bits)
             expected = (x * np.float32(0.7) + x).tobytes()
             for _ in range(5):
                 ours = cuwhere.lazy(x) * np.float32(0.7) + x

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from processes import run
 from tapes import Tape
 
+import cuwhere
 from cuwhere._cpu import assemble, compiler, exact, launch, tiers
 from cuwhere._cpu.team import Task
 from cuwhere._run import forget
@@ -242,6 +243,17 @@ def test_a_formula_is_compiled_once_it_has_cost_as_much(programs, monkeypatch):
     for _ in range(6):
         check(tape, (5000,), stores)
     assert [program.is_compiled for program in programs] == [False] * 4 + [True] * 2
+
+
+def test_prepare_compiles_a_formula_at_once(programs, monkeypatch):
+    monkeypatch.setattr(tiers, "forced", None)
+    a = values(5000, "i4")
+    x = cuwhere.lazy(a)
+    op = cuwhere.prepare(x > 0, x * 3, 0)
+    monkeypatch.setattr(compiler, "source", None)
+    for out in (None, a.copy()):
+        assert_identical(op(x > 0, x * 3, 0, out=out), np.where(a > 0, a * 3, 0))
+    assert [program.is_compiled for program in programs] == [True, True]
 
 
 @pytest.mark.parametrize("tier", ["compiled"], indirect=True)

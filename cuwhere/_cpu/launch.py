@@ -28,6 +28,12 @@ class Launcher:
         self._pass = one_pass
         self.tiers = Tiers(one_pass) if 0 not in one_pass.plan.shape else None
 
+    def compile(self) -> None:
+        """Now, and not once the pass is hot."""
+        if self.tiers and self.tiers.price < math.inf:
+            self.tiers.spent += self.tiers.price
+            self.tiers.current()
+
     def bind(
         self, shape: Ints, signatures: Sequence[Access]
     ) -> Callable[[Arrays, int | None], list[np.ndarray]]:

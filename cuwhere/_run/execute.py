@@ -46,6 +46,8 @@ def compile_ahead(call: Call) -> None:
     for part in passes(call):
         if not deferral(part, 0):
             part.bind()
+            if part.on_host:
+                part.shared.launcher.compile()  # type: ignore[union-attr]
 
 
 def refuse_temporary(device: int | None, cause: str) -> None:
