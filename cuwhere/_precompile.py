@@ -30,7 +30,10 @@ def _use(dtype: np.dtype) -> None:
     cuwhere.select([cuwhere.lazy(x) > n for n in range(9)], [x] * 9, x)
     cuwhere.extract(mask, x)
     lazy = cuwhere.lazy(x)
-    cuwhere.where(lazy == 1, lazy % lazy, x)  # a costly step, on some items
+    for angles in (lazy, lazy.astype("f8")):  # a costly step, on some items
+        cuwhere.where(lazy == 1, np.sin(angles), 0)
+    for name in ("marks.count", "select.commit"):  # what a pass with several outputs adds
+        cache.kernel(name)
     for target in ("int64", "float32", "float64"):
         if np.can_cast(dtype, target, "same_kind"):
             cuwhere.where(mask, x, x, dtype=target)

@@ -36,12 +36,17 @@ def limit(ndim: int, leaves: object, outputs: int) -> int:
     return LIMIT
 
 
-def launcher(one_pass: Pass) -> Launcher:
+@functools.cache
+def _launcher_type() -> type[Launcher]:
     with loading():
         from .launch import Launcher
 
-        settings.allowance = 0
-        return Launcher(one_pass)
+    return Launcher
+
+
+def launcher(one_pass: Pass) -> Launcher:
+    settings.allowance = 0
+    return _launcher_type()(one_pass)
 
 
 @functools.cache

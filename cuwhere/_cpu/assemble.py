@@ -27,6 +27,12 @@ def out_name(at: int) -> str:
     return f"out{at}"
 
 
+def is_formula(steps: Sequence[Step]) -> bool:
+    """Whether these are more than one select with its casts."""
+    ops = [step.op for step in steps]
+    return ops.count(CHOOSE) > 1 or any(isinstance(op, Ufunc) for op in ops)
+
+
 class Assembler:
     compiles = False
 

@@ -11,8 +11,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from .._plan.outputs import Output
-from .._plan.tape import CHOOSE, Tape, Ufunc, cone
-from .assemble import Assembler, kernel_loop, out_name
+from .._plan.tape import Tape, cone
+from .assemble import Assembler, is_formula, kernel_loop, out_name
 from .compiler import compiled
 from .exact import rule_for
 from .instructions import Value
@@ -43,9 +43,7 @@ class Joiner(Assembler):
 
     def gains(self) -> bool:
         """A table, or a lone select with its casts, is as fast already."""
-        ops = [self.tape[at].op for at in self.exact]
-        joins = ops.count(CHOOSE) > 1 or any(isinstance(op, Ufunc) for op in ops)
-        return joins and not self.is_table
+        return is_formula([self.tape[at] for at in self.exact]) and not self.is_table
 
     def writes_last(self, root: int) -> bool:
         return (root in self.exact and not self._depths[root]) or super().writes_last(root)

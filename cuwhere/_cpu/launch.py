@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable, Sequence
 from time import perf_counter
@@ -38,15 +37,22 @@ class Launcher:
         self, shape: Ints, signatures: Sequence[Access]
     ) -> Callable[[Arrays, int | None], list[np.ndarray]]:
         outputs, strides = self._pass.outputs, self._pass.strides(shape, signatures)
-        run = self._runner(functools.partial(self._task, shape, signatures, strides))
+        run, (_, kind, dtype, _, _, target) = self._runner(shape, signatures, strides), outputs[0]
+
+        def store(data: Arrays, threads: int | None) -> list[np.ndarray]:
+            out = np.ndarray(shape, dtype, None, 0, strides[0]) if target is None else data[target]
+            run((out, *data), threads)
+            return [out]
 
         def extract(data: Arrays, threads: int | None) -> list[np.ndarray]:
             *_, marks, _, items = data
             run((marks, *data), threads)
             return [items]
 
-        if outputs[0].kind is EXTRACT:
+        if kind is EXTRACT:
             return extract
+        if kind is STORE and len(outputs) == 1:  # the same as below, a microsecond sooner
+            return store
         makers = [_maker(output, shape, own) for output, own in zip(outputs, strides)]
 
         def launch(data: Arrays, threads: int | None) -> list[np.ndarray]:
@@ -56,25 +62,27 @@ class Launcher:
 
         return launch
 
-    def _runner(self, task_for: Callable[[Program], Task]) -> Run:
+    def _runner(self, shape: Ints, signatures: Sequence[Access], strides: Sequence[Ints]) -> Run:
         tiers = self.tiers
         if tiers is None:
             return lambda *_: None
-        tasks = {tiers.interpreted: task_for(tiers.interpreted)}
+        first = self._task(tiers.interpreted, shape, signatures, strides)
         if tiers.price == math.inf:
-            return tasks[tiers.interpreted].run
+            return first.run
+        tasks = {tiers.interpreted: first}
 
         def run(arrays: tuple[np.ndarray, ...], threads: int | None) -> None:
             program = tiers.current()
-            task = tasks.get(program) or tasks.setdefault(program, task_for(program))
+            if program not in tasks:
+                tasks[program] = self._task(program, shape, signatures, strides)
             start = perf_counter()
-            task.run(arrays, threads)
+            tasks[program].run(arrays, threads)
             tiers.spent += perf_counter() - start
 
         return run
 
     def _task(
-        self, shape: Ints, signatures: Sequence[Access], strides: Sequence[Ints], program: Program
+        self, program: Program, shape: Ints, signatures: Sequence[Access], strides: Sequence[Ints]
     ) -> Task:
         plan = self._pass.plan
         extents = [1, *plan.extents(shape)]
@@ -82,9 +90,9 @@ class Launcher:
         traffic = math.prod(extents) * program.traffic
         ahead = AHEAD * (program.prefetches and traffic > CACHED_BYTES)
         words = [program.walk, tiles, program.scratch, program.address, ahead, *extents]
+        inputs = plan.input_count
         for at in program.moving:
-            is_input = at < plan.input_count
-            own = signatures[at].strides if is_input else strides[at - plan.input_count]
+            own = signatures[at].strides if at < inputs else strides[at - inputs]
             words += 0, *plan.strides(at, own)
         return Task(words, program.scratch, traffic, program)
 

@@ -6,18 +6,29 @@ So no script spends more than twice what it had to, and a first call compiles no
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from .._plan.structure import Pass
-from .assemble import Assembler
-from .joining import Joiner
+from .assemble import Assembler, is_formula
 from .loading import loading
 from .program import Program, formula
+
+if TYPE_CHECKING:
+    from .joining import Joiner
 
 PRICE, PRICE_OF_A_STEP = 8e-3, 0.2e-3  # seconds
 
 forced: Literal["interpreted", "compiled"] | None = None  # by tests
+
+
+@functools.cache
+def _joiner() -> type[Joiner]:
+    with loading():
+        from .joining import Joiner
+
+    return Joiner
 
 
 class Tiers:
@@ -28,8 +39,9 @@ class Tiers:
         self.interpreted = Program(one_pass, Assembler(*self._formula))
         self._bought: Program | None = None
         self.spent = 0.0  # seconds, which whoever runs a program adds to
-        joiner = Joiner(*self._formula)
-        self.price = PRICE + PRICE_OF_A_STEP * len(joiner.exact) if joiner.gains() else math.inf
+        self.price = math.inf
+        if is_formula(one_pass.tape) and (joiner := _joiner()(*self._formula)).gains():
+            self.price = PRICE + PRICE_OF_A_STEP * len(joiner.exact)
 
     def current(self) -> Program:
         if forced == "interpreted" or (not forced and self.spent < self.price):
@@ -41,6 +53,6 @@ class Tiers:
             if self._bought is None:
                 program = self.interpreted
                 with contextlib.suppress(RuntimeError, OSError, MemoryError):  # LLVM's refusals
-                    program = Program(self._pass, Joiner(*self._formula))
+                    program = Program(self._pass, _joiner()(*self._formula))
                 self._bought = program
             return self._bought

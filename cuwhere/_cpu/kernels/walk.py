@@ -135,10 +135,12 @@ def evaluate() -> Callable[..., None]:
                 if instruction.code == CALL:
                     for k in range(program.moving_count if instruction.fetches else 0):
                         _fetch(cursors + k * OPERAND_BYTES, instruction.fetches, length)
-                    for k in range(instruction.values):
-                        register = register_at(registers, word(instruction.registers, k))
+                    k, values, numbers = 0, instruction.values, instruction.registers
+                    while k < values:
+                        register = register_at(registers, word(numbers, k))
                         store("i8", count + 8, k, register.run)
-                        store("i8", count + 8, instruction.values + k, register.ahead)
+                        store("i8", count + 8, values + k, register.ahead)
+                        k += 1
                     store("i8", count, 0, items)
                     context, auxdata = instruction.context, instruction.auxdata
                     if items:
