@@ -159,7 +159,8 @@ _UNSIGNED: dict[str, Rule] = {
     "sign": lambda w, a: w.call("umin", a, a.filled(1)),
     "right_shift": _shift("lshr"),
 }
-_ROUNDING = {name: _call(name) for name in ("floor", "ceil", "trunc", "rint")}
+_ROUNDING = {name: _call(name) for name in ("floor", "ceil", "trunc")}
+_ROUNDING["rint"] = _call("roundeven")  # as NumPy's vector loops, whatever the rounding mode
 _FLOAT: dict[str, Rule] = {
     **_LOGICAL,
     **_ROUNDING,
