@@ -3,6 +3,7 @@
 from . import _stored  # noqa: F401
 from ._adapters.wrap import wrap
 from ._api.explain import explain
+from ._api.fuse import fuse
 from ._api.indices import extract, pack
 from ._api.install import install, uninstall
 from ._api.lazy import lazy
@@ -21,6 +22,7 @@ __all__ = [
     "compare",
     "explain",
     "extract",
+    "fuse",
     "install",
     "isfinite",
     "isnan",

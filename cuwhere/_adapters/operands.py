@@ -11,7 +11,7 @@ import numpy as np
 from .._plan import dtypes, signature
 from .._plan.access import CUDA, DASK, FOREIGN, SCALAR, WEAK, Access, Array
 from .._plan.dtypes import OBJECT, PYTHON_NUMBERS, numpy_where, spelling
-from .routing import follows_numpy, is_instance
+from .routing import follows_numpy, is_instance, own_array
 from .wrap import HOST_ARRAYS, Wrapped
 
 Described = tuple[Array, Access]
@@ -31,6 +31,8 @@ def describe(operand: Array) -> Described:
     kind: Any = type(operand)
     if kind in SIGNATURES:
         return operand, SIGNATURES[kind](operand)
+    if (array := own_array(operand)) is not operand:
+        return describe(array)
     if _has_only_array_method(kind):
         return describe(np.asarray(operand.__array__()))
     if is_instance(operand, "cupy", "ndarray"):
@@ -84,6 +86,7 @@ def _weakened(number: Array) -> complex:
 
 
 def describe_out(out: Array, dtype: np.dtype | None) -> Described:
+    out = own_array(out)
     if type(out) in HOST_ARRAYS:
         target, fields, writeable = out, signature.of_host(out), out.flags.writeable
     else:

@@ -26,9 +26,15 @@ class StandIn:
     """A type of ours that NumPy's other functions should see as a plain array."""
 
     __slots__ = ()
+    _is_array = False  # whether that array is its own, and not a copy
 
     def _plain(self) -> Any:
         raise NotImplementedError
+
+
+def own_array(value: Any) -> Any:
+    """The array behind a stand-in of `fuse`, which is plain memory from now on."""
+    return value._plain() if isinstance(value, StandIn) and value._is_array else value
 
 
 def plain(value: Any, kind: type[StandIn] = StandIn) -> Any:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .routing import ROUTES, StandIn, all_served, call_plainly
+from .routing import ROUTES, StandIn, all_served, call_plainly, own_array
 
 ArrayT = TypeVar("ArrayT", bound=np.ndarray)
 
@@ -41,6 +41,7 @@ HOST_ARRAYS = frozenset({np.ndarray, np.memmap, Wrapped})
 
 def wrap(array: ArrayT, /) -> ArrayT:
     """A zero-copy view of `array` that routes `np.where` to cuwhere."""
+    array = own_array(array)
     if type(array) not in HOST_ARRAYS:
         raise TypeError(f"wrap takes a plain NumPy array, not {type(array).__name__}")
     return array.view(Wrapped)  # type: ignore[return-value]

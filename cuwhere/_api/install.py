@@ -1,21 +1,35 @@
-"""`install` and `uninstall`: plain `np.where` on plain CuPy arrays.
+"""`install` and `uninstall`: `np.where` on CuPy's arrays, and CuPy's functions on ours.
 
 CuPy's `__array_function__` looks up `cupy.where` on every call, so rebinding that name is enough.
 """
 
 from __future__ import annotations
 
+import functools
 import sys
-from typing import Any, Self
+from collections.abc import Callable
+from types import ModuleType
+from typing import Self
 
+import numpy as np
+
+from .._adapters.routing import StandIn
 from .._graph.lazy import Lazy
-from .._plan.access import Array
+from .._plan.access import CUDA, Array
+from .._trace.plainly import items_in
+from .._trace.state import Handle
 from .where import where
 
-_replaced: Any = None
-_private: Any = None  # `_cuda.private`, once CuPy is imported
-_ndarray: Any = None
-_BASIC = {bool, int, float, complex}  # and `cupy.ndarray`: the types that leave no subclass
+Function = Callable[..., Array]
+
+# These refuse anything but a `cupy.ndarray`, and NumPy has a function of the same name.
+REFUSING = ("select", "nonzero", "any", "all", "nan_to_num", "putmask")
+
+_replaced: dict[str, Function] = {}
+_ours: dict[str, Function] = {}
+_private: ModuleType  # `_cuda.private`, once CuPy is imported
+_ndarray: type
+_BASIC: set[type] = {bool, int, float, complex}  # and `cupy.ndarray`: these leave no subclass
 
 
 class install:
@@ -25,7 +39,7 @@ class install:
     """
 
     def __init__(self) -> None:
-        global _replaced, _private, _ndarray
+        global _private, _ndarray
         try:
             import cupy
         except ImportError as error:
@@ -34,23 +48,49 @@ class install:
             ) from error
         from .._cuda import private
 
-        _private, _ndarray, self._found = private, cupy.ndarray, cupy.where
+        _private, _ndarray = private, cupy.ndarray
         _BASIC.add(cupy.ndarray)
-        if cupy.where is not _cupy_where:
-            _replaced, cupy.where = cupy.where, _cupy_where
+        if not _ours:
+            _ours.update({name: _taking_ours(name, getattr(cupy, name)) for name in REFUSING})
+            _ours.update(where=_cupy_where, get_array_module=_get_array_module)
+        self._found = {name: getattr(cupy, name) for name in _ours}
+        _replaced.update({n: found for n, found in self._found.items() if found is not _ours[n]})
+        vars(cupy).update(_ours)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        sys.modules["cupy"].where = self._found  # type: ignore[attr-defined]
+        vars(sys.modules["cupy"]).update(self._found)
 
 
 def uninstall() -> None:
-    """Give `cupy.where` back to CuPy."""
-    cupy: Any = sys.modules.get("cupy")
-    if cupy is not None and cupy.where is _cupy_where:
-        cupy.where = _replaced
+    """Give CuPy its functions back."""
+    cupy = sys.modules.get("cupy")
+    for name, function in _ours.items():
+        if getattr(cupy, name, None) is function:
+            setattr(cupy, name, _replaced[name])
+
+
+def _taking_ours(name: str, own: Function) -> Function:
+    @functools.wraps(own)
+    def function(*args: object, **kwargs: object) -> Array:
+        has_ours = any(
+            isinstance(value, Lazy | Handle) for value in items_in([*args, *kwargs.values()])
+        )
+        return (getattr(np, name) if has_ours else _replaced[name])(*args, **kwargs)
+
+    return function
+
+
+def _get_array_module(*args: object) -> ModuleType:
+    """`cupy.get_array_module`, which also knows expressions and the stand-ins of `fuse`."""
+    for value in args:
+        if isinstance(value, Lazy | Handle):
+            node = value._node if isinstance(value, Lazy) else value._buffer.node
+            if node.type.home is CUDA:
+                return sys.modules["cupy"]
+    return _replaced["get_array_module"](*args)
 
 
 def _cupy_where(condition: Array, x: Array = None, y: Array = None) -> Array:
@@ -59,9 +99,7 @@ def _cupy_where(condition: Array, x: Array = None, y: Array = None) -> Array:
         return _private.own_where(condition, x, y)
     if type(condition) is _ndarray and type(x) in _BASIC and type(y) in _BASIC:
         return where(condition, x, y, order="C")
-    arrays: list[Array] = [
-        operand for operand in (condition, x, y) if isinstance(operand, _ndarray | Lazy)
-    ]
+    arrays: list[Array] = [o for o in (condition, x, y) if isinstance(o, (_ndarray, StandIn))]
     if (x is None) != (y is None) or not arrays:
         return _private.own_where(condition, x, y)
     if x is None:
@@ -69,7 +107,7 @@ def _cupy_where(condition: Array, x: Array = None, y: Array = None) -> Array:
     result = where(condition, x, y, order="C")
     for array in arrays:
         # As in CuPy's ufuncs the first subclass wins; a cast condition has lost its own.
-        is_subclass = type(array) is not _ndarray and not isinstance(array, Lazy)
+        is_subclass = type(array) is not _ndarray and not isinstance(array, StandIn)
         if is_subclass and (array is x or array is y or array.dtype == bool):
             result = result.view(type(array))
             result.__array_finalize__(array)

@@ -14,8 +14,11 @@ from .._graph.comparison import Comparison
 from .._plan.access import Array
 from .._plan.dtypes import is_flexible, numpy_where, spelling
 from .._settings import settings
+from .._trace import functions
+from .._trace.standin import FusedArray
 from . import small
 from .choosing import choosing
+from .fused import in_trace
 from .indices import nonzero
 from .plain import plain_where
 from .small import SCALARS
@@ -115,7 +118,8 @@ def where(
             if result is not None:
                 return result
 
-    if kind in SIGNATURES and x_kind in SIGNATURES and y_kind in SIGNATURES and order in _ORDERS:
+    are_plain = kind in SIGNATURES and x_kind in SIGNATURES and y_kind in SIGNATURES
+    if are_plain and order in _ORDERS and type(out) is not FusedArray:
         a, b, c = SIGNATURES[kind](condition), SIGNATURES[x_kind](x), SIGNATURES[y_kind](y)
         if out is None and dtype is None:
             return plain_where(order, None, None, a, b, c)([condition, x, y])
@@ -128,6 +132,9 @@ def where(
             return plain_where(order, dtype, spelling(dtype), a, b, c)([condition, x, y])
     elif kind is Comparison and (mask := condition._if_under(settings.min_size)) is not None:
         return where(mask, x, y, out=out, dtype=dtype, order=order)
+    keywords = {"out": out, "dtype": dtype, "order": order}
+    if (result := in_trace(where, functions.where, (condition, x, y), keywords)) is not None:
+        return result
     result = choosing((condition, x, y), False, out, dtype, order).result()
     return result if out is None else out
 

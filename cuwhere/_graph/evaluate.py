@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from .._plan.access import DASK, FOREIGN, Array
 from .._plan.outputs import COUNT, EXTRACT, MARK
+from .._plan.shapes import stride_order
 from .._run import Marks, deferral, run
 from .lowering import Result, lower
-from .node import Node
-from .operations import assigned, result_type
+from .node import Node, Rule, in_order, leaf
+from .operations import assigned, new_array_type, result_type
+from .views import View, viewed
 
 
 def stored(node: Node, threads: int | None = None) -> Array:
@@ -41,3 +43,28 @@ def extracted(condition: Node, items: Node) -> Array | None:
     if taking[0].structure.reason or deferral(marking[0]):
         return None
     return Marks(*marking).extract(*taking)
+
+
+def gathered(condition: Node, items: Node) -> Node | None:
+    """The same as a formula over its extracted leaves, so that only the selected items are
+    computed. `condition` has the shape of `items`."""
+    marks, like, made = marked(condition), items.type.access, dict[Node, Node]()
+    for node in in_order([items]) if marks else ():
+        assert marks is not None
+        access = like._replace(shape=(marks.count,))
+        kind = new_array_type(access, node.type.dtype, (0,), node.type.uniform)
+        if node.rule is not None:
+            rule = Rule(node.rule.op, node.rule.reads, kind)
+            made[node] = Node(kind, rule, [made[operand] for operand in node.operands])
+        elif not node.type.shape:
+            made[node] = node
+        elif node.type.size == 1:
+            made[node] = viewed(node, View((0,) * len(node.type.shape), ()))
+        else:
+            whole = new_array_type(like, node.type.dtype, stride_order(like), False)
+            call, data = lower([Result(assigned(node, whole), EXTRACT)])
+            if call.structure.reason:
+                return None
+            array = marks.extract(call, data)
+            made[node] = leaf(kind, array, None, id(array))
+    return made.get(items)

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import operator
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
 
+from .._adapters.cupy import empty
 from .._adapters.routing import is_instance, plain
-from .._numpy import empty
-from .._plan.access import CPU, CUDA, DASK, FOREIGN, Array
-from .._plan.outputs import Allocation
+from .._plan.access import CPU, DASK, FOREIGN, Array
 from . import formula
 from .annotations import DTypeLike, Order
 from .chunks import over_dask
@@ -56,6 +54,11 @@ class Expression(Lazy["Expression"]):
     @property
     def size(self) -> int:
         return self._node.type.size
+
+    @property
+    def flags(self) -> Any:
+        """Those of its value, which `cupy.zeros_like` asks for."""
+        return unwritten(self._node).flags
 
     def materialize(self) -> Any:
         """Its value as a new array, in one pass."""
@@ -193,11 +196,4 @@ def as_array(node: Node) -> Array:
 def unwritten(node: Node) -> Array:
     """An array with its shape, dtype and order, whose items are never to be read."""
     access = cast(node, node.type.dtype).type.access
-    if access.home is DASK:
-        return materialized(node)
-    new = Allocation(access.shape, access.dtype, access.strides)
-    if access.home is not CUDA:
-        return empty(new)
-    cupy = sys.modules["cupy"]
-    with cupy.cuda.Device(access.device if access.device >= 0 else None):
-        return empty(new, cupy)
+    return materialized(node) if access.home is DASK else empty(access)

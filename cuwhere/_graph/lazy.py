@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Callable, Collection, Iterator
 from typing import Any, Generic, NoReturn, TypeVar
 
 import numpy as np
 
+from .._adapters.cupy import is_asnumpy, numpy_function
 from .._adapters.routing import ROUTES, StandIn, all_served, call_plainly, plain
 from .._plan.access import Array
 from .node import Node
@@ -88,7 +90,12 @@ class Lazy(StandIn, Generic[R]):
     def __array__(self, dtype: np.dtype | None = None, copy: bool | None = None) -> np.ndarray:
         if copy is False:
             raise ValueError(f"{self!r} cannot become an array without a copy")
-        return np.asarray(self.materialize(), dtype)
+        array = self.materialize()
+        is_wanted_here = hasattr(array, "get") and is_asnumpy(sys._getframe(1))
+        return np.asarray(array.get() if is_wanted_here else array, dtype)
+
+    def __cupy_get_ndarray__(self) -> Array:
+        return sys.modules["cupy"].asarray(self.materialize())
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: object, **kwargs: Any) -> Any:
         _refuse_writes(*kwargs.get("out", ()), *inputs[: method == "at"])
@@ -100,12 +107,13 @@ class Lazy(StandIn, Generic[R]):
         self, kernel: Array, *args: object, **kwargs: Any
     ) -> Any:
         _refuse_writes(*args[kernel.nin :], kwargs.get("out"))
-        name = kernel.name.removeprefix("cupy_")
-        ufunc = getattr(np, name, None)
-        builder = next((a for a in args if isinstance(a, Lazy) and a._builds), None)
-        own = isinstance(ufunc, np.ufunc) and type(kernel).__name__ == "ufunc"
-        if builder is not None and own and len(args) == kernel.nin and "out" not in kwargs:
-            return builder.__array_ufunc__(ufunc, "__call__", *args, **kwargs)  # type: ignore[arg-type]
+        function = numpy_function(kernel)
+        builds = any(isinstance(a, Lazy) and a._builds for a in args)
+        if builds and function is not None and len(args) == kernel.nin and "out" not in kwargs:
+            if function is np.where:
+                return ROUTES[np.where](*args)
+            builder = next(a for a in args if isinstance(a, Lazy) and a._builds)
+            return builder.__array_ufunc__(function, "__call__", *args, **kwargs)
         return call_plainly(kernel, args, kwargs)
 
     def __array_function__(

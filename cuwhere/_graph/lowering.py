@@ -38,7 +38,7 @@ def lower(
     form: list[Rule | Type | int] = []
     data: list[Array] = []
     first: dict[Hashable, int] = {}
-    uses = [result[0] for result in results]
+    uses = [result.node for result in results]
     for at, node in enumerate(uses):
         rule = node.rule
         key = node.key if rule is None else node
@@ -52,7 +52,8 @@ def lower(
             form.append(rule)
             uses += node.operands
     ends = []
-    for _, kind, target in results:
+    for result in results:
+        kind, target = result.kind, result.target
         ends.append((kind, target and target.type))
         if target:
             data.append(target.data)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._adapters.operands import describe
+from .._adapters.routing import own_array
 from .._adapters.wrap import HOST_ARRAYS
 from .._plan import signature
 from .._plan.access import CPU, CUDA, Access, Array
@@ -77,6 +78,7 @@ def namespace(array: Array) -> ModuleType:
 
 
 def private_view(name: str, array: Array) -> tuple[Array, Access]:
+    array = own_array(array)
     if isinstance(array, list | tuple) or type(array) in HOST_ARRAYS:
         array = np.asarray(array).view()
         return array, signature.of_host(array)._replace(home=CPU)

@@ -11,7 +11,7 @@ import numpy as np
 from .._plan.access import CONSTANT, CPU, Array
 from .._plan.dtypes import BOOL, is_modest, is_number, silent_cast, spelling
 from .._plan.shapes import as_array, stride_order
-from .._plan.tape import Ufunc
+from .._plan.tape import Op, Ufunc
 from .node import CACHED, Node, Rule, Type, constant
 from .operations import Operand, OperandType, cast, result_type, types_of
 
@@ -45,6 +45,10 @@ OPERATORS: dict[Callable[..., object], np.ufunc] = {
 COMPARISONS = {np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal}
 # Arithmetic on times may raise on overflow.
 _SAFE_ON_TIMES = {*COMPARISONS, np.isnat, np.isnan, np.isfinite, np.maximum, np.minimum}
+TRANSCENDENTAL = """power float_power cbrt hypot exp exp2 expm1 log log2 log10 log1p logaddexp
+    logaddexp2 sin cos tan arcsin arccos arctan arctan2 sinh cosh tanh arcsinh arccosh
+    arctanh""".split()
+COSTLY = 17
 CONSTANTS_KEPT = 64  # for each rule
 SHORT_LIST = 32  # np.isin compares with each of up to this many values
 
@@ -85,7 +89,7 @@ def ufunc_rule(
     reads, dtype = loop[: function.nin], loop[function.nin + result]
     typed = result_type(kinds, "abcdefgh"[: len(kinds)], dtype)
     opaque |= function is np.power and dtype.kind == "i" and not is_safe
-    opaque |= _minds_strides(function, kinds, typed)
+    opaque |= minds_strides(Ufunc(function)) and _is_constant_along_rows(kinds, typed)
     weak = [at for at, kind in enumerate(kinds) if not isinstance(kind, Type)]
     if opaque:  # NumPy casts the arrays itself
         op = Ufunc(function, result, True, asked and asked[0])
@@ -113,11 +117,14 @@ def _resolved(
     return loop, bool(asked) and function.resolve_dtypes((*loop[: function.nin], *unknown)) != loop
 
 
-def _minds_strides(function: np.ufunc, kinds: Sequence[OperandType], result: Type) -> bool:
-    """NumPy's `power` and `clip` take other paths for an exponent or a bound of stride 0. Whether
-    one that is constant along rows gets that stride is up to its iterator."""
-    is_touchy = function is np.power or function.__name__ == "clip"
-    if not (is_touchy and result.home is CPU and result.dtype.kind not in "biu"):
+def minds_strides(op: Op | Ufunc) -> bool:
+    """NumPy's `power` and `clip` take other paths for an exponent or a bound of stride 0."""
+    return isinstance(op, Ufunc) and op.function.__name__ in ("power", "clip")
+
+
+def _is_constant_along_rows(kinds: Sequence[OperandType], result: Type) -> bool:
+    """Whether such an operand then gets stride 0 is up to NumPy's iterator."""
+    if result.home is not CPU or result.dtype.kind in "biu":
         return False
     long = [axis for axis in stride_order(result.access) if result.shape[axis] > 1]
     return bool(long) and any(
@@ -174,6 +181,21 @@ def _is_natural(exponent: Node, result: Type) -> bool:
     if exponent.data < 0 and result.size:
         raise ValueError("Integers to negative integer powers are not allowed.")
     return True
+
+
+def cost(root: Node, limit: int) -> int:
+    """Roughly, in additions for each item. The count stops once it is over the limit."""
+    total, nodes, seen = 0, [root], set[Node]()
+    for node in nodes:
+        if node.rule is None or node in seen or total > limit:
+            continue
+        seen.add(node)
+        nodes += node.operands
+        name = str(node.rule.op)
+        if name == "power" and node.operands[1].type.size > 1:
+            return limit + 1  # in a slice the exponent could be one item, and round otherwise
+        total += COSTLY if name in TRANSCENDENTAL else 1
+    return total
 
 
 class _Spy(np.ndarray):

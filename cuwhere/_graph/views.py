@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -32,6 +33,10 @@ class View(NamedTuple):
     @property
     def shape(self) -> Ints:
         return tuple([axis.extent for axis in self.axes])
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
 
     def transposed(self, order: Sequence[int]) -> View:
         return View(self.starts, tuple([self.axes[at] for at in order]))

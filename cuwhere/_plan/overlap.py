@@ -52,6 +52,13 @@ def clobbers_device(out: Array, source: Array, in_step: bool) -> bool:
     return clobbers_host(out, source, False)
 
 
+def bounds_meet(a: Array, b: Array) -> bool:
+    """Whether two arrays, each on the host or on a device, may share memory."""
+    if isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
+        return isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and np.may_share_memory(a, b)
+    return bool(a.size and b.size) and a.data.ptr - b.data.ptr in danger_zone(a, b)
+
+
 def danger_zone(source: Array, out: Array) -> range:
     """The distances from `out`'s pointer to `source`'s at which two such arrays could meet."""
     (low, high), (out_low, out_high) = (reach(a.strides, a.shape) for a in (source, out))

@@ -2,7 +2,7 @@
 
 from .call import Call, Launch, forget
 from .deferral import deferral
-from .execute import compile_ahead, passes, refuse_temporary, run
+from .execute import compile_ahead, is_capturing, passes, refuse_temporary, run
 from .marks import Marks
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "compile_ahead",
     "deferral",
     "forget",
+    "is_capturing",
     "passes",
     "refuse_temporary",
     "run",

@@ -52,13 +52,16 @@ def compile_ahead(call: Call) -> None:
 
 def refuse_temporary(device: int | None, cause: str) -> None:
     """A CUDA graph would go on writing to a temporary's memory once the pool has it back."""
-    if device is not None:
-        from .._cuda.streams import is_capturing
+    if device is not None and is_capturing(device):
+        raise RuntimeError(
+            f"this call cannot be captured in a CUDA graph, as it needs a temporary: {cause}"
+        )
 
-        if is_capturing(device):
-            raise RuntimeError(
-                f"this call cannot be captured in a CUDA graph, as it needs a temporary: {cause}"
-            )
+
+def is_capturing(device: int) -> bool:
+    from .._cuda import streams
+
+    return streams.is_capturing(device)
 
 
 def _by_library(call: Call, data: list[Array]) -> list[Array]:
