@@ -11,7 +11,7 @@ import numpy as np
 from backends import Device, Host, assert_identical
 
 import cuwhere
-from cuwhere._trace import gather, standin
+from cuwhere._trace import gather, quick, settle, standin
 
 SCALARS = "0 1 2 3 -1 0.5 -2.5 7 True 300 np.float32(1.5) np.int16(3) np.float64(0.25)".split()
 BINARY = "+ - * + - * / // % < <= > == != & | ^".split()
@@ -21,9 +21,11 @@ UNARY = [
     *("{}.astype(bool)", "{}.astype('i2')", "{}.astype('f4', copy=False)", "{}.real", "{}.imag"),
     *("np.zeros_like({})", "np.ones_like({}, 'u1')", "np.full_like({}, 3)", "np.nan_to_num({})"),
     *("np.isin({}, [1, 2])", "np.clip({}, 1, 4) + 0", "np.maximum({}, 2) + 0", "divmod({}, 3)[1]"),
+    "np.isposinf({})",
 ]
 # Of a new array, since NumPy may round these differently on a reversed one.
 HOST_UNARY = ["np.exp(+{})", "np.log(+{})", "(+{}) ** 1.5", "np.modf({})[0]", "np.round({})"]
+HOST_UNARY += ["np.polyval([1, 0.5, 2], {})"]
 VIEWS = [
     *("{}.T", "{}[::-1]", "{}[1:]", "{}[:-1]", "{}[..., 1:]", "{}[..., :-1]", "{}[::2]", "{}[0]"),
     *(
@@ -224,8 +226,8 @@ def compare(seed, backend, min_size=0):
     if is_invalid:
         return False
     # Plain arrays on either side of being copied, and formulas on either side of the budget.
-    limits = gather.COPIED, standin.BUDGET
-    gather.COPIED, standin.BUDGET = [20, 1000][seed % 2], [512, 512, 6][seed % 3]
+    limits = gather.COPIED, settle.BUDGET
+    _set_limits([20, 1000][seed % 2], [512, 512, 6][seed % 3])
     try:
         with cuwhere.options(min_size=min_size):
             our_error, _, actual = outcome(source, seed, backend, cuwhere.fuse)
@@ -242,8 +244,13 @@ def compare(seed, backend, min_size=0):
         failure.add_note(f"seed {seed}, min_size {min_size}\n{source}")
         raise
     finally:
-        gather.COPIED, standin.BUDGET = limits
+        _set_limits(*limits)
     return True
+
+
+def _set_limits(copied, budget):
+    gather.COPIED = copied
+    quick.BUDGET = settle.BUDGET = standin.BUDGET = budget
 
 
 def _relations(arrays):

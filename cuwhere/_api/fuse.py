@@ -139,12 +139,11 @@ class Fused(Generic[P, R]):
         return f"fuse({self._function!r})"
 
 
-class _Bound:
-    """A fused method of one object."""
-
+class _Bound:  # a fused method of one object
     __slots__ = ("__func__", "__self__")
+    __doc__ = property(lambda self: self.__func__.__doc__)  # type: ignore[assignment]
 
-    def __init__(self, function: Fused[..., object], instance: object) -> None:
+    def __init__(self, function: Fused[Any, Any], instance: object) -> None:
         self.__func__, self.__self__ = function, instance
 
     def __call__(self, /, *args: object, **kwargs: object) -> object:

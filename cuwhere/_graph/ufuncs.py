@@ -62,7 +62,11 @@ def applied(
 ) -> Node:
     """One of a ufunc's results."""
     asked = None if dtype is None else (dtype, spelling(dtype))
-    rule = ufunc_rule(function, result, asked, False, *types_of(operands))
+    try:
+        rule = ufunc_rule(function, result, asked, False, *types_of(operands))
+    except TypeError:
+        _on_samples(function, operands, dtype, 0)  # NumPy may find another fault first
+        raise
     nodes: list[Node] = [*operands]  # type: ignore[list-item]
     for at in rule.weak:
         known = rule.constants.get((at, id(operands[at]))) if convert is silent_cast else None

@@ -16,7 +16,7 @@ from .._plan.access import CPU, CUDA, SCALAR, Array
 from .._plan.overlap import bounds_meet
 from .buffers import extract
 from .plainly import INERT, is_standable, rebuilt
-from .settle import settle_all
+from .settle import settle
 from .state import Handle, Memory, Trace, array_behind
 
 
@@ -25,14 +25,13 @@ def arrays_to_trace(values: Sequence[Array], min_size: int) -> list[Array] | str
     arrays: dict[int, Array] = {}
     others = []
     for value in values:
-        if isinstance(value, INERT):
-            continue
-        if isinstance(value, Handle):
+        if is_standable(value, min_size):
+            arrays[id(value)] = value
+        elif isinstance(value, Handle):
             return "it is called with the stand-ins of another fused function"
-        array = xarray.data_of(value)
-        if is_standable(array, min_size):
+        elif is_standable(array := xarray.data_of(value), min_size):
             arrays[id(array)] = array
-        else:
+        elif not isinstance(value, INERT):
             others.append(array)
     if not arrays:
         return f"no argument is a CuPy array, or a NumPy array of {min_size} items or more"
@@ -67,6 +66,8 @@ def _lends_memory(kind: type) -> bool:
 def overlaps(arrays: Sequence[Array]) -> list[int]:
     """For each array, the first of those that it may share memory with, even through others."""
     groups = [*range(len(arrays))]
+    if len(arrays) == 1:
+        return groups
     for at in range(1, len(arrays)):
         for earlier in range(at):
             if groups[at] != groups[earlier] and bounds_meet(arrays[at], arrays[earlier]):
@@ -77,23 +78,27 @@ def overlaps(arrays: Sequence[Array]) -> list[int]:
 
 def stand_ins(trace: Trace, arrays: Sequence[Array]) -> dict[int, Handle]:
     """By the id of each array."""
+    trace.argument_count, handles = len(arrays), {}
+    memories: dict[int, Memory] = {}
     groups = overlaps(arrays)
-    memories = [Memory() for _ in arrays]
-    for at, group in enumerate(groups):
-        memories[group].shared |= group != at
-    if not all([isinstance(array, np.ndarray) for array in arrays]):
-        trace.place = Place()
-    return {id(a): trace.adopt(a, memories[group]) for a, group in zip(arrays, groups)}
+    for array, group in zip(arrays, groups):
+        memory = memories.get(group) or memories.setdefault(group, Memory())
+        memory.shared = groups.count(group) > 1
+        handles[id(array)] = trace.adopt(array, memory)
+        if trace.place is None and not isinstance(array, np.ndarray):
+            trace.place = Place()
+    return handles
 
 
 def finish(trace: Trace, cause: str) -> None:
     """Computes every value that can still be reached. Then stand-ins act as their arrays."""
     with trace.lock:
         try:
-            for buffer in trace.live():
-                if buffer.mask is not None:
-                    extract(buffer, cause)
-            settle_all(trace, cause)
+            if live := trace.live():
+                for buffer in live:
+                    if buffer.mask is not None:
+                        extract(buffer, cause)
+                settle(trace, cause, live)
         finally:
             trace.is_over, trace.errors, trace.observer = True, None, None
             trace.masks.clear()

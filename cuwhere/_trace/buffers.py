@@ -77,7 +77,7 @@ def write(handle: Handle, node: Node) -> None:
     is_shared = memory is not None and memory.shared
     if view is None:
         buffer.node, buffer.patches = node, None
-        buffer.simple = buffer.mask is None and not is_shared
+        buffer.simple = not is_shared
     else:
         buffer.patches, buffer.simple = (buffer.patches or {}) | {view: node}, False
     if memory and is_shared:
@@ -94,7 +94,7 @@ def extract(buffer: Buffer, cause: str) -> None:
     node, mask = buffer.values()
     trailing = trailing_shape(buffer)
     if not trailing and cost(node, SLICED) > SLICED // 2 and (compact := gathered(mask, node)):
-        buffer.node, buffer.mask, buffer.simple = compact, None, True
+        buffer.node, buffer.mask = compact, None
     else:
         items = extracted(mask, node)
         if items is None:

@@ -38,10 +38,8 @@ def traced_call(
             copies.append((replaced[id(value)], value))
     known: dict[int, object] = {}
     try:
-        result = function(
-            *[replaced.get(id(value), value) for value in args],
-            **{name: replaced.get(id(value), value) for name, value in kwargs.items()},
-        )
+        keywords = kwargs and {name: replaced.get(id(v), v) for name, v in kwargs.items()}
+        result = function(*map(replaced.get, map(id, args), args), **keywords)
     except BaseException as error:
         if _may_be_about_a_stand_in(error):
             error.add_note(NOTE)

@@ -156,6 +156,30 @@ def nan_to_num(
 _INFINITIES = np.inf, -np.inf
 
 
+@defers(np.isposinf)
+def isposinf(trace: Trace, x: Array, /) -> Handle:
+    if x.dtype.kind != "f":
+        raise Declined("its array is not of floats")
+    return elementwise(trace, lambda node: applied(np.equal, [node, np.inf]), x)
+
+
+@defers(np.polyval)
+def polyval(trace: Trace, p: Array, x: Array) -> Handle:
+    if isinstance(p, Handle) or np.ndim(p) != 1 or not is_own(trace, x) or trace.place:
+        raise Declined("its coefficients are not a plain list")
+    coefficients = [constant(np.array(value), value) for value in np.asarray(p)]
+
+    def build(node: Node) -> Node:
+        total = assigned(
+            constant(np.zeros((), node.type.dtype), 0), cast(node, node.type.dtype).type
+        )
+        for coefficient in coefficients:
+            total = applied(np.add, [applied(np.multiply, [total, node]), coefficient])
+        return total
+
+    return elementwise(trace, build, x)
+
+
 @defers(np.round, np.around)
 def round_(trace: Trace, a: Array, decimals: int = 0, out: None = None) -> Handle:
     if decimals != 0 or out is not None or a.dtype.kind != "f":

@@ -30,7 +30,7 @@ class Gathered(NamedTuple):
 
 
 def is_traced(dtype: np.dtype) -> bool:
-    return dtype.kind in "mM" or is_number(dtype)
+    return dtype.kind in "biufcmM" or is_number(dtype)
 
 
 def is_plain_array(value: object) -> bool:

@@ -51,7 +51,7 @@ def plainly(
         trace.observer.needs_values(cause)
         trace.observer.left(cause, why)
     result = function(*_real(args), **{name: _real(value) for name, value in kwargs.items()})
-    if isinstance(result, INERT):
+    if isinstance(result, INERT) or cause == "tolist":
         return result
     with trace.lock:
         adopter = _Adopter(trace, cause, handles, own, None if is_opaque else others, result)
@@ -109,8 +109,7 @@ class _Adopter:
         if isinstance(value, INERT):
             return value
         if isinstance(value, list | tuple):
-            is_numbers = bool(value) and isinstance(value[0], INERT | list) and not self._results
-            return value if is_numbers else rebuilt(type(value), [*map(self.adopted, value)])
+            return rebuilt(type(value), [*map(self.adopted, value)])
         if id(value) in self._given:
             return self._given[id(value)]
         if not (is_plain_array(value) and value.dtype.kind != "O"):

@@ -17,6 +17,7 @@ from .observer import Observer
 _LIBRARIES = ("cuwhere", "numpy", "cupy", "xarray", "contextlib")
 MANY = 32  # rounds of one line, from which a loop over small parts is pointed out
 SHORT = 4096  # items
+CURE = "; give np.asarray or np.zeros like=x, or put fuse below the conversion"
 
 
 def users_line() -> str:
@@ -55,8 +56,10 @@ class Report(Observer):
         else:
             self._passes += count
         where = cause if cause in ("the return", "an exception") else f"{users_line()}, {cause}"
-        outputs = ", ".join(map(self._written, results))
-        operations = f"{steps} operation{'s' * (steps != 1)} over {call.shape}"
+        written = Counter(map(self._written, results)).items()
+        outputs = ", ".join(words + f" ({count} of them)" * (count > 1) for words, count in written)
+        work = f"{steps} operation{'s' * (steps != 1)}" if steps else "a copy"
+        operations = f"{work} over {call.shape}"
         self._events[f"{what}: {operations}, writing {outputs}; forced by {where}"] += 1
         if call.size < SHORT:
             self._small[users_line()] += 1
@@ -76,13 +79,15 @@ class Report(Observer):
             self._small[users_line()] += 1
 
     def exposed(self, cause: str) -> None:
-        cure = "; pass like=x, or put fuse below the conversion" * (cause == "np.asarray")
-        self._events[f"plain from here on: {users_line()}, {cause} gives an array away{cure}"] += 1
+        cure = CURE * (cause == "conversion to an ndarray")
+        self._events[f"plain from here on: {users_line()}, {cause} needs the real array{cure}"] += 1
 
     def text(self, name: str) -> str:
         lines = [f"{name}: {self._passes} pass{'es' * (self._passes != 1)}"]
         for event, count in self._events.items():
             lines.append(f"  {event}" + f" ({count} times)" * (count > 1))
+        if not self._events:
+            lines.append("  nothing was computed from its large arguments")
         for line, count in self._small.items():
             if count >= MANY:
                 lines.append(f"  {line} loops over items or short rows: that is slower than plain")

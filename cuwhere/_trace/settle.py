@@ -12,7 +12,7 @@ from .._graph.views import View, viewed
 from .._plan.access import Array, Ints
 from .._plan.outputs import COUNT, MOST_OUTPUTS, STORE, Kind
 from .._run import run
-from .state import ARRAY_WORK, Buffer, Memory, Trace, leaf_over
+from .state import ARRAY_WORK, BUDGET, Buffer, Memory, Trace, leaf_over
 
 TRIVIAL = 2  # operations that cost less to do again than to store
 MANY_AXES = 8  # beyond this, a kernel's parameters have room for few outputs
@@ -82,10 +82,15 @@ def settle(
         trace.work = trace.work + ARRAY_WORK if trace.pending else 0
 
 
-def settle_all(trace: Trace, cause: str) -> None:
-    settle(trace, cause, trace.live())
+def relieve(trace: Trace) -> None:
+    """Once `work` is over the budget. Much of it may have been on values that have died since."""
+    live = trace.live()
+    cone = cone_of([node for buffer in live for node in buffer.values()])
+    trace.work = len(cone.steps) + ARRAY_WORK * max(len(cone.reads) - trace.argument_count, 0)
+    if trace.work > BUDGET * 3 // 4:
+        settle(trace, "the length of the pending formulas", live)
+    trace.pending = [weakref.ref(buffer) for buffer in live if buffer.is_pending]
     trace.views.clear()
-    trace.work = 0
 
 
 def _with_companions(

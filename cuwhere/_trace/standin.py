@@ -21,7 +21,8 @@ from . import functions, rules
 from .buffers import expose, extract, realize, trailing_shape
 from .gather import Declined
 from .plainly import items_in, plainly
-from .settle import settle_all
+from .quick import quick_ufunc
+from .settle import relieve
 from .state import BUDGET, Handle, Trace, array_behind, is_exposed, type_behind
 
 Rule = Callable[..., Array]
@@ -49,14 +50,14 @@ def attempt(
     written: Sequence[object] | None = (),
 ) -> Array:
     """`rule(trace, *args, **kwargs)` if it can be deferred, else `function` on real arrays."""
-    why = "it is not elementwise"
+    why = "it cannot be deferred"
     if rule is not None:
         with trace.lock:
             try:
                 if not trace.defers():
                     raise Declined("the error state, the stream or the device has changed")
                 if trace.work > BUDGET:
-                    settle_all(trace, "the length of the pending formulas")
+                    relieve(trace)
                 return rule(trace, *args, **kwargs)
             except Declined as declined:
                 why = str(declined)
@@ -67,7 +68,7 @@ def attempt(
                     trace.place or (trace.observer and trace.observer.is_recording)
                 ):
                     raise
-                why = "it has unusual arguments"
+                why = "it cannot be deferred with these arguments"
     return plainly(trace, function, args, kwargs, cause, why, written)
 
 
@@ -84,6 +85,7 @@ def _builder(function: Callable[..., Array]) -> Callable[..., Node]:
 
 def _operator(function: Callable[..., Array], step: int = 1) -> Callable[..., Array]:
     """`step` is -1 for the reflected one."""
+    ufunc = None if function in (operator.pow, divmod) else OPERATORS.get(function)
     build = _builder(function) if function in OPERATORS else None
 
     def rule(trace: Trace, *values: object) -> Array:
@@ -92,8 +94,10 @@ def _operator(function: Callable[..., Array], step: int = 1) -> Callable[..., Ar
         return rules.elementwise(trace, build, *values)  # type: ignore[arg-type]
 
     def method(self: Handle, *other: object) -> Array:
-        values = (self, *other)[::step]
-        return attempt(self._buffer.trace, function.__name__, build and rule, function, values)
+        trace, values = self._buffer.trace, (self, *other)[::step]
+        if ufunc is not None and (result := quick_ufunc(trace, ufunc, values)) is not None:
+            return result
+        return attempt(trace, function.__name__, build and rule, function, values)
 
     return method
 
@@ -179,7 +183,7 @@ class FusedArray(Handle):
     def _attribute(self, name: str) -> Array:
         """One that reads no item. That of plain memory is asked each time, as it may be set."""
         buffer = self._buffer
-        if not buffer.simple or buffer.trace.is_over:
+        if not buffer.simple or buffer.mask or buffer.trace.is_over:
             if is_exposed(buffer):
                 return getattr(self._plain(), name)
             if buffer.mask is not None and name != "dtype":
@@ -234,6 +238,11 @@ class FusedArray(Handle):
         flags = np.lib.stride_tricks.as_strided(np.empty(0, self.dtype), shape, strides).flags
         return SimpleNamespace(c_contiguous=flags.c_contiguous, f_contiguous=flags.f_contiguous)
 
+    def __index__(self) -> int:
+        if self.ndim:  # NumPy tries this on every index
+            raise TypeError("only integer scalar arrays can be converted to a scalar index")
+        return operator.index(self._computed("use as an integer"))
+
     def __len__(self) -> int:
         if not self.ndim:
             raise TypeError("len() of unsized object")
@@ -272,7 +281,7 @@ class FusedArray(Handle):
     __abs__, __invert__ = _operator(operator.abs), _operator(operator.invert)
 
     __bool__, __int__, __float__ = _method("__bool__"), _method("__int__"), _method("__float__")
-    __complex__, __index__ = _method("__complex__"), _method("__index__")
+    __complex__ = _method("__complex__")
     __repr__, __str__, __format__ = _method("__repr__"), _method("__str__"), _method("__format__")
     __contains__, __delitem__ = _method("__contains__"), _method("__delitem__")
     __copy__ = _method("__copy__", functions.copy)
@@ -320,7 +329,7 @@ class FusedArray(Handle):
             return self.get()
         if copy or (dtype is not None and np.dtype(dtype) != self.dtype):
             return np.array(self._computed("np.array"), dtype, copy=copy)
-        return np.asarray(expose(self, "np.asarray"))
+        return np.asarray(expose(self, "conversion to an ndarray"))
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
@@ -331,9 +340,12 @@ class FusedArray(Handle):
     def __array_ufunc__(
         self, ufunc: np.ufunc, method: str, *inputs: object, **kwargs: Any
     ) -> Array:
+        trace, function = self._buffer.trace, getattr(ufunc, method)
+        is_usual = method == "__call__" and not kwargs and ufunc.nout == 1 and not ufunc.signature
+        if is_usual and (result := quick_ufunc(trace, ufunc, inputs)) is not None:
+            return result
         rule = functools.partial(_ufunc_rule, ufunc) if method == "__call__" else None
         written = [*kwargs.get("out", ()), *inputs[: method == "at"]]
-        trace, function = self._buffer.trace, getattr(ufunc, method)
         return attempt(trace, ufunc.__name__, rule, function, inputs, kwargs, written)
 
     def __cupy_override_elementwise_kernel__(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import threading
 import weakref
 from typing import TYPE_CHECKING
@@ -50,7 +51,7 @@ class Buffer:
         self.trace, self.node, self.mask = trace, node, mask
         self.leaf: Node | None = None  # over its memory; the leaf's source is the `Memory`
         self.patches: dict[View, Node] | None = None  # regions that share no item
-        self.simple = mask is None  # whether reading it is just taking `node`
+        self.simple = True  # whether its value is `node`: no patch, and nobody else can write it
 
     @property
     def memory(self) -> Memory | None:
@@ -124,6 +125,7 @@ class Trace:
         self.views: dict[tuple[Node, View], Node] = {}
         self.masks: dict[int, Node] = {}  # the latest copy of each plain mask, by its id
         self.scalars: set[Buffer] = set()  # what NumPy would have returned as a scalar
+        self.argument_count = 0
         self.work = 0  # since nothing was pending
         self.epoch = 0  # grows whenever memory may have changed
         self.is_over = False
@@ -153,5 +155,5 @@ class Trace:
 
     def live(self) -> list[Buffer]:
         """The pending buffers that can still be reached."""
-        buffers = [reference() for reference in self.pending]
-        return [buffer for buffer in dict.fromkeys(buffers) if buffer and buffer.is_pending]
+        buffers = dict.fromkeys(filter(None, map(operator.call, self.pending)))
+        return [buffer for buffer in buffers if buffer.node is not buffer.leaf or buffer.patches]

@@ -60,7 +60,7 @@ def where(
     # A small call takes microseconds, so its size is tested first, and inline.
     try:
         small = not is_compiling() and settings.min_size * op.HOST_FACTOR > _cached_size(
-            condition.shape,
+            condition.shape if type(condition) in _PLAIN else (),
             input.shape if type(input) in _PLAIN else (),
             other.shape if type(other) in _PLAIN else (),
         )
