@@ -255,7 +255,9 @@ def _set_limits(copied, budget):
 
 def _relations(arrays):
     arrays = [array for array in arrays if isinstance(array, np.ndarray)]
-    return [(a is b, np.shares_memory(a, b), a.flags.behaved) for a in arrays for b in arrays]
+    return [
+        (a is b, np.shares_memory(a, b), gather.takes_writes(a)) for a in arrays for b in arrays
+    ]
 
 
 if __name__ == "__main__":

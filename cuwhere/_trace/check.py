@@ -16,7 +16,7 @@ from .._graph.ufuncs import TRANSCENDENTAL
 from .._plan.access import Array, reach
 from .._run import Call
 from .boundary import overlaps
-from .gather import is_plain_array
+from .gather import is_plain_array, takes_writes
 from .observer import Observer
 
 ULPS = 64  # within which a function's roundings may end up, where they may differ at all
@@ -51,7 +51,7 @@ def _copied_together(arrays: Sequence[Array]) -> Iterator[Array]:
         for address, array in zip(addresses, arrays):
             twin = np.ndarray(array.shape, array.dtype, memory, address - start, array.strides)
             twin[...] = array
-            twin.flags.writeable = array.flags.writeable
+            twin.flags.writeable = takes_writes(array) or not array.flags.aligned
             yield twin
         return
     cupy = sys.modules["cupy"]

@@ -59,6 +59,14 @@ def gather(trace: Trace, values: Sequence[object], target: Handle | None = None)
             return Gathered(operands, at_once)
 
 
+def takes_writes(array: Array) -> bool:
+    """By the bits, as asking `np.broadcast_arrays`'s result whether it is writeable warns."""
+    aligned_and_writeable, warns = 0x500, 0x80000000
+    if not isinstance(array, np.ndarray):
+        return True
+    return array.flags.num & (aligned_and_writeable | warns) == aligned_and_writeable
+
+
 def is_number_object(value: object) -> bool:
     return isinstance(value, int | float | complex | np.generic)
 

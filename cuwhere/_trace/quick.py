@@ -20,7 +20,7 @@ def quick_ufunc(trace: Trace, function: np.ufunc, values: Sequence[Array]) -> Ha
     operands, kinds, first = [], [], None
     with trace.lock:
         for value in values:
-            kind = type(value)
+            kind: Array = type(value)
             if kind is trace.stand_in:
                 buffer, view = value._buffer, value._view
                 if value._part:

@@ -14,11 +14,12 @@ import numpy as np
 from .._adapters.cupy import empty
 from .._graph.lowering import Result
 from .._graph.node import in_order
+from .._graph.views import whole
 from .._plan import signature
 from .._plan.access import Access, Array
 from .._run import Call, is_capturing, refuse_temporary, run
 from .boundary import overlaps
-from .gather import is_plain_array, is_traced
+from .gather import is_plain_array, is_traced, takes_writes
 from .observer import Observer
 from .plainly import INERT, rebuilt
 from .report import users_line
@@ -79,7 +80,7 @@ def key_and_arrays(
             positions[id(value)] = len(arrays)
             arrays.append(value)
             if isinstance(value, np.ndarray):
-                key.append((signature.of_host(value), value.flags.behaved))
+                key.append((signature.of_host(value), takes_writes(value)))
             else:
                 key.append(signature.of_device(value))
     return (*key, *overlaps(arrays)), arrays
@@ -221,8 +222,8 @@ class Recorder(Observer):
     def _array_maker(self, handle: Handle) -> Maker:
         buffer, view, part = handle._buffer, handle._view, handle._part
         self._returned.add(at := self._register_of(buffer.leaf.data))  # type: ignore[union-attr]
-        if view:
-            self._returned.add(at := self._derived(at, view.of))
+        if part is not None:
+            self._returned.add(at := self._derived(at, (view or whole(buffer.node.type.shape)).of))
         if part:
             self._returned.add(at := self._derived(at, operator.attrgetter(part)))
         if buffer in buffer.trace.scalars:

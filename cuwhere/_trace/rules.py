@@ -26,6 +26,7 @@ from .gather import (
     is_plain_array,
     is_traced,
     mask_of,
+    takes_writes,
 )
 from .settle import settle
 from .state import Handle, Trace, array_behind, type_behind
@@ -154,9 +155,8 @@ def _check_target(trace: Trace, target: Array) -> None:
         raise Declined("it writes to a part of complex items")
     buffer = target._buffer
     if buffer.leaf is not None:
-        access = buffer.leaf.type.access
         array = buffer.array if target._kept is None else array_behind(target)
-        if (access.home is not CUDA and not array.flags.behaved) or _is_tangled(buffer.leaf.type):
+        if not takes_writes(array) or _is_tangled(buffer.leaf.type):
             raise Declined("its target is read-only, unaligned or overlaps itself")
 
 
@@ -195,7 +195,7 @@ def assign(trace: Trace, target: Array, value: Array, where: object = True) -> N
 
 
 def _are_one(a: Handle, b: Handle) -> bool:
-    return (a._buffer, a._view, a._part) == (b._buffer, b._view, b._part)
+    return (a._buffer, a._view, a._part or "") == (b._buffer, b._view, b._part or "")
 
 
 _ONE_TRUE = np.ones(1, bool)
@@ -228,9 +228,8 @@ def _check_assignment(value: Type, like: Type) -> None:
 
 def view_of(handle: Handle, view: View) -> Handle:
     buffer = handle._buffer
-    return buffer.trace.stand_in(
-        buffer, None if view == whole(buffer.node.type.shape) else view, handle._part
-    )
+    is_whole = view == whole(buffer.node.type.shape)
+    return buffer.trace.stand_in(buffer, None if is_whole else view, handle._part or "")
 
 
 def current_view(handle: Handle, cause: str) -> View:

@@ -82,7 +82,10 @@ def leaf_over(array: Array, memory: Memory | None = None) -> Node:
 
 
 class Handle(StandIn):
-    """A buffer, or a view of one. `part` is "real" or "imag" for such a view of complex items."""
+    """A buffer's own array, or a view of it. `view` is None if it has every item in its place.
+
+    `part` is None for the own array. For a view it is "", or "real" or "imag" of complex items.
+    """
 
     __slots__ = ("__weakref__", "_buffer", "_kept", "_part", "_view")
     _is_array = True
@@ -107,7 +110,7 @@ def array_behind(handle: Handle) -> Array:
         assert buffer.leaf is not None
         is_reshaped = buffer.array.shape != buffer.leaf.type.shape
         array = buffer.leaf.data if is_reshaped else buffer.array
-        array = array if view is None else view.of(array)
+        array = array[...] if view is None else view.of(array)
         handle._kept = getattr(array, part) if part else array
     return handle._kept
 
