@@ -176,7 +176,7 @@ def test_a_stretch_that_outgrows_the_registers_and_a_page_of_stack(tier):
 
 def test_every_length_in_place_and_not(tier):
     """A last vector that overlapped the one before would, in place, be computed twice."""
-    for length, in_place in itertools.product(range(64, 200), (False, True)):
+    for length, in_place in itertools.product(range(2, 200), (False, True)):
         memory = np.arange(length + 200, dtype="f4")
         tape, x = Tape(), memory[:length]
         value = tape.apply(np.add, tape.apply(np.square, leaf := tape.leaf(x)), leaf)

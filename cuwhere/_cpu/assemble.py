@@ -43,7 +43,7 @@ class Assembler:
         if len(outputs) > 1 and any(output.target is not None for output in outputs):
             self._copy_leaves_first()
         self.values = self._described()
-        self.is_table = self._is_table()
+        self.is_table = self.fits_a_table()
         if not self.is_table:
             _, dtypes, lone, _ = zip(*self.values)
             self.tape, self.roots = narrowed(self.tape, self.roots, dtypes, lone)
@@ -65,7 +65,7 @@ class Assembler:
             values[at] = Value(at, dtype, not moving, among)
         return values
 
-    def _is_table(self) -> bool:
+    def fits_a_table(self) -> bool:
         """Whether this is a long formula from one byte to another."""
         ends = [*self.moving, *(self.values[root] for root in self.roots)]
         long = len(self.tape) >= (8 if has_feature("avx2") else 12)
@@ -169,7 +169,8 @@ class Assembler:
         elif op is POSITIONS:
             self.call(kernel_loop("narrow.positions"), *inputs, to)
         elif op in (GATHER, SCATTER):
-            self.call(_mover(f"narrow.{op}", dtype), *inputs, to)
+            move = _mover("narrow.move", dtype, op is SCATTER, has_feature("avx2"))
+            self.call(move._replace(name=op), *inputs, to)
         else:
             self._part(inputs[0], op is Op.IMAG, to)
 
@@ -247,9 +248,9 @@ def piece_of(dtype: np.dtype) -> int:
     return width if width in (1, 2, 4, 8, 16) else -min(1 << width.bit_length() - 1, 32)
 
 
-def _mover(name: str, dtype: np.dtype) -> Loop:
+def _mover(name: str, dtype: np.dtype, *variant: Hashable) -> Loop:
     """A kernel that moves items by their width."""
-    return kernel_loop(name, piece_of(dtype))._replace(context=dtype.itemsize)
+    return kernel_loop(name, piece_of(dtype), *variant)._replace(context=dtype.itemsize)
 
 
 def _select(dtype: np.dtype) -> Loop:

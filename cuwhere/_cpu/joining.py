@@ -18,6 +18,8 @@ from .exact import rule_for
 from .instructions import Value
 from .stretch import Input, Result, Stretch
 
+LOOK_UP = 40  # takes as long as this many compiled steps on bytes
+
 
 class Joiner(Assembler):
     compiles = True
@@ -40,6 +42,13 @@ class Joiner(Assembler):
     def _is_exact(self, at: int) -> bool:
         _, reads, lone, _ = zip(*(self.values[value] for value in self.tape[at].arguments))
         return not all(lone) and rule_for(self.tape[at], reads, lone) is not None
+
+    def fits_a_table(self) -> bool:
+        if not super().fits_a_table():
+            return False
+        steps = [at for at in range(len(self.tape)) if self.values[at].stride]
+        on_bytes = all(self._is_exact(at) and self.values[at].stride == 1 for at in steps)
+        return not on_bytes or len(steps) > LOOK_UP
 
     def gains(self) -> bool:
         """A table, or a lone select with its casts, is as fast already."""

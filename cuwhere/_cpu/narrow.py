@@ -116,7 +116,7 @@ class _Rewrite:
             return number
         for op, items in ((SCATTER, home), (GATHER, guard)):
             if items:
-                positions = self.add(POSITIONS, [self._mask(items)], np.dtype("u2"))
+                positions = self.add(POSITIONS, [self._mask(items)], BOOL)
                 number = self.add(op, [number, positions], self._dtypes[value])
         return number
 

@@ -94,7 +94,7 @@ class _Loop:
             if given.lone:
                 self._vectors[~at] = self._repeated(self._pointers[at], given.dtype)
         results = [*zip(self._results, self._pointers[count:])]
-        in_place = {to: self._is_an_input(to) for result, to in results if result.exists}
+        in_place = {to: self._is_an_input(to) for result, to in results if self._may_stay(result)}
         w.do("br label %loop")
 
         w.begin("loop")
@@ -161,6 +161,9 @@ class _Loop:
             kept = w.let(f"select i1 {changed}, i1 false, i1 {in_place}")
             address = w.let(f"select i1 {kept}, ptr %spare, ptr {address}, !unpredictable !{{}}")
         w.do(f"store {vector}, ptr {address}, align 1")
+
+    def _may_stay(self, result: Result) -> bool:
+        return result.exists and self._tape[result.value].op is CHOOSE
 
     def _is_an_input(self, pointer: str) -> str:
         w, found = self._writer, "false"

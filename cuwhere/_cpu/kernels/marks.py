@@ -77,33 +77,27 @@ def _bits_within(words: int, k: int, start: int, stop: int) -> int:
 
 
 @helper
-def list_bits(bits: int, base: int, to: int) -> int:
-    """Write `base` plus the position of each set bit, as uint16; returns how many.
+def _decode(words: int, start: int, stop: int, positions: int) -> int:
+    """List the set bits of [start, stop) as uint16, counted from `start`; returns how many.
 
     It writes a few too many, as that is cheaper than a mispredicted end of a loop.
     """
-    if not bits:
-        return 0
-    count = popcount(bits)
-    if count <= 4:
-        for n in range(4):
-            store("u2", to, n, base + lowest_bit(bits))
-            bits &= bits - 1
-    else:
-        for n in range(8):
-            byte = bits >> 8 * n & 255
-            positions_of_byte((8,), (to, byte, base + 8 * n))
-            to += 2 * popcount(byte)
-    return count
-
-
-@helper
-def _decode(words: int, start: int, stop: int, positions: int) -> int:
-    """List the set bits of [start, stop), counted from `start`; returns how many."""
     found = 0
     for k in range(start >> 6, (stop + 63) >> 6):
-        bits = _bits_within(words, k, start, stop)
-        found += list_bits(bits, 64 * k - start, positions + 2 * found)
+        bits, base = _bits_within(words, k, start, stop), 64 * k - start
+        if not bits:
+            continue
+        count, to = popcount(bits), positions + 2 * found
+        if count <= 4:
+            for n in range(4):
+                store("u2", to, n, base + lowest_bit(bits))
+                bits &= bits - 1
+        else:
+            for n in range(8):
+                byte = bits >> 8 * n & 255
+                positions_of_byte((8,), (to, byte, base + 8 * n))
+                to += 2 * popcount(byte)
+        found += count
     return found
 
 

@@ -1,6 +1,6 @@
 """Kernels that take some items out of a run and put them back, called as NumPy's loops are.
 
-A list of positions is an int64 count, and then that many uint16.
+Positions are two int64, their count and the length of the run, and then a bit for each item.
 """
 
 from __future__ import annotations
@@ -9,10 +9,10 @@ from collections.abc import Callable
 
 from numba import int64
 
-from .jit import helper
-from .marks import list_bits
-from .native import fill, load, store, word
-from .simd import mask_bits, move_item
+from .native import fill, load, lowest_bit, popcount, store, word
+from .simd import mask_bits, move_item, permute_items
+
+COUNT, LENGTH, BITS = range(3)
 
 
 def positions() -> Callable[..., None]:
@@ -20,45 +20,56 @@ def positions() -> Callable[..., None]:
 
     def run(_context: int, arguments: int, count: int, _strides: int, _auxdata: int) -> None:
         mask, out, length = word(arguments, 0), word(arguments, 1), word(count, 0)
-        done, found = 0, 0
+        done, found, bits = 0, 0, 0
         while done + 64 <= length:
-            found += list_bits(mask_bits((64,), (mask + done,)), done, out + 8 + 2 * found)
+            whole = mask_bits((64,), (mask + done,))
+            store("i8", out, BITS + (done >> 6), whole)
+            found += popcount(whole)
             done += 64
-        while done < length:
-            store("u2", out + 8, found, done)
-            found += int64(load("u1", mask, done) != 0)
-            done += 1
-        store("i8", out, 0, found)
+        for i in range(length - done):
+            bits |= int64(load("u1", mask + done, i) != 0) << i
+        store("i8", out, BITS + (done >> 6), bits)
+        store("i8", out, COUNT, found + popcount(bits))
+        store("i8", out, LENGTH, length)
 
     return run
 
 
-@helper
-def _position(positions: int, n: int) -> int:
-    return int64(load("u2", positions + 8, n))
+def move(piece: int, scatters: bool, permutes: bool) -> Callable[..., None]:
+    """A loop over (all items, positions, some items), or if it `scatters`, the reverse. That zeroes
+    the rest: what scratch held could be a subnormal, and slow down the steps that follow."""
+    permutes = permutes and piece in (4, 8)
+    lanes, full = (32 // piece if permutes else 8), 2 * scatters
+    sparse = 2 * lanes**2  # under one item in this many, it is faster to find each
 
-
-def gather(piece: int) -> Callable[..., None]:
-    """A loop over (all items, positions, those items), as long as the last."""
-
-    def run(width: int, arguments: int, count: int, _strides: int, _auxdata: int) -> None:
-        items, positions, out = word(arguments, 0), word(arguments, 1), word(arguments, 2)
-        size = piece if piece > 0 else width
-        for n in range(word(count, 0)):
-            move_item((piece,), (out + n * size, items + _position(positions, n) * size, size))
-
-    return run
-
-
-def scatter(piece: int) -> Callable[..., None]:
-    """A loop over (some items, positions, all items). The rest are zeroed, as what scratch held
-    could be a subnormal, and slow down the steps that follow."""
-
-    def run(width: int, arguments: int, count: int, _strides: int, _auxdata: int) -> None:
-        items, positions, out = word(arguments, 0), word(arguments, 1), word(arguments, 2)
-        size = piece if piece > 0 else width
-        fill(out, word(count, 0) * size)
-        for n in range(word(positions, 0)):
-            move_item((piece,), (out + _position(positions, n) * size, items + n * size, size))
+    def run(width: int, arguments: int, _count: int, _strides: int, _auxdata: int) -> None:
+        items, positions, some = (
+            word(arguments, full),
+            word(arguments, 1),
+            word(arguments, 2 - full),
+        )
+        size, length = piece if piece > 0 else width, word(positions, LENGTH)
+        dense = 0  # words of bits that are served by permutes, which touch every item
+        if permutes and word(positions, COUNT) * sparse >= length:
+            dense = length >> 6
+            for k in range(dense):
+                bits = word(positions, BITS + k)
+                for start in range(0, 64, lanes):
+                    chosen, vector = (
+                        bits >> start & (1 << lanes) - 1,
+                        items + (64 * k + start) * size,
+                    )
+                    ends = (vector, some, chosen) if scatters else (some, vector, chosen)
+                    permute_items((lanes, scatters), ends)
+                    some += popcount(chosen) * size
+        if scatters:
+            fill(items + 64 * dense * size, (length - 64 * dense) * size)
+        for k in range(dense, (length + 63) >> 6):
+            bits = word(positions, BITS + k)
+            while bits:
+                item = items + (64 * k + lowest_bit(bits)) * size
+                move_item((piece,), (item, some, size) if scatters else (some, item, size))
+                bits &= bits - 1
+                some += size
 
     return run

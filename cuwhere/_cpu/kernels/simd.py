@@ -85,20 +85,49 @@ def differs(builder: IRBuilder, size: int, a: Value, b: Value) -> Value:
     return builder.icmp_unsigned("!=", bits, bits.type(0))
 
 
+def _table_row(builder: IRBuilder, rows: Iterable[Iterable[int]], index: Value) -> Value:
+    """From a constant table whose rows are eight bytes."""
+    octets = bytearray().join(map(bytes, rows))
+    name, kind = builder.module.get_unique_name("table"), ir.ArrayType(ir.IntType(8), len(octets))
+    table = builder.ptrtoint(cgutils.global_constant(builder, name, kind(octets)), I64)
+    return _load(builder, 1, 8, builder.add(table, builder.mul(index, I64(8))))
+
+
+def _set_lanes_first(lanes: int, bits: int) -> list[int]:
+    return sorted(range(lanes), key=lambda lane: not bits >> lane & 1)
+
+
+@_operation()
+def permute_items(
+    builder: IRBuilder, lanes: int, spreads: bool, out: Value, source: Value, bits: Value
+) -> None:
+    """With AVX2, on 32 bytes. Write the lanes whose bits are set, first. Or, if it `spreads`, write
+    the first items to those lanes, and zero the others."""
+    parts = 8 // lanes
+
+    def row(bits: int) -> list[int]:
+        order = _set_lanes_first(lanes, bits)
+        if spreads:  # a pick counts by its low bits, and a negative one is zeroed below
+            order = [
+                order.index(lane) if bits >> lane & 1 else 128 // parts for lane in range(lanes)
+            ]
+        return [lane * parts + part for lane in order for part in range(parts)]
+
+    words = _load(builder, 4, 8, source)
+    picks = builder.sext(_table_row(builder, map(row, range(1 << lanes)), bits), words.type)
+    moved, zeros = _intrinsic(builder, "llvm.x86.avx2.permd", words, picks), words.type(None)
+    if spreads:
+        moved = builder.select(builder.icmp_signed("<", picks, zeros), zeros, moved)
+    _store(builder, moved, out)
+
+
 @_operation()
 def positions_of_byte(builder: IRBuilder, lanes: int, out: Value, byte: Value, base: Value) -> None:
     """Eight uint16, of which the first are `base` plus the position of each set bit."""
-    rows = [sorted(range(lanes), key=lambda bit: not bits >> bit & 1) for bits in range(256)]
-    kind = ir.ArrayType(ir.IntType(8), 256 * lanes)
-    table = cgutils.global_constant(
-        builder,
-        builder.module.get_unique_name("positions"),
-        kind(bytearray().join(map(bytes, rows))),
-    )
-    row = builder.add(builder.ptrtoint(table, I64), builder.mul(byte, I64(lanes)))
+    row = _table_row(builder, (_set_lanes_first(lanes, bits) for bits in range(256)), byte)
     shorts = ir.VectorType(ir.IntType(16), lanes)
     bases = builder.insert_element(shorts(None), builder.trunc(base, shorts.element), I32(0))
-    listed = builder.zext(_load(builder, 1, lanes, row), shorts)
+    listed = builder.zext(row, shorts)
     _store(builder, builder.add(listed, _shuffle(builder, bases, [0] * lanes)), out)
 
 

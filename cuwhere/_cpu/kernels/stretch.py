@@ -20,20 +20,28 @@ def stretch() -> Callable[..., None]:
         if rest == 0 or (rest < length and not _is_in_place(auxdata, arguments)):
             call(record.function, (arguments, length))
             return
-        whole, padded = length - rest, arguments + 16 * record.values
-        if whole:
-            call(record.function, (arguments, whole))
+        # Otherwise it comes first, and its results wait in scratch. Shorter inputs are padded.
+        whole, others = length - rest, arguments + 16 * record.values
+        last = length - record.lanes if whole else 0
         for k in range(record.values):
             width, start = word(strides, k), word(arguments, k)
-            pad = padded + 8 * record.values + k * WIDEST_VECTOR
-            store("i8", padded, k, pad if width else start)
-            if width and k < record.inputs:
+            pad = others + 8 * record.values + k * WIDEST_VECTOR
+            if k >= record.inputs:
+                start = pad
+            elif width and not whole:
                 fill(pad, WIDEST_VECTOR)
-                copy(pad, start + whole * width, rest * width)
-        call(record.function, (padded, record.lanes))
+                copy(pad, start, length * width)
+                start = pad
+            else:
+                start += last * width
+            store("i8", others, k, start)
+        call(record.function, (others, record.lanes))
+        if whole:
+            call(record.function, (arguments, whole))
         for k in range(record.inputs, record.values):
             width = word(strides, k)
-            write_changes(word(arguments, k) + whole * width, word(padded, k), rest * width)
+            waiting = word(others, k) + (whole - last) * width
+            write_changes(word(arguments, k) + whole * width, waiting, rest * width)
 
     return run
 
