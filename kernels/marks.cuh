@@ -44,8 +44,8 @@ template <int COUNT, class F> INLINE void visit_by_list(const Part& part, F visi
     Marks<COUNT> marks = {part.base};
     UNROLL for (int p = 0; p < COUNT; p++) {
       marks.rank[p] = n + 32 * p;
-      marks.item[p] = part.first + list[n + 32 * p];
-      marks.live[p] = n + 32 * p < part.count;
+      marks.item[p] = part.first + list[n + 32 * p];  // past the count it is stale, and unused
+      marks.live[p] = p == 0 || n + 32 * p < part.count;
     }
     visit(marks);
   }
@@ -75,7 +75,7 @@ INLINE void each_mark(const u32* marks, const i64* ranks, i64 spans, F visit) {
   if (span >= spans) return;
   Part part = {Index(span * SPAN), ranks[span]};
   if (part.base == ranks[span + 1]) return;
-  ROLLED for (const Index end = part.first + SPAN; part.first != end; part.first += 1024) {
+  for (int done = 0; done < SPAN; done += 1024, part.first += 1024) {
     part.bits = marks[part.first / 32 + threadIdx.x % 32];
     if (!__any_sync(WHOLE_WARP, part.bits)) continue;
     const u32 through = sum_up_to_lane<u32>(__popc(part.bits));

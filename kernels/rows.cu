@@ -13,8 +13,12 @@ template <class T> INLINE T kept(T number) {
   return number;
 }
 
-INLINE Place start_of_pack(const Geometry& g, const Operands& data, Offset pack, int ahead = 0) {
-  Place at = g.locate(pack * LANES + (DENSE_OUT ? Offset(g.head) : 0) + ahead * LANES);
+INLINE Offset number_of_pack(const Geometry& g, Offset pack) {
+  return pack * LANES + (DENSE_OUT ? Offset(g.head) : 0);
+}
+
+INLINE Place start_of_pack(const Geometry& g, const Operands& data, Offset number) {
+  Place at = g.locate(number);
   if constexpr (RAGGED && !DENSE_OUT)
     at.index[LAST] = kept(at.index[LAST] - items_past_alignment(g, data, at));
   return at;
@@ -29,7 +33,7 @@ INLINE bool is_whole(const Geometry& g, const Place& at) {
 }
 
 INLINE void store_item_of_pack(const Geometry& g, const Operands& data, Offset pack, u32 item) {
-  Place at = start_of_pack(g, data, pack);
+  Place at = start_of_pack(g, data, number_of_pack(g, pack));
   if constexpr (DENSE_OUT) at = g.locate(at.flat + item);
   else at.index[LAST] += item;
   if (DENSE_OUT || at.index[LAST] < Index(g.columns)) store_item(g, data, at);
@@ -49,11 +53,12 @@ INLINE void store_peeled(const Geometry& g, const Operands& data, Offset first, 
 }
 
 INLINE void store_packs(const Geometry& g, const Operands& data, Offset first) {
+  const Offset number = kept(number_of_pack(g, first));
   Place at[PACKS];
   bool live[PACKS];
   u32 peeled[PACKS];
   UNROLL for (int p = 0; p < PACKS; p++) {
-    at[p] = start_of_pack(g, data, first, 32 * p);
+    at[p] = start_of_pack(g, data, number + 32 * p * LANES);
     const bool exists = DENSE_OUT || first + 32 * p < Offset(g.count);
     const bool whole = !PEELS || is_whole(g, at[p]);
     live[p] = exists && whole;
