@@ -92,7 +92,8 @@ struct Geometry : Terms<TERMS> {
   INLINE Place locate(Offset number) const { return grid.locate(number); }
 
   // Of the item `ahead` steps along the row. A LINEAR operand has the whole nest as its row.
-  template <int SLOT, bool LINEAR, class F> INLINE Offset offset(const Place& at, Index ahead = 0) const {
+  template <int SLOT, bool LINEAR, class F>
+  INLINE Offset offset(const Place& at, Index ahead = 0) const {
     const Map& map = maps[SLOT];
     Index sum = Index(map.start) + ahead * Index(map.strides[LAST]);
     if constexpr (LINEAR) return sum + at.flat * Index(map.strides[LAST]);

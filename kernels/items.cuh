@@ -53,7 +53,8 @@ template <class To, class From> INLINE To with_sign_of(From from, To to) {
   using Bits = Unsigned<sizeof(To)>;
   constexpr Bits SIGN = Bits(1) << (8 * sizeof(To) - 1);
   const u64 highest = u64(bit_cast<Unsigned<sizeof(From)>>(from)) << (64 - 8 * sizeof(From));
-  return bit_cast<To>(Bits((bit_cast<Bits>(to) & ~SIGN) | (highest >> (64 - 8 * sizeof(To)) & SIGN)));
+  const Bits sign = highest >> (64 - 8 * sizeof(To)) & SIGN;
+  return bit_cast<To>(Bits((bit_cast<Bits>(to) & ~SIGN) | sign));
 }
 
 INLINE float widen(Half value) {

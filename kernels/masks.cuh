@@ -75,6 +75,7 @@ template <int N> INLINE bool all_of(Mask<N> mask) {
 }
 
 template <class T, int N> INLINE Pack<T, N> blend(Mask<N> mask, Pack<T, N> x, Pack<T, N> y) {
+  if constexpr (N == 1) return any_of(mask) ? x : y;
   Pack<T, N> result;
   UNROLL for (int w = 0; w < result.WORDS; w++) {
     const int item = 4 * w / sizeof(T);

@@ -88,7 +88,7 @@ INLINE u32 permute(u32 low, u32 high, u32 selectors) {
   return bytes;
 }
 
-// Use this sparingly: `ptxas` 13.0 crashes on two equal ones if a branch tests one for zero.
+// Not for a word that a branch may test for zero: `ptxas` 13.0 crashes on two equal ones then.
 INLINE u32 select_bits(u32 which, u32 x, u32 y) {
   u32 bits;
   asm("lop3.b32 %0, %1, %2, %3, 0xCA;" : "=r"(bits) : "r"(which), "r"(x), "r"(y));

@@ -1,8 +1,8 @@
 // Readers. Each has `read<N>(geometry, data, place)`, which loads N items from that place on, for
 // `items_of` to yield. `_cuda/source.py` chooses one for each operand.
 //
-// A kernel that PEELS asks for no pack that straddles rows or is near the end of an operand's memory.
-// Its readers then have no branches, which would make each load wait for the one before.
+// A kernel that PEELS asks for no pack that straddles rows or is near the end of an array. Its
+// readers then have no branches, which would make each load wait for the one before.
 
 constexpr int ANY_STEP = 99;
 

@@ -16,7 +16,9 @@ template <class T, int N, int STEP, bool ALIGNED> struct Stretch {
   }
 
   static INLINE Stretch holding(Pack<T, N> items) {
-    const auto item = [&](int k) { return k % GAP || k / GAP >= N ? T() : items.get(turned(k / GAP)); };
+    const auto item = [&](int k) {
+      return k % GAP || k / GAP >= N ? T() : items.get(turned(k / GAP));
+    };
     return {Memory::of(item), 0};
   }
 
