@@ -12,7 +12,7 @@ import numpy as np
 from cupy.cuda.runtime import getDevice
 
 from .._plan.access import CUDA, Access, Array, Ints
-from .._plan.outputs import COUNT, EXTRACT, Output
+from .._plan.outputs import COUNT, EXTRACT, STORE, Output
 from .._plan.structure import Pass
 from .geometry import NARROW, VECTOR_BYTES, Family, Geometry, Tuning, Variant
 from .private import ByValue, Kernel, by_value, compiled
@@ -36,20 +36,26 @@ class Launcher:
         self._any_length: tuple[Kernel, array[int]] | None = None
         self._scalars = [at for at, access in enumerate(plan.inputs) if access.home is not CUDA]
         self._counts = [at for at, output in enumerate(one_pass.outputs) if output.kind is COUNT]
-        self._in_c_order = [axes == tuple(sorted(axes)) for axes in one_pass.axes]
+        # The commonest outputs take no more than the shape to allocate.
+        is_plain = [
+            o.kind is STORE and o.target is None and axes == tuple(sorted(axes))
+            for o, axes in zip(one_pass.outputs, one_pass.axes)
+        ]
+        self._outputs = [*zip(one_pass.outputs, one_pass.axes, is_plain)]
         # `extract` reads its marks and their ranks too.
         self._input_count = plan.input_count + 2 * (one_pass.outputs[0].kind is EXTRACT)
         self._borrows = any(access.exported for access in plan.accesses)
 
     def bind(self, shape: Ints, signatures: Sequence[Access]) -> Launch:
-        size, strides = math.prod(shape), self._pass.strides(shape, signatures)
-        ready = self._ready(shape, size, signatures, strides) if size else None
-        destinations = []
-        for output, steps, in_c_order in zip(self._pass.outputs, strides, self._in_c_order):
-            destinations.append(_destination(output, shape, steps, in_c_order))
-        return functools.partial(
-            self._borrow if self._borrows else self._launch, ready, destinations
-        )
+        size = math.prod(shape)
+        ready = self._ready(shape, size, signatures) if size else None
+        destinations: list[Destination] = []
+        for output, axes, is_plain in self._outputs:
+            destinations.append(
+                (shape, output.dtype) if is_plain else _destination(output, shape, axes)
+            )
+        launch = self._borrow if self._borrows else self._launch
+        return functools.partial(launch, ready, destinations)
 
     def _launch(
         self, ready: Ready | None, destinations: list[Destination], data: list[Array], _: int | None
@@ -65,7 +71,7 @@ class Launcher:
         if ready:
             kernel, grid, geometry = ready
             for at in self._scalars:
-                data[at] = by_value(array("B", data[at].tobytes()))
+                data[at] = _scalar(data[at].tobytes())
             data[self._input_count :] = results
             kernel(grid, self._block, (geometry, *data))
         return results
@@ -76,16 +82,14 @@ class Launcher:
         with cupy.cuda.Device(self._device if self._device >= 0 else None), ordered(data):
             return self._launch(ready, destinations, data, None)
 
-    def _ready(
-        self, shape: Ints, size: int, signatures: Sequence[Access], strides: Sequence[Ints]
-    ) -> Ready:
+    def _ready(self, shape: Ints, size: int, signatures: Sequence[Access]) -> Ready:
         geometry, plan = self._geometry, self._pass.plan
         if self._any_length and size * VECTOR_BYTES < NARROW:
             kernel, words = self._any_length
             words = words[:]
             words[0], words[2], blocks = geometry.run_of_packs(size)
             return kernel, (blocks,), by_value(words)
-        inputs = plan.input_count
+        inputs, strides = plan.input_count, self._pass.strides(shape, signatures)
         steps = [
             plan.strides(at, signatures[at].strides if at < inputs else strides[at - inputs])
             for at in geometry.mapped
@@ -107,14 +111,19 @@ class Launcher:
         return raw_kernel(code, f"cuwhere_{family}", self._device)
 
 
-def _destination(output: Output, shape: Ints, strides: Ints, in_c_order: bool) -> Destination:
+def _destination(output: Output, shape: Ints, axes: Ints) -> Destination:
+    kind = output.kind
     if output.target is not None:
         return output.target
-    if output.kind.allocation is None:
+    if kind.allocation is None:
         return -1
-    new = output.kind.allocation(shape, output.dtype, strides)
-    # CuPy is slower when it is given strides.
-    return new[:2] if in_c_order or new.strides is None else (*new[:2], None, new.strides)
+    new = kind.allocation(shape, output.dtype, kind.strides(shape, output.dtype, axes))
+    return new.shape, new.dtype, None, new.strides
+
+
+@functools.lru_cache(maxsize=1024)
+def _scalar(item: bytes) -> ByValue:
+    return by_value(array("B", item))
 
 
 @functools.cache
