@@ -11,7 +11,7 @@ import numpy as np
 from backends import Device, Host, assert_identical
 
 import cuwhere
-from cuwhere._trace import gather, quick, settle, standin
+from cuwhere._trace import buffers, gather, quick, settle, standin
 
 SCALARS = "0 1 2 3 -1 0.5 -2.5 7 True 300 np.float32(1.5) np.int16(3) np.float64(0.25)".split()
 BINARY = "+ - * + - * / // % < <= > == != & | ^".split()
@@ -22,6 +22,7 @@ UNARY = [
     *("np.zeros_like({})", "np.ones_like({}, 'u1')", "np.full_like({}, 3)", "np.nan_to_num({})"),
     *("np.isin({}, [1, 2])", "np.clip({}, 1, 4) + 0", "np.maximum({}, 2) + 0", "divmod({}, 3)[1]"),
     "np.isposinf({})",
+    "np.isneginf({})",
 ]
 # Of a new array, since NumPy may round these differently on a reversed one.
 HOST_UNARY = ["np.exp(+{})", "np.log(+{})", "(+{}) ** 1.5", "np.modf({})[0]", "np.round({})"]
@@ -256,7 +257,7 @@ def _set_limits(copied, budget):
 def _relations(arrays):
     arrays = [array for array in arrays if isinstance(array, np.ndarray)]
     return [
-        (a is b, np.shares_memory(a, b), gather.takes_writes(a)) for a in arrays for b in arrays
+        (a is b, np.shares_memory(a, b), buffers.takes_writes(a)) for a in arrays for b in arrays
     ]
 
 

@@ -42,7 +42,7 @@ def foreign(request):
 @pytest.mark.parametrize(
     "condition", [C, cuwhere.wrap(C), cuwhere.compare(C, "==", True)], ids=["plain", "wrap", "lazy"]
 )
-def test_other_libraries_get_just_what_np_where_gives(foreign, condition):
+def test_other_libraries_get_just_what_np_where_gives(foreign, condition, any_min_size):
     expected = np.where(C, *foreign)
     # astropy's own override refuses np.where beside anything that is not an array.
     for where in (cuwhere.where, np.where)[: 1 + isinstance(condition, np.ndarray)]:
@@ -51,7 +51,7 @@ def test_other_libraries_get_just_what_np_where_gives(foreign, condition):
         assert repr(actual) == repr(expected)
 
 
-def test_keywords_need_a_plain_result(foreign):
+def test_keywords_need_a_plain_result(foreign, any_min_size):
     expected = np.where(C, *foreign)
     if type(expected) is np.ndarray:
         assert_identical(cuwhere.where(C, *foreign, dtype="f4"), expected.astype("f4"))
@@ -60,7 +60,7 @@ def test_keywords_need_a_plain_result(foreign):
             cuwhere.where(C, *foreign, dtype="f4")
 
 
-def test_comparisons_keep_units(foreign):
+def test_comparisons_keep_units(foreign, any_min_size):
     x, y = foreign
     actual = cuwhere.where(cuwhere.compare(x, "<", y), 1, 0)
     assert_identical(actual, np.where(x < y, 1, 0))
@@ -84,7 +84,7 @@ def test_what_np_where_would_convert_reaches_the_kernels(host):
     assert_identical(host.where(cuwhere.compare(frame.a, ">", 0), 1, 0), np.where(X > 9, 1, 0))
 
 
-def test_a_wrapped_array_beside_another_type_is_a_plain_one(foreign):
+def test_a_wrapped_array_beside_another_type_is_a_plain_one(foreign, any_min_size):
     class Tagged(np.ndarray):
         pass
 

@@ -187,3 +187,20 @@ def test_huge_python_integers_under_dtype(place):
 def test_numpy_completes_a_flexible_dtype(dtype, full):
     actual = cuwhere.where([True, False], "ab", "c", dtype=dtype)
     assert (actual.tolist(), actual.dtype) == (["ab", "c"], full)
+
+
+def test_a_projection_that_starts_where_out_does_is_not_in_step(backend, launches):
+    a = values(50_001, "i4")
+    memory = backend.put(a.copy())
+    ahead = cuwhere.project(memory, 50_000, lambda i: i + 1)
+    backend.where(True, ahead, 0, out=memory[:-1])
+    assert_identical(backend.get(memory), np.append(a[1:], a[-1]))
+    assert len(launches) == 2  # aside, and then copied
+
+
+def test_wider_items_at_the_same_addresses_are_not_in_step(host):
+    """Each covers the item of `out` that was written just before."""
+    memory = np.ones(50_001, "i4")
+    out, wide = memory[-2::-1], np.ndarray(50_000, "i8", memory, 4 * 49_999, (-4,))
+    host.where(cuwhere.compare(wide, "==", 2**32 + 1), 7, 0, out=out)
+    assert (out == 7).all()

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from arrays import examples, mask, values
 from backends import assert_identical, outcome
+from conftest import DEFAULT_MIN_SIZE
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -258,3 +259,26 @@ def test_just_over_min_size_a_shape_goes_to_the_kernels_once_it_repeats(launches
             c, x = mask(length), values(length, "f4")
             assert_identical(cuwhere.where(c, x, 0), np.where(c, x, 0))
             assert launches == ["cpu"] * expected
+
+
+def test_an_expression_never_warns(path):
+    x = lazy(np.array([0.0, -1, 1e308]))
+    assert outcome(lambda: np.where(x > 0, np.log(x), x * x / x).tolist()[0] != 0) == (True, [])
+
+
+@pytest.mark.parametrize("size", [50, 70_000])
+def test_every_kind_of_operand_with_the_default_options(size, launches):
+    pd, c, x = pytest.importorskip("pandas"), mask(size), values(size, "i2")
+    kinds = [np.asarray, cuwhere.wrap, lazy, np.ma.array, pd.Series, np.ndarray.tolist, memoryview]
+    kinds += [lambda a: project(a, size, lambda i: i), lambda a: a.astype(a.dtype.newbyteorder())]
+    with cuwhere.options(min_size=DEFAULT_MIN_SIZE):
+        for kind in kinds:
+            ours, theirs = kind(x), np.asarray(kind(x))
+            launches.clear()
+            assert_identical(cuwhere.where(kind(c), ours, 1), np.where(c, theirs, 1))
+            assert_identical(cuwhere.select([kind(c)], [ours]), np.select([c], [theirs]))
+            assert_identical(
+                cuwhere.where(kind(c), 0, ours, dtype="f4"), np.where(c, 0, x).astype("f4")
+            )
+            assert launches == ["cpu"] * 3 * (size > DEFAULT_MIN_SIZE)
+            assert_identical(cuwhere.extract(kind(c), ours), theirs[c])

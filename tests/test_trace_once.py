@@ -88,7 +88,7 @@ def test_arrays_of_no_axes_are_read_on_every_call():
     ],
 )
 def test_a_body_that_needs_values_is_refused(body):
-    with pytest.raises(TypeError, match=r"test_trace_once.py:\d+: with trace_once"):
+    with pytest.raises(TypeError, match=r"test_trace_once.py:\d+: trace_once cannot record"):
         once(body)(X)
 
 

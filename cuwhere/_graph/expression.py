@@ -20,7 +20,7 @@ from .node import Node, constant
 from .operands import is_foreign_scalar, node_of, operand_of
 from .operations import Operand, cast, complex_part
 from .ufuncs import OPERATORS, applied, raised
-from .views import is_plain, viewed, whole
+from .views import viewed, whole
 
 
 def _reading(name: str) -> Callable[..., Any]:
@@ -75,7 +75,7 @@ class Expression(Lazy["Expression"]):
     def __getitem__(self, index: object) -> Any:
         """Another expression for a basic index. Any other is applied to the materialised value."""
         view = whole(self.shape).indexed(index) if self.size == self.size else None  # Dask's NaN
-        if view is None or not is_plain(view):
+        if view is None:
             return self.materialize()[plain(index)]
         return Expression(viewed(self._node, view))
 

@@ -139,7 +139,10 @@ def _indexed(view: View, *parts: Array) -> View | None:
             axes.append(Axis(len(starts), taken.step, len(taken)))
             taken = taken.start if taken else 0
         starts.append(taken)
-    return view.then(View(tuple(starts), tuple(axes))) if len(axes) <= 64 else None
+    result = view.then(View(tuple(starts), tuple(axes)))
+    # A new axis that was sliced to nothing has no spelling as one index.
+    can_be_made = all(axis.source is not None or axis.extent for axis in result.axes)
+    return result if can_be_made and len(axes) <= 64 else None
 
 
 @functools.lru_cache(maxsize=CACHED)
@@ -157,11 +160,6 @@ def _recipe(view: View) -> tuple[Index, Ints, Index]:
     if len(sources) < len(view.axes):
         spread = tuple(None if axis.source is None else slice(None) for axis in view.axes)
     return (*picks, Ellipsis), order, spread
-
-
-def is_plain(view: View) -> bool:
-    """Whether `of` can make it: a new axis that was sliced to nothing has no spelling."""
-    return all([axis.source is not None or axis.extent for axis in view.axes])
 
 
 def _meet(a: range, b: range) -> bool:

@@ -34,7 +34,11 @@ def arrays_to_trace(values: Sequence[Array], min_size: int) -> list[Array] | str
         elif not isinstance(value, INERT):
             others.append(array)
     if not arrays:
-        return f"no argument is a CuPy array, or a NumPy array of {min_size} items or more"
+        kinds = sorted({type(other).__name__ for other in others} - {"ndarray"})
+        untouched = f" (it leaves a {' or a '.join(kinds)} untouched)" if kinds else ""
+        return (
+            f"no argument is a CuPy array, or a NumPy array of {min_size} items or more{untouched}"
+        )
     for other in others:
         for held in _arrays_in(other):
             if held is None or any(bounds_meet(held, array) for array in arrays.values()):

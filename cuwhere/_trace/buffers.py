@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import weakref
+
+import numpy as np
 
 from .._graph.evaluate import extracted, gathered
 from .._graph.expression import as_array
-from .._graph.node import Node
+from .._graph.node import Node, Type
 from .._graph.operations import complex_part
 from .._graph.ufuncs import cost
 from .._graph.views import View, viewed, whole
 from .._plan.access import Array
+from .._plan.overlap import overlaps_itself
 from .settle import settle
 from .state import ARRAY_WORK, Buffer, Handle, Memory, array_behind, is_exposed
 
@@ -57,6 +61,28 @@ def _wait_for_writer(buffer: Buffer) -> None:
         settle(buffer.trace, "a write to an array that overlaps this one", [writer])
 
 
+def takes_writes(array: Array) -> bool:
+    """By the bits, as asking `np.broadcast_arrays`'s result whether it is writeable warns."""
+    aligned_and_writeable, warns = 0x500, 0x80000000
+    if not isinstance(array, np.ndarray):
+        return True
+    return array.flags.num & (aligned_and_writeable | warns) == aligned_and_writeable
+
+
+def is_writable(handle: Handle) -> bool:
+    """Whether a write to it can wait, as NumPy would make it without a word."""
+    buffer = handle._buffer
+    if buffer.leaf is None:
+        return True
+    array = buffer.array if handle._kept is None else handle._kept
+    return takes_writes(array) and not _overlaps_itself(buffer.leaf.type)
+
+
+@functools.lru_cache(maxsize=256)
+def _overlaps_itself(kind: Type) -> bool:
+    return overlaps_itself(kind.shape, kind.access.strides, kind.dtype.itemsize)
+
+
 def make_writable(handle: Handle) -> None:
     """Before the value of a `write` is read, since this may compute others."""
     buffer, view = handle._buffer, handle._view
@@ -89,7 +115,7 @@ def extract(buffer: Buffer, cause: str) -> None:
     trace = buffer.trace
     if trace.observer:
         trace.observer.needs_values(cause)
-        trace.observer.left(cause, "it needs the selected items, which are extracted")
+        trace.observer.extracted(cause)
     settle(trace, cause, needed=buffer.values())
     node, mask = buffer.values()
     trailing = trailing_shape(buffer)

@@ -16,7 +16,8 @@ from .._graph.ufuncs import TRANSCENDENTAL
 from .._plan.access import Array, reach
 from .._run import Call
 from .boundary import overlaps
-from .gather import is_plain_array, takes_writes
+from .buffers import takes_writes
+from .gather import is_plain_array
 from .observer import Observer
 
 ULPS = 64  # within which a function's roundings may end up, where they may differ at all
@@ -35,7 +36,7 @@ def copies_of(values: Sequence[Array]) -> list[Array]:
             continue
         if id(data) in made:
             made[id(value)] = xarray.over(value, made[id(data)])
-        elif isinstance(value, list | dict) or hasattr(value, "__array__"):
+        elif isinstance(value, list | dict | np.random.Generator) or hasattr(value, "__array__"):
             made[id(value)] = copy.deepcopy(value)
     return [made.get(id(value), value) for value in values]
 

@@ -20,6 +20,7 @@ from .state import ARRAY_WORK, Handle, Memory, Trace, type_behind
 
 Rule = Callable[..., Array]
 RULES: dict[Callable[..., Array], Rule] = {}
+IN_MEMORY = "its array is in memory already"  # so NumPy is as fast, and nothing is lost
 _COUNT = type(np.count_nonzero(np.empty(0)))
 
 
@@ -161,6 +162,11 @@ def isposinf(trace: Trace, x: Array, /) -> Handle:
     if x.dtype.kind != "f":
         raise Declined("its array is not of floats")
     return elementwise(trace, lambda node: applied(np.equal, [node, np.inf]), x)
+
+
+@defers(np.isneginf)
+def isneginf(trace: Trace, x: Array, /) -> Handle:
+    return isposinf(trace, elementwise(trace, lambda node: applied(np.negative, [node]), x))
 
 
 @defers(np.polyval)
@@ -382,7 +388,7 @@ def _count(trace: Trace, a: Array, cause: str, axis: None, out: None, keepdims: 
     (node,) = gather(trace, [a]).operands
     assert isinstance(node, Node)
     if node.rule is None and node.type.home is not CUDA:
-        raise Declined("its array is in memory already")
+        raise Declined(IN_MEMORY)
     # A buffer that has memory is being updated, and would else be computed again.
     return settle(trace, cause, [a._buffer] * (a._buffer.leaf is not None), counted=node)
 

@@ -59,14 +59,6 @@ def gather(trace: Trace, values: Sequence[object], target: Handle | None = None)
             return Gathered(operands, at_once)
 
 
-def takes_writes(array: Array) -> bool:
-    """By the bits, as asking `np.broadcast_arrays`'s result whether it is writeable warns."""
-    aligned_and_writeable, warns = 0x500, 0x80000000
-    if not isinstance(array, np.ndarray):
-        return True
-    return array.flags.num & (aligned_and_writeable | warns) == aligned_and_writeable
-
-
 def is_number_object(value: object) -> bool:
     return isinstance(value, int | float | complex | np.generic)
 
@@ -93,7 +85,7 @@ def _plain_node(trace: Trace, value: Array) -> tuple[Node, bool]:
         raise Declined(f"an operand has the dtype {value.dtype}")
     if isinstance(value, bool | np.generic | np.ndarray) and not np.ndim(value):
         return constant(np.array(value), value if not isinstance(value, np.ndarray) else None), True
-    if value.size >= COPIED and not (trace.observer and trace.observer.is_recording):
+    if value.size >= COPIED and not trace.is_recording:
         return node_of(value), False
     return copy_of(value), True
 

@@ -38,5 +38,8 @@ class Observer:
     def left(self, cause: str, why: str) -> None:
         """An operation that the array library runs."""
 
+    def extracted(self, cause: str) -> None:
+        """The items of a selection."""
+
     def exposed(self, cause: str) -> None:
         """Memory that is plain from now on."""

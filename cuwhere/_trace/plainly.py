@@ -85,7 +85,9 @@ def is_standable(value: Array, min_size: int) -> bool:
     """Whether a stand-in takes its place."""
     if not (is_plain_array(value) and is_traced(value.dtype)):
         return False
-    return value.size >= min_size and value.ndim > 0 if isinstance(value, np.ndarray) else True
+    return (
+        value.size >= max(min_size, 1) and value.ndim > 0 if isinstance(value, np.ndarray) else True
+    )
 
 
 class _Adopter:

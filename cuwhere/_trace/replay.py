@@ -19,7 +19,8 @@ from .._plan import signature
 from .._plan.access import Access, Array
 from .._run import Call, is_capturing, refuse_temporary, run
 from .boundary import overlaps
-from .gather import is_plain_array, is_traced, takes_writes
+from .buffers import takes_writes
+from .gather import is_plain_array, is_traced
 from .observer import Observer
 from .plainly import INERT, rebuilt
 from .report import users_line
@@ -134,8 +135,8 @@ class Recorder(Observer):
 
     def needs_values(self, cause: str) -> None:
         raise TypeError(
-            f"{users_line()}: with trace_once, every operation must be deferred, but {cause} "
-            "needs an array's values or cannot be"
+            f"{users_line()}: trace_once cannot record {cause}, which needs an array's values "
+            "or cannot be deferred"
         )
 
     def allocated(self, array: Array, access: Access) -> None:

@@ -11,13 +11,14 @@ from .._graph.lowering import Result
 from .._plan.access import Array
 from .._plan.outputs import COUNT
 from .._run import Call, deferral, passes
+from .functions import IN_MEMORY
 from .observer import Observer
 
 # A line of these packages is not where the user should look.
 _LIBRARIES = ("cuwhere", "numpy", "cupy", "xarray", "contextlib")
 MANY = 32  # rounds of one line, from which a loop over small parts is pointed out
 SHORT = 4096  # items
-CURE = "; give np.asarray or np.zeros like=x, or put fuse below the conversion"
+CURE = "; give np.asarray or np.zeros like=x, use .data for .values, or fuse below it"
 
 
 def users_line() -> str:
@@ -25,6 +26,10 @@ def users_line() -> str:
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES:
         frame = frame.f_back
     return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
+
+
+def _placed(cause: str) -> str:
+    return cause if cause in ("the return", "an exception") else f"{users_line()}, {cause}"
 
 
 class Report(Observer):
@@ -55,14 +60,19 @@ class Report(Observer):
             what = f"the array library ({reason})"
         else:
             self._passes += count
-        where = cause if cause in ("the return", "an exception") else f"{users_line()}, {cause}"
         written = Counter(map(self._written, results)).items()
         outputs = ", ".join(words + f" ({count} of them)" * (count > 1) for words, count in written)
         work = f"{steps} operation{'s' * (steps != 1)}" if steps else "a copy"
         operations = f"{work} over {call.shape}"
-        self._events[f"{what}: {operations}, writing {outputs}; forced by {where}"] += 1
+        self._events[f"{what}: {operations}, writing {outputs}; forced by {_placed(cause)}"] += 1
         if call.size < SHORT:
-            self._small[users_line()] += 1
+            self._small[users_line()] += len(results)
+
+    def extracted(self, cause: str) -> None:
+        self._passes += 2
+        self._events[
+            f"2 passes: marking and extracting a selection; forced by {_placed(cause)}"
+        ] += 1
 
     def _written(self, result: Result) -> str:
         if result.kind is COUNT:
@@ -74,7 +84,8 @@ class Report(Observer):
         return f"a region of {name}" if result.target.view else name
 
     def left(self, cause: str, why: str) -> None:
-        self._events[f"not fused: {users_line()}, {cause}, as {why}"] += 1
+        if why != IN_MEMORY:
+            self._events[f"not fused: {users_line()}, {cause}, as {why}"] += 1
         if cause in ("indexing", "assignment"):
             self._small[users_line()] += 1
 

@@ -10,12 +10,11 @@ import numpy as np
 from .._graph.node import Node, Type, constant
 from .._graph.operations import Operand, assigned, assigned_where
 from .._graph.ufuncs import applied, minds_strides
-from .._graph.views import View, is_plain, whole
+from .._graph.views import View, whole
 from .._plan.access import CUDA, Array
-from .._plan.overlap import overlaps_itself
 from .._plan.shapes import broadcast_shape
 from .._plan.tape import Ufunc
-from .buffers import extract, trailing_shape, with_trailing_axis, write
+from .buffers import extract, is_writable, trailing_shape, with_trailing_axis, write
 from .gather import (
     Declined,
     are_equal,
@@ -26,10 +25,10 @@ from .gather import (
     is_plain_array,
     is_traced,
     mask_of,
-    takes_writes,
 )
+from .plainly import items_in
 from .settle import settle
-from .state import Handle, Trace, array_behind, type_behind
+from .state import Handle, Trace, type_behind
 
 Build = Callable[..., Node]
 
@@ -52,13 +51,12 @@ def _must_run_now(trace: Trace, node: Node, selection: Handle | None) -> bool:
     """Declines what is better left to the library, unless that is CuPy, whose errors differ."""
     if not is_traced(node.type.dtype):
         raise Declined(f"its result has the dtype {node.type.dtype}")
-    is_recording = trace.observer is not None and trace.observer.is_recording
-    if not (node.type.shape or node.type.home is CUDA or is_recording):
-        raise Declined("its result is a scalar")
+    if not ((node.type.shape and node.type.size) or node.type.home is CUDA or trace.is_recording):
+        raise Declined("its result is a scalar, or empty")
     op = node.rule and node.rule.op
     if not (isinstance(op, Ufunc) and op.opaque):
         return False
-    if selection is not None or not (node.type.home is CUDA or is_recording):
+    if selection is not None or not (node.type.home is CUDA or trace.is_recording):
         raise Declined("it can raise on its data, or no kernel computes it exactly")
     return True
 
@@ -153,16 +151,8 @@ def _check_target(trace: Trace, target: Array) -> None:
         raise Declined("it writes to plain memory")
     if target._part:
         raise Declined("it writes to a part of complex items")
-    buffer = target._buffer
-    if buffer.leaf is not None:
-        array = buffer.array if target._kept is None else array_behind(target)
-        if not takes_writes(array) or _is_tangled(buffer.leaf.type):
-            raise Declined("its target is read-only, unaligned or overlaps itself")
-
-
-@functools.lru_cache(maxsize=256)
-def _is_tangled(kind: Type) -> bool:
-    return overlaps_itself(kind.shape, kind.access.strides, kind.dtype.itemsize)
+    if not is_writable(target):
+        raise Declined("its target is read-only, unaligned or overlaps itself")
 
 
 def _write(trace: Trace, target: Handle, node: Node, at_once: bool) -> None:
@@ -244,11 +234,13 @@ def current_view(handle: Handle, cause: str) -> View:
 def _sliced(handle: Handle, index: object) -> Handle | None:
     """None unless the index is basic."""
     view = current_view(handle, "indexing a selection").indexed(index)
-    if view is None or not is_plain(view):
+    if view is None:
         return None
-    parts = index if type(index) is tuple else (index,)
-    if not view.axes and not any(part is Ellipsis for part in parts):
+    if not view.axes and not any(part is Ellipsis for part in items_in([index])):
         raise Declined("it takes a single item")
+    trace = handle._buffer.trace
+    if not (view.size or trace.place or trace.is_recording):
+        raise Declined("it is empty")  # as an index, NumPy would take a stand-in's for integers
     return view_of(handle, view)
 
 

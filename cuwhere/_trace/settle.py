@@ -100,25 +100,27 @@ def _with_companions(
     needed: Sequence[Node],
 ) -> list[Buffer]:
     """Without the values that share their work, a loop would compute its past at every round."""
-    chosen, written = [*wanted], {*overwritten}
-    others = {buffer: cone_of(buffer.values()) for buffer in live if buffer not in wanted}
+    cones = {buffer: cone_of(buffer.values()) for buffer in live}
     steps, shapes = cone_of(needed).steps, {node.type.shape for node in needed}
-    joining = [*wanted]
+    chosen, written, joining = list[Buffer](), {*overwritten}, [*wanted]
     while True:
-        values = [node for buffer in joining for node in buffer.values()]
-        steps |= cone_of(values).steps
-        shapes.update(node.type.shape for node in values)
-        written.update(memory for buffer in joining if (memory := buffer.memory))
+        for buffer in joining:
+            chosen.append(buffer)
+            steps |= cones[buffer].steps
+            shapes.update([node.type.shape for node in buffer.values()])
+            written.update(filter(None, [buffer.memory]))
         joining = [
-            other
-            for other, cone in others.items()
-            if not written.isdisjoint(cone.reads) or _shares_work(other, cone, steps, shapes)
+            buffer
+            for buffer, cone in cones.items()
+            if buffer not in chosen
+            and (not written.isdisjoint(cone.reads) or _shares_work(buffer, cone, steps, shapes))
         ]
         if not joining:
-            return [*wanted, *_worth_storing(chosen[len(wanted) :], chosen, written)]
-        chosen += joining
-        for other in joining:
-            del others[other]
+            break
+    optional = [
+        b for b in chosen[len(wanted) :] if not b.leaf and written.isdisjoint(cones[b].reads)
+    ]
+    return _without_trivial(chosen, optional)
 
 
 def _shares_work(buffer: Buffer, cone: Cone, steps: set[Node], shapes: set[Ints]) -> bool:
@@ -126,17 +128,16 @@ def _shares_work(buffer: Buffer, cone: Cone, steps: set[Node], shapes: set[Ints]
     return fits and not steps.isdisjoint(cone.steps)
 
 
-def _worth_storing(
-    companions: Sequence[Buffer], chosen: Sequence[Buffer], written: set[Memory]
-) -> Iterator[Buffer]:
-    """Not one that would need a new array, and is only a step or two from what is stored."""
+def _without_trivial(chosen: list[Buffer], optional: Sequence[Buffer]) -> list[Buffer]:
+    """A value that is only a step or two from what is stored is not worth a new array."""
     stored = {buffer.node for buffer in chosen if buffer.mask is None}
-    for buffer in companions:
+    for buffer in optional:
         stored.discard(buffer.node)
-        is_optional = buffer.leaf is None and written.isdisjoint(cone_of(buffer.values()).reads)
-        if not is_optional or len(cone_of(buffer.values(), stored).steps) > TRIVIAL:
+        if len(cone_of([buffer.node], stored).steps) > TRIVIAL:
             stored.add(buffer.node)
-            yield buffer
+        else:
+            chosen.remove(buffer)
+    return chosen
 
 
 def _jobs(buffer: Buffer) -> list[Job]:

@@ -21,7 +21,7 @@ from . import functions, rules
 from .buffers import expose, extract, realize, trailing_shape
 from .gather import Declined
 from .plainly import items_in, plainly
-from .quick import quick_ufunc
+from .quick import quick_masked_write, quick_selection, quick_ufunc
 from .settle import relieve
 from .state import BUDGET, Handle, Trace, array_behind, is_exposed, type_behind
 
@@ -64,9 +64,7 @@ def attempt(
             except (TypeError, ValueError, IndexError, OverflowError) as error:
                 # NumPy words its own errors best, but CuPy would not raise them at all.
                 is_within_rule = error.__traceback__ and error.__traceback__.tb_next
-                if is_within_rule and (
-                    trace.place or (trace.observer and trace.observer.is_recording)
-                ):
+                if is_within_rule and (trace.place or trace.is_recording):
                     raise
                 why = "it cannot be deferred with these arguments"
     return plainly(trace, function, args, kwargs, cause, why, written)
@@ -254,9 +252,13 @@ class FusedArray(Handle):
         return map(self.__getitem__, range(len(self)))
 
     def __getitem__(self, index: object) -> Array:
+        if type(index) is FusedArray and (selection := quick_selection(self, index)) is not None:
+            return selection
         return attempt(self._buffer.trace, "indexing", rules.get_item, _get_item, (self, index))
 
     def __setitem__(self, index: object, value: object) -> None:
+        if type(index) is FusedArray and quick_masked_write(self, index, value):
+            return
         trace, args = self._buffer.trace, (self, index, value)
         attempt(trace, "assignment", rules.set_item, operator.setitem, args, written=[self])
 

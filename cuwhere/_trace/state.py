@@ -124,6 +124,7 @@ class Trace:
 
     def __init__(self, stand_in: type[Handle], observer: Observer | None) -> None:
         self.stand_in, self.observer = stand_in, observer
+        self.is_recording = observer is not None and observer.is_recording
         self.pending: list[weakref.ref[Buffer]] = []  # weak, as a dead value is never computed
         self.views: dict[tuple[Node, View], Node] = {}
         self.masks: dict[int, Node] = {}  # the latest copy of each plain mask, by its id
