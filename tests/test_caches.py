@@ -142,8 +142,8 @@ def test_a_generic_processor():
 
 
 @pytest.mark.parametrize("lacks", ["avx512", "avx2"])
-def test_tables_on_a_processor_with_fewer_features(lacks, tmp_path):
-    """The look-up has a loop for VBMI, for AVX2 and for neither. A machine takes only its best."""
+def test_a_processor_with_fewer_features(lacks, tmp_path):
+    """Look-ups, gathers and compiled loops have three forms. A machine takes only its best."""
     features = llvmlite.binding.get_host_cpu_features()
     for name in features:
         features[name] &= not name.startswith((lacks, "avx512", "avx10"))
@@ -155,6 +155,11 @@ def test_tables_on_a_processor_with_fewer_features(lacks, tmp_path):
 
     keys = X.astype("i4").astype("u1")
     assert np.array_equal(chain(cuwhere.lazy(keys)).materialize(), chain(keys))
+
+    from cuwhere._cpu import tiers
+    tiers.forced = "compiled"
+    for x in (X, X.astype("f8")):
+        assert np.array_equal(*(np.where(C, np.log(v) / 3, 0) for v in (cuwhere.lazy(x), x)))
     """
     run(code, NUMBA_CPU_FEATURES=features.flatten(), NUMBA_CACHE_DIR=tmp_path)
     assert [*tmp_path.rglob("*look_up*")]

@@ -14,7 +14,7 @@ from .._plan.dtypes import BOOL, is_number, name_of
 from .._plan.outputs import COUNT, EXTRACT, STORE, Output
 from .._plan.tape import CAST, CHOOSE, Branch, Op, Step, Tape, Ufunc, branches, with_leaves
 from . import records
-from .cache import has_feature, kernel
+from .cache import has_feature, kernel, register_bytes
 from .instructions import Instruction, Value
 from .loops import Loop, loop
 from .narrow import GATHER, POSITIONS, SCATTER, narrowed
@@ -169,7 +169,7 @@ class Assembler:
         elif op is POSITIONS:
             self.call(kernel_loop("narrow.positions"), *inputs, to)
         elif op in (GATHER, SCATTER):
-            move = _mover("narrow.move", dtype, op is SCATTER, has_feature("avx2"))
+            move = _mover("narrow.move", dtype, op is SCATTER, register_bytes())
             self.call(move._replace(name=op), *inputs, to)
         else:
             self._part(inputs[0], op is Op.IMAG, to)

@@ -114,6 +114,10 @@ def has_feature(name: str) -> bool:
         return f"+{name}" in linker().features
 
 
+def register_bytes() -> int:
+    return 64 if has_feature("avx512bw") else 32 if has_feature("avx2") else 16
+
+
 def unsaved() -> int:
     """How many kernels this process compiled and could write nowhere."""
     return len(_unsaved)

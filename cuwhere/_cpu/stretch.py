@@ -14,7 +14,7 @@ import numpy as np
 
 from .._plan.layout import CACHE_LINE
 from .._plan.tape import CHOOSE, Branch, Step, Tape, Ufunc, branches, with_leaves
-from .cache import has_feature
+from .cache import register_bytes
 from .exact import rule_for
 from .records import AHEAD
 from .vectors import Vector, Writer, element_of
@@ -48,9 +48,8 @@ class Stretch(NamedTuple):
     @property
     def lanes(self) -> int:
         """Two registers of the widest value, so that one's latency hides the other's."""
-        register = 64 if has_feature("avx512bw") else 32 if has_feature("avx2") else 16
         dtypes = [step.dtype for step in self.tape] + [i.dtype for i in self.inputs if not i.lone]
-        return 2 * register // max(dtype.itemsize for dtype in dtypes)
+        return 2 * register_bytes() // max(dtype.itemsize for dtype in dtypes)
 
 
 def source(stretch: Stretch) -> str:

@@ -35,11 +35,14 @@ def positions() -> Callable[..., None]:
     return run
 
 
-def move(piece: int, scatters: bool, permutes: bool) -> Callable[..., None]:
+def move(piece: int, scatters: bool, register: int) -> Callable[..., None]:
     """A loop over (all items, positions, some items), or if it `scatters`, the reverse. That zeroes
-    the rest: what scratch held could be a subnormal, and slow down the steps that follow."""
-    permutes = permutes and piece in (4, 8)
-    lanes, full = (32 // piece if permutes else 8), 2 * scatters
+    the rest: what scratch held could be a subnormal, and slow down the steps that follow.
+
+    `register` is the processor's, in bytes. Only those of AVX2 and AVX-512 are permuted.
+    """
+    permutes = register >= 32 and piece in (4, 8)
+    lanes, full = register // piece if permutes else 1, 2 * scatters
     sparse = 2 * lanes**2  # under one item in this many, it is faster to find each
 
     def run(width: int, arguments: int, _count: int, _strides: int, _auxdata: int) -> None:
@@ -60,7 +63,7 @@ def move(piece: int, scatters: bool, permutes: bool) -> Callable[..., None]:
                         items + (64 * k + start) * size,
                     )
                     ends = (vector, some, chosen) if scatters else (some, vector, chosen)
-                    permute_items((lanes, scatters), ends)
+                    permute_items((piece, lanes, scatters), ends)
                     some += popcount(chosen) * size
         if scatters:
             fill(items + 64 * dense * size, (length - 64 * dense) * size)

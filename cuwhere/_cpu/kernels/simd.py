@@ -99,26 +99,39 @@ def _set_lanes_first(lanes: int, bits: int) -> list[int]:
 
 @_operation()
 def permute_items(
-    builder: IRBuilder, lanes: int, spreads: bool, out: Value, source: Value, bits: Value
+    builder: IRBuilder,
+    width: int,
+    lanes: int,
+    spreads: bool,
+    out: Value,
+    source: Value,
+    bits: Value,
 ) -> None:
-    """With AVX2, on 32 bytes. Write the lanes whose bits are set, first. Or, if it `spreads`, write
-    the first items to those lanes, and zero the others."""
+    """With AVX-512 or AVX2, on one register. Write the lanes whose bits are set, first. Or, if it
+    `spreads`, write the first items to those lanes, and zero the others."""
+    if width * lanes == 32:
+        _store(builder, _permuted(builder, lanes, spreads, _load(builder, 4, 8, source), bits), out)
+        return
+    items, flags = _load(builder, width, lanes, source), ir.VectorType(ir.IntType(1), lanes)
+    mask = builder.bitcast(builder.trunc(bits, ir.IntType(lanes)), flags)
+    name = f"llvm.x86.avx512.mask.{'expand' if spreads else 'compress'}.v{lanes}i{8 * width}"
+    _store(builder, _intrinsic(builder, name, items, items.type(None), mask), out)
+
+
+def _permuted(builder: IRBuilder, lanes: int, spreads: bool, words: Value, bits: Value) -> Value:
     parts = 8 // lanes
 
     def row(bits: int) -> list[int]:
         order = _set_lanes_first(lanes, bits)
-        if spreads:  # a pick counts by its low bits, and a negative one is zeroed below
-            order = [
-                order.index(lane) if bits >> lane & 1 else 128 // parts for lane in range(lanes)
-            ]
+        if spreads:  # a negative pick is zeroed below
+            order = [order.index(n) if bits >> n & 1 else 128 // parts for n in range(lanes)]
         return [lane * parts + part for lane in order for part in range(parts)]
 
-    words = _load(builder, 4, 8, source)
     picks = builder.sext(_table_row(builder, map(row, range(1 << lanes)), bits), words.type)
     moved, zeros = _intrinsic(builder, "llvm.x86.avx2.permd", words, picks), words.type(None)
-    if spreads:
-        moved = builder.select(builder.icmp_signed("<", picks, zeros), zeros, moved)
-    _store(builder, moved, out)
+    return (
+        builder.select(builder.icmp_signed("<", picks, zeros), zeros, moved) if spreads else moved
+    )
 
 
 @_operation()

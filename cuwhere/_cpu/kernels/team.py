@@ -24,9 +24,9 @@ from .native import call, exchange, fetch_add, job_at, least, stack, store, task
 YIELD, TAKEN, OPEN, ROUND, JOB, SHARE, SEATS, INSIDE = range(0, 64, 8)
 
 CHUNKS_PER_SEAT = 8
-# Yields before an idle helper goes to sleep: a fraction of a millisecond, enough to catch the
-# next call of a loop without being woken.
-PATIENCE = 400
+# Yields before an idle helper goes to sleep: a millisecond or two, enough to catch the next pass
+# of a fused function. Being woken costs more than a helper saves on 250,000 items.
+PATIENCE = 2000
 
 
 def lead() -> Callable[..., None]:
