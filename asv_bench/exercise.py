@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 import cuwhere
@@ -10,14 +12,37 @@ from .benchmarks import device_calls, indices, random_layouts, views
 from .benchmarks.contenders import check
 from .benchmarks.cuda import gpu, to_device
 from .benchmarks.formulas import STATEMENTS
+from .benchmarks.outcomes import BY_NAME, outcome
 from .benchmarks.workloads import HOST_SIZE, WORKLOADS
 
 SIZE = min(HOST_SIZE, 50_000) | 1  # odd, so that rows start and end inside a vector
 
 
+def replay_in_a_graph(name: str) -> None:
+    """Captures a replay of `trace_once`, and runs the graph on data that the capture never saw."""
+    cupy, expected = gpu(), outcome(name, math.isqrt(SIZE))
+    function = cuwhere.fuse(trace_once=True)(BY_NAME[name])
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        pristine = to_device(expected.before)
+        arguments = [cupy.ones_like(array) for array in pristine]
+        function(*arguments)  # traces and compiles, and leaves the results' memory in the pool
+        stream.begin_capture()
+        results = function(*arguments)
+        graph = stream.end_capture()
+        for argument, values in zip(arguments, pristine):
+            argument[...] = values
+        graph.launch(stream)
+        stream.synchronize()
+        expected.check(lambda: results, arguments, exact=True)
+
+
 def main() -> None:
+    for name in ("tax", "repair_in_place"):  # two new results, and a write to an argument
+        print(name, "in a graph", flush=True)
+        replay_in_a_graph(name)
     gpu().cuda.set_allocator(None)  # the pool would hide an overrun inside one of its blocks
     for build, rows in (
+        (device_calls.function, BY_NAME),
         (device_calls.layout, WORKLOADS),
         (device_calls.statement, STATEMENTS),
         (device_calls.view, views.ROWS),

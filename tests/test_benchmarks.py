@@ -9,9 +9,11 @@ import numpy as np
 import pytest
 from processes import ROOT, finish, run, start
 
+from asv_bench import exercise
 from asv_bench.__main__ import run as run_section
-from asv_bench.benchmarks import device_timing, gpu, host, timing
+from asv_bench.benchmarks import device_timing, gpu, host, outcomes, timing
 from asv_bench.benchmarks.contenders import check
+from asv_bench.benchmarks.loops import LOOPS
 from asv_bench.benchmarks.sectors import sector_bytes
 from asv_bench.benchmarks.table import Table
 from asv_bench.benchmarks.workloads import build
@@ -40,31 +42,44 @@ def report(docs, sections, preparation=""):
     return output, "".join(block[0] for block in blocks)
 
 
+def first_rows(count, *sections):
+    """Code that cuts the tables of these sections short."""
+    cut = f"p._replace(table=p.table._replace(rows=p.table.rows[:{count}]))"
+    return f"SECTIONS.update({{name: [{cut} for p in SECTIONS[name]] for name in {sections}}})"
+
+
 def rows_of(text):
     return [line for line in text.splitlines() if line.startswith("|")]
 
 
 def test_the_host_report_rewrites_its_page(tmp_path):
     # Not "startup", whose thirty processes the dashboard's build runs.
-    sections = ["statements", "host", "random", "sizes", "indices", "jobs", "calls"]
+    sections = [
+        "functions",
+        "statements",
+        "arithmetic",
+        "host",
+        "random",
+        "sizes",
+        "indices",
+        "jobs",
+        "calls",
+    ]
     absent = "sys.modules.update(jax=None, torch=None, xarray=None)"
-    output, page = report(tmp_path, sections, absent)
+    output, page = report(tmp_path, sections, f"{absent}; {first_rows(1, 'functions')}")
     assert len(rows_of(output)) > 10 + 17 + 16
     assert sorted(rows_of(output)) == sorted(rows_of(page))
+    assert "Numba loop" in (tmp_path / "functions.svg").read_text("utf-8")
     assert f"numpy {np.__version__}" in page
     assert (tmp_path / "statements.svg").read_text("utf-8").count("<rect") > 3 * 10
 
 
 def test_the_device_report(device, tmp_path):
-    ends = (
-        "SECTIONS.update({name: [p._replace(table=p.table._replace(rows=p.table.rows[:2])) "
-        "for p in parts] for name, parts in SECTIONS.items()})"
-    )
-    output, page = report(tmp_path, [*ON_CARD, *ON_SIMULATOR], ends)
-    assert all(
-        words in output
-        for words in ("| dense_u8 |", "| valid_range |", "| crop |", "| threads=128")
-    )
+    sections = [*ON_CARD, *ON_SIMULATOR]
+    output, page = report(tmp_path, sections, first_rows(1, *sections))
+    rows = ["srgb_to_linear", "dense_u8", "valid_range", "channel", "huber with fuse"]
+    assert [row for row in rows if f"| {row} |" not in output] == []
+    assert "| threads=128" in output
     assert "| cuwhere.where |" in page
     # A simulator has no speeds to publish.
     assert ("/ memcpy |" in page) == ("cudasim" not in output)
@@ -122,6 +137,34 @@ def test_the_check_sees_bytes_dtype_and_shape(wrong):
         check(wrong, np.float32([0]))
 
 
+@pytest.mark.parametrize("name", outcomes.BY_NAME)
+def test_each_numba_loop_does_its_function_s_job(name):
+    expected = outcomes.outcome(name, 24)
+    arguments = [array.copy() for array in expected.before]
+    expected.check(lambda: LOOPS[name].py_func(*arguments), arguments, exact=False)
+
+
+def test_a_function_s_check_sees_one_bit_and_a_missing_write_but_not_a_nan_s_sign():
+    expected = outcomes.outcome("vegetation", 64)
+    index, *rest = expected.results
+    assert np.isnan(index).any()
+    expected.check(lambda: (np.where(np.isnan(index), -index, index), *rest), expected.after, True)
+    with pytest.raises(AssertionError):
+        expected.check(lambda: (np.nextafter(index, 9), *rest), expected.after, exact=True)
+    with pytest.raises(AssertionError):
+        expected.check(lambda: (index * 1.01, *rest), expected.after, exact=False)
+
+    expected = outcomes.outcome("repair_in_place", 64)
+    arguments = [array.copy() for array in expected.after]
+    expected.reset(arguments, expected.before)
+    with pytest.raises(AssertionError):
+        expected.check(lambda: None, arguments, exact=True)
+
+
+def test_the_sanitizer_s_captured_replay(device):
+    exercise.replay_in_a_graph("tax")
+
+
 COMPARED = Comparison("<Title>", "Row", ["numpy", "jax"], ["stream"])
 RESULTS = {
     "won": {"cuwhere": 0.002, "numpy": 0.016, "stream": 0.001},
@@ -160,11 +203,15 @@ def test_no_turn_begins_while_a_thread_spins(monkeypatch):
     assert not [*ticks]
 
 
-def test_the_kernels_clock_starts_behind_a_head_start(device, cudasim):
+def test_the_kernels_clock_starts_behind_a_head_start(device, cudasim, monkeypatch):
+    monkeypatch.setattr(device_timing, "gpu_name", lambda: "a card")
+    monkeypatch.setattr(device.xp.cuda, "get_elapsed_time", lambda start, end: 2.0)  # in ms
     with cudasim.record() as trace:
-        device_timing.race_on_device({"fill": lambda: device.xp.ones(9)})
+        figures = device_timing.race_on_device({"fill": lambda: device.xp.ones(9)})
     slept = [launch.name == "head_start" for launch in trace.launches]
     assert slept == [False, True, False] * device_timing.REPEATS
+    assert figures.pop("fill call") > 0
+    assert figures == {"fill": 0.002, "fill waits": 1}  # a simulated device is never behind
 
 
 def test_a_card_report_keeps_kernels_and_calls_apart(device):

@@ -5,16 +5,18 @@ import http.server
 import itertools
 import json
 import math
+import os
 import re
 import shutil
 import statistics
 import subprocess
+import sys
 import threading
 from urllib.parse import urldefrag
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from processes import ROOT, run
+from processes import ROOT
 
 from asv_bench.dashboard import offline
 from asv_bench.dashboard.__main__ import DOWNLOADS, configure, publish
@@ -25,7 +27,13 @@ pytestmark = pytest.mark.skipif(
 )
 
 SECONDS = {"s": 1, "ms": 1e-3, "µs": 1e-6}
-NAMES = {"NumPy": "numpy", "JAX": "jax", "PyTorch": "torch", "the plain call": "replaced call"}
+NAMES = {
+    "NumPy": "numpy",
+    "Numba loop": "numba",
+    "JAX": "jax",
+    "PyTorch": "torch",
+    "the plain call": "replaced call",
+}
 MARKUP = "<img/src=x/onerror=console.error(1)>"  # without spaces, so that it can name a git tag
 
 
@@ -118,13 +126,8 @@ def follow_every_link(page, site):
 
 
 def test_a_first_run_answers_at_a_glance(tmp_path, site, page):
-    code = f"""
-    import sys
-    from asv_bench.dashboard.__main__ import main
-    sys.argv[1:] = ["--folder", {str(tmp_path)!r}]
-    sys.exit(main())
-    """
-    run(code, prelude="", CUWHERE_BENCH_SIZE=3000)
+    build = [sys.executable, "-m", "asv_bench.dashboard", "--folder", tmp_path]
+    subprocess.run(build, cwd=ROOT, env=os.environ | {"CUWHERE_BENCH_SIZE": "3000"}, check=True)
     points = measured(tmp_path)
     page.goto(site)
     for section in page.locator("section:not(#gpu)").all():

@@ -19,7 +19,7 @@ MASKS: dict[str, Callable[[Maker], np.ndarray]] = {
     "Random, half true": lambda m: m.coin(m.size),
     "7% true, in runs of 16": lambda m: m.runs(m.size, 16, 0.07),
     "Half true, in runs of 8,192": lambda m: m.runs(m.size, 8192),
-    "0.01% true": lambda m: m.rng.random(m.size, np.float32) < 1e-4,
+    "0.01% true": lambda m: m.coin(m.size, 1e-4),
 }
 WAYS: dict[str, Callable[[np.ndarray, np.ndarray], Any]] = {
     "cuwhere": lambda a, mask: cuwhere.where(mask, 0, a, out=a),

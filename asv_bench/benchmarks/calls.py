@@ -57,6 +57,14 @@ def _leaky(where: Callable[..., Any], x: Any) -> Any:
     return where(x > 0, x, 0.125 * x)
 
 
+def _plain_leaky(c: Any, x: Any, y: Any, _: Any) -> Any:
+    return _leaky(np.where, x)
+
+
+def _fused() -> Figures:
+    return _small(cuwhere.fuse(_plain_leaky), _plain_leaky)()
+
+
 def _labelled(library: str, kind: str) -> Figures:
     arrays = build("dense_f32", COLUMN)
     labelled, expected = [*map(getattr(require(library), kind), arrays)], np.where(*arrays)
@@ -110,9 +118,10 @@ SMALL_CASES: Cases = {
         lambda c, x, y, _: cuwhere.where(cuwhere.compare(x, ">", 0), x, y),
         lambda c, x, y, _: np.where(x > 0, x, y),
     ),
+    f"{SMALL} items, leaky_relu with fuse": _fused,
     f"{SMALL} items, leaky_relu with lazy": _small(
         lambda c, x, y, _: _leaky(cuwhere.where, cuwhere.lazy(x)),
-        lambda c, x, y, _: _leaky(np.where, x),
+        _plain_leaky,
     ),
     f"{SMALL} items, cuwhere.torch.where": _tensors,
     **_new_shapes(1000, 10_000, 40_000),

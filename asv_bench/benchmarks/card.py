@@ -6,13 +6,14 @@ import itertools
 from unittest import mock
 
 from . import device_calls, indices, views
-from .contenders import checked
+from .contenders import checked, parts
 from .cuda import gpu, memcpy
 from .device_timing import race_on_device
 from .formulas import STATEMENTS as FORMULAS
+from .outcomes import BY_NAME
 from .sectors import sector_bytes
 from .table import Figures, Table
-from .workloads import DEVICE_SIZE, TINY, WORKLOADS
+from .workloads import DEVICE_SIZE, TINY, WORKLOADS, input_bytes
 
 _CHOICES = [*itertools.product((128, 256, 512), (1, 2, 4), (True, False))]
 TUNINGS = {
@@ -23,7 +24,7 @@ TUNINGS = {
 
 def _beside_memcpy(row: device_calls.Row) -> Figures:
     gpu().get_default_memory_pool().free_all_blocks()  # those of the row before
-    moved = sector_bytes(row.inputs) + row.expected.nbytes
+    moved = sector_bytes(row.inputs) + input_bytes(parts(row.expected))
     return race_on_device(row.calls | {"memcpy": memcpy(moved)}, row.reset) | {"bytes": moved}
 
 
@@ -37,6 +38,11 @@ def _layout(name: str) -> Figures:
 def _statement(name: str) -> Figures:
     size = DEVICE_SIZE * 7 // 8
     return _beside_memcpy(device_calls.statement(name, size, STATEMENTS.contenders[:-1]))
+
+
+def _function(name: str) -> Figures:
+    size = DEVICE_SIZE // 4  # or NumPy would take minutes over the answers
+    return _beside_memcpy(device_calls.function(name, size, FUNCTIONS.contenders[:-1]))
 
 
 def _view(name: str) -> Figures:
@@ -74,6 +80,7 @@ LAYOUTS = Table(
     _layout,
 )
 STATEMENTS = Table("statement", [*FORMULAS], ["cuwhere", "cupy", "cupy.fuse", "memcpy"], _statement)
+FUNCTIONS = Table("function", [*BY_NAME], STATEMENTS.contenders, _function)
 VIEWS = Table("view", views.ROWS, STATEMENTS.contenders, _view)
 INDICES = Table("call and mask", [*indices.ROWS], ["cuwhere", "cupy", "torch"], _index)
 TUNING = Table("layout", ["dense_u8", "dense_f32", "long_runs", "rgb_key"], [*TUNINGS], _tuning)

@@ -49,6 +49,13 @@ def to_numpy(array: Any) -> np.ndarray:
     return array.get() if hasattr(array, "__cuda_array_interface__") else np.asarray(array)
 
 
+def parts(result: Any) -> tuple[Any, ...]:
+    """The arrays and scalars that a call returned."""
+    if type(result) is dict:
+        return tuple(result.values())
+    return result if type(result) is tuple else () if result is None else (result,)
+
+
 def check(result: Any, expected: Any, exact: bool = True) -> None:
     """Shape, dtype and bytes. Peers round arithmetic their own way, so need only be close."""
     if type(expected) is tuple:
@@ -77,6 +84,6 @@ def jitted(function: Callable[..., Any], operands: Iterable[Any]) -> Call:
     jax = require("jax")
     jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_enable_x64", True)
-    placed = [jax.device_put(o) if np.ndim(o) else o for o in operands]
+    placed = jax.block_until_ready([jax.device_put(o) if np.ndim(o) else o for o in operands])
     compiled = jax.jit(function)
-    return lambda: compiled(*placed).block_until_ready()
+    return lambda: jax.block_until_ready(compiled(*placed))

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import cuwhere
 
 from . import device_calls, indices, views
-from .contenders import Call, checked, require
+from .contenders import Call, checked, parts, require
 from .cuda import to_device
 from .formulas import STATEMENTS as FORMULAS
+from .outcomes import BY_NAME
 from .table import Figures, Table
 from .workloads import HOST_SIZE, WORKLOADS, input_bytes
 
 # The simulator is slow, and CuPy takes many passes over a statement or a search.
 LAYOUT_SIZE, OTHER_SIZE = (min(HOST_SIZE, n) & ~1 for n in (1_000_000, 250_000))
+FUNCTION_SIDE = min(math.isqrt(HOST_SIZE), 128)  # CuPy launches hundreds of kernels for some
 ODD = ", odd size"
 COUNTERS = ["instructions", "requests", "requested_bytes", "read_bytes", "written_bytes"]
 _assembled: dict[tuple[str, str], Any] = {}  # by PTX and name, since assembling is slow
@@ -42,32 +45,44 @@ def _machine_code(launches: Iterable[Any]) -> Figures:
     return {name: max(getattr(code, name) for code in codes) for name in names}
 
 
-def _count(build: Callable[..., device_calls.Row], names: list[str], label: str) -> Figures:
-    require("cudasim")
-    size = LAYOUT_SIZE if build is device_calls.layout else OTHER_SIZE
-    row = build(label.removesuffix(ODD), size + 3 * label.endswith(ODD), names)
-    traces = {name: _trace(call) for name, call in row.calls.items()}
-    ours, parts = traces["cuwhere"], row.expected if type(row.expected) is tuple else [row.expected]
-    items = row.inputs[0].size if build is device_calls.index else row.expected.size
+def _figures(row: device_calls.Row, items: int) -> Figures:
+    traces = {}
+    for name, call in row.calls.items():
+        row.reset()
+        traces[name] = _trace(call)
+    ours = traces["cuwhere"]
     figures = {
         "items": items,
         "input bytes": input_bytes(row.inputs),
-        "output bytes": input_bytes(parts),
-        "launches": len(ours.launches),
+        "output bytes": input_bytes(parts(row.expected)),
         "allocations": len(ours.allocations),
         "copies": len(ours.copies),
-        "waits": ours.waits,
         **_machine_code(ours.launches),
     }
     for name, trace in traces.items():
         figures |= {f"{name} {counter}": trace.total(counter) for counter in COUNTERS}
+        figures |= {f"{name} launches": len(trace.launches), f"{name} waits": trace.waits}
         figures[name] = trace.total("instructions") / items
+    return figures
+
+
+def _count(build: Callable[..., device_calls.Row], names: list[str], label: str) -> Figures:
+    require("cudasim")
+    size = LAYOUT_SIZE if build is device_calls.layout else OTHER_SIZE
+    row = build(label.removesuffix(ODD), size + 3 * label.endswith(ODD), names)
+    figures = _figures(row, (row.inputs[0] if build is device_calls.index else row.expected).size)
     if build is device_calls.layout:
         out = to_device([row.expected])[0]
         out.fill(1)
         into = functools.partial(cuwhere.where, *to_device(row.inputs), out=out)
         figures["allocations with out="] = len(_trace(checked(into, row.expected)).allocations)
     return figures
+
+
+def _function(name: str) -> Figures:
+    require("cudasim")
+    items = FUNCTION_SIDE**2
+    return _figures(device_calls.function(name, items, FUNCTIONS.contenders), items)
 
 
 def _table(subject: str, rows: Iterable[str], build: Any, names: list[str]) -> Table:
@@ -77,6 +92,7 @@ def _table(subject: str, rows: Iterable[str], build: Any, names: list[str]) -> T
 
 LAYOUTS = _table("layout", WORKLOADS, device_calls.layout, ["cuwhere", "cupy"])
 STATEMENTS = _table("statement", FORMULAS, device_calls.statement, ["cuwhere", "cupy", "cupy.fuse"])
+FUNCTIONS = Table("function", [*BY_NAME], STATEMENTS.contenders, _function)
 VIEWS = Table(
     "view",
     views.ROWS,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -15,10 +16,15 @@ from .contenders import Call, available, check, checked, require
 from .cuda import gpu, to_device
 from .formulas import STATEMENTS, Library, Statement
 from .layouts import with_torch
+from .outcomes import BY_NAME, outcome, respelled
 from .timing import nothing
 from .workloads import Maker, build
 
 _FORMULAS: dict[str, Statement] = STATEMENTS | views.STATEMENTS
+
+# The other functions index with masks, slice, make arrays or return a dict, which it refuses.
+CUPY_FUSES = {"tax", "hue"}
+TRANSCENDENTAL = {"srgb_to_linear", "rare_branch", "split_sunlight"}  # so not exact on a GPU
 
 
 class Row(NamedTuple):
@@ -99,6 +105,27 @@ def view(row: str, size: int, names: Sequence[str]) -> Row:
         return call
 
     return Row(operands, expected, available(contender, names))
+
+
+def function(row: str, size: int, names: Sequence[str]) -> Row:
+    """CuPy runs the function as it stands, through NumPy's dispatch."""
+    cupy, expected = gpu(), outcome(row, math.isqrt(size))
+    arguments, pristine = to_device(expected.before), to_device(expected.before)
+    reset = functools.partial(expected.reset, arguments, pristine)
+
+    def contender(name: str) -> Call:
+        chosen = BY_NAME[row]
+        if name == "cupy.fuse":
+            if row not in CUPY_FUSES:
+                raise NotImplementedError(f"cupy.fuse cannot run {row}")
+            chosen = cupy.fuse(kernel_name=row)(respelled(chosen, cupy))
+        call = functools.partial(cuwhere.fuse(chosen) if name == "cuwhere" else chosen, *arguments)
+        reset()
+        expected.check(call, arguments, exact=name == "cuwhere" and row not in TRANSCENDENTAL)
+        return call
+
+    stored = (*expected.results, *(expected.after[at] for at in expected.written))
+    return Row(expected.before, stored, available(contender, names), reset)
 
 
 def index(row: str, size: int, names: Sequence[str]) -> Row:

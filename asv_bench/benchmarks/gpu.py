@@ -7,6 +7,14 @@ from .device_timing import WHOLE
 from .graph import Measured, graph
 
 
+class CardFunctions:
+    track_kernels = graph(card.FUNCTIONS, "GPU, whole functions: kernels' time")
+    track_call = graph(card.FUNCTIONS, "GPU, whole functions: whole call", key=WHOLE)
+
+    def setup_cache(self) -> Measured:
+        return dict(card.FUNCTIONS.run())
+
+
 class CardLayouts:
     track_kernels = graph(card.LAYOUTS, "GPU, where(c, x, y) by layout: kernels' time")
     track_call = graph(card.LAYOUTS, "GPU, where(c, x, y) by layout: whole call", key=WHOLE)
@@ -44,6 +52,22 @@ class Launches:
 
     def setup_cache(self) -> Measured:
         return dict(launches.TABLE.run())
+
+
+class LaunchesOfFunctions:
+    track_time = graph(launches.FUNCTION, "A function on small CuPy arrays: host time")
+
+    def setup_cache(self) -> Measured:
+        return dict(launches.FUNCTION.run())
+
+
+class CountedFunctions:
+    track_launches = graph(
+        counts.FUNCTIONS, "Simulated GPU, whole functions", "launches", key="{} launches"
+    )
+
+    def setup_cache(self) -> Measured:
+        return dict(counts.FUNCTIONS.run())
 
 
 class CountedLayouts:

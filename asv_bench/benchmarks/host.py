@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from . import (
+    arithmetic,
     assignments,
     calls,
+    fused,
     indices,
     jobs,
     layouts,
@@ -15,6 +17,32 @@ from . import (
     statements,
 )
 from .graph import Measured, graph
+
+
+class Functions:
+    track_time = graph(fused.TABLE, "Whole functions: time")
+    track_small = graph(fused.TABLE, "Whole functions on smaller arrays: time", key=fused.SMALL)
+    track_first = graph(fused.TABLE, "Whole functions: time of the first call", key=fused.FIRST)
+    track_memory = graph(
+        fused.TABLE, "Whole functions: extra memory", "bytes", fused.TRACED, "{} memory"
+    )
+
+    def setup_cache(self) -> Measured:
+        return dict(fused.TABLE.run())
+
+
+class Polynomial:
+    track_time = graph(arithmetic.POLYNOMIAL, "A long polynomial: time")
+
+    def setup_cache(self) -> Measured:
+        return dict(arithmetic.POLYNOMIAL.run())
+
+
+class CostlyBranches:
+    track_time = graph(arithmetic.COSTLY_BRANCHES, "Costly branches: time")
+
+    def setup_cache(self) -> Measured:
+        return dict(arithmetic.COSTLY_BRANCHES.run())
 
 
 class Layouts:

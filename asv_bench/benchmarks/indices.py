@@ -16,7 +16,7 @@ from .timing import extra_bytes, race
 from .workloads import HOST_SIZE, Maker
 
 MASKS: dict[str, Callable[[Maker, Any], np.ndarray]] = {
-    "0.1% true": lambda m, shape: m.rng.integers(0, 1000, shape, np.uint16) == 0,
+    "0.1% true": lambda m, shape: m.coin(shape, 0.001),
     "10% true": lambda m, shape: m.coin(shape, 0.1),
     "50% true": lambda m, shape: m.coin(shape),
     "30% in runs": lambda m, shape: m.runs(shape, 64, 0.3),

@@ -14,9 +14,11 @@ import cuwhere
 from .calls import REPLACED, new_shapes
 from .contenders import check, require, to_numpy
 from .cuda import SIMULATOR, gpu, gpu_name, to_device
+from .formulas import STATEMENTS
+from .outcomes import respelled
 from .table import Figures, Table
 from .timing import race_batches, repeated
-from .workloads import build
+from .workloads import Maker, build
 
 SIZE = 1000
 
@@ -65,6 +67,11 @@ def _ways(way: str, operands: tuple[Any, ...]) -> tuple[Callable[..., Any], ...]
     return ours, cupy.where, np.where
 
 
+def _only_the_host() -> contextlib.AbstractContextManager[None]:
+    """A simulated launch would run its kernel on this thread, inside the time."""
+    return require(SIMULATOR).dry() if gpu_name() == SIMULATOR else contextlib.nullcontext()
+
+
 def _measure(row: str) -> Figures:
     case, cupy = CASES[row], gpu()
     if case.new_axes:
@@ -78,9 +85,35 @@ def _measure(row: str) -> Figures:
         check(theirs(*operands), expected)
         with during():
             check(ours(*operands), expected)
-    # A simulated launch would run its kernel on this thread, inside the time.
-    with require(SIMULATOR).dry() if gpu_name() == SIMULATOR else contextlib.nullcontext():
+    with _only_the_host():
         return race_batches({"cuwhere": ours, REPLACED: theirs}, batches, {"cuwhere": during})
 
 
+def _huber(x: Any, y: Any) -> Any:
+    d = x - y
+    return np.where(abs(d) <= 1, 0.5 * d * d, abs(d) - 0.5)
+
+
+def _lazy_huber(x: Any, y: Any) -> Any:
+    return _huber(*cuwhere.lazy(x, y))
+
+
+HUBERS: dict[str, Callable[[], Callable[..., Any]]] = {
+    "huber with fuse": lambda: cuwhere.fuse(_huber),
+    "huber with fuse(trace_once=True)": lambda: cuwhere.fuse(trace_once=True)(_huber),
+    "huber with lazy": lambda: _lazy_huber,
+}
+
+
+def _whole_function(row: str) -> Figures:
+    cupy, leaves = gpu(), STATEMENTS["huber"].leaves(Maker(SIZE))
+    placed, unfused = to_device(leaves), respelled(_huber, cupy)
+    ways = {"cuwhere": HUBERS[row](), "cupy": unfused, "cupy.fuse": cupy.fuse(unfused)}
+    for name, way in ways.items():
+        check(way(*placed), _huber(*leaves), exact=name == "cuwhere")
+    with _only_the_host():
+        return race_batches(ways, repeated(*placed)[1:])
+
+
+FUNCTION = Table("function", [*HUBERS], ["cuwhere", "cupy", "cupy.fuse"], _whole_function)
 TABLE = Table("call", [*CASES], ["cuwhere", REPLACED], _measure)

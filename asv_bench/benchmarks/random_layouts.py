@@ -92,7 +92,7 @@ def _measure(row: str) -> Figures:
         for name, given in (("cuwhere", operands), ("dense", dense))
     }
     # No rival has workers to wait for, and 150 rows cannot afford long turns.
-    return race(calls | {"numpy": functools.partial(np.where, *operands)}, TURN / 6, nothing)
+    return race(calls | {"numpy": functools.partial(np.where, *operands)}, TURN / 4, nothing)
 
 
 def _summary(_: str) -> Figures:

@@ -17,7 +17,7 @@ from .table import Figures, Table
 from .timing import ROUNDS
 from .workloads import HOST_SIZE
 
-PROCESSES = min(ROUNDS, 3)  # of which the best counts
+PROCESSES = min(ROUNDS, 2)  # of which the best counts
 IMPORTS = {
     "cuwhere": "from cuwhere import lazy, where",
     "numpy": "from numpy import where; lazy = lambda *arrays: arrays",
@@ -67,7 +67,7 @@ SCRIPTS = {
 }
 
 
-def _python(code: str, **variables: str) -> tuple[float, str]:
+def python(code: str, **variables: str) -> tuple[float, str]:
     """Seconds from start to exit, and the output. Bytecode is cached, as in any installation."""
     path = [str(Path(cuwhere.__file__).parents[1]), os.environ.get("PYTHONPATH", "")]
     variables |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPATH": os.pathsep.join(filter(None, path))}
@@ -80,7 +80,7 @@ def _first_call(row: str) -> Figures:
     def run(library: str, **variables: str) -> Figures:
         size, repeats = 40_000 if row == ONLY else HOST_SIZE, 3 * (library == "cuwhere")
         code = _FIRST_CALL.format(size=size, imports=IMPORTS[library], repeats=repeats)
-        return json.loads(_python(code, **variables)[1])
+        return json.loads(python(code, **variables)[1])
 
     if row != COLD:
         run("cuwhere")  # fills the caches
@@ -95,7 +95,7 @@ def _first_call(row: str) -> Figures:
 def _script(row: str) -> Figures:
     def run(library: str, last: str = "") -> tuple[float, str]:
         first = f"import numpy as np\nrng, SIZE = np.random.default_rng(0), {HOST_SIZE}"
-        return _python("\n".join([first, IMPORTS[library], textwrap.dedent(SCRIPTS[row]), last]))
+        return python("\n".join([first, IMPORTS[library], textwrap.dedent(SCRIPTS[row]), last]))
 
     digest = "import zlib; print(result.dtype, result.shape, zlib.crc32(result))"
     if len({run(library, digest)[1] for library in IMPORTS}) > 1:  # also fills the caches

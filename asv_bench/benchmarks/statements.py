@@ -15,7 +15,7 @@ from .contenders import Call, available, checked, jitted, require
 from .formulas import STATEMENTS, Leaves, Library, Statement
 from .stream import stream
 from .table import Figures, Table
-from .timing import extra_bytes, race
+from .timing import extra_bytes, race, warm
 from .workloads import HOST_SIZE, Maker, input_bytes
 
 SIZE = HOST_SIZE * 7 // 8
@@ -54,7 +54,8 @@ def _contender(name: str, statement: Statement, leaves: Leaves, expected: np.nda
     if name == "numpy":
         return lambda: with_numpy(statement, leaves)
     if name == "cuwhere":
-        return checked(lambda: with_cuwhere(statement, leaves), expected)
+        warm(call := functools.partial(with_cuwhere, statement, leaves))
+        return checked(call, expected)
     if name == EAGER:
         return checked(lambda: with_numpy(statement, leaves, cuwhere.where), expected)
     if name == "numexpr":

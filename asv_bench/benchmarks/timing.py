@@ -10,13 +10,14 @@ import tracemalloc
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from .contenders import Call, check
+from .contenders import Call, check, parts
 from .table import Figures
-from .workloads import TINY
+from .workloads import TINY, input_bytes
 
-ROUNDS = 1 if TINY else int(os.environ.get("CUWHERE_BENCH_ROUNDS", 5))
-TURN = 0 if TINY else 0.03  # seconds of calls for each contender in a round
-PATIENCE = 0.4  # seconds of calls, after which a slow contender sits out all but two rounds
+ROUNDS = 1 if TINY else int(os.environ.get("CUWHERE_BENCH_ROUNDS", 4))
+TURN = 0 if TINY else 0.02  # seconds of calls for each contender in a round
+WARM_UP = 0 if TINY else 0.2  # seconds
+PATIENCE = 0.25  # seconds of calls, after which a slow contender sits out the other rounds
 
 Batch = Sequence[tuple[Any, ...]]
 
@@ -40,6 +41,14 @@ def nothing() -> None:
     pass
 
 
+def warm(call: Call, reset: Call = nothing) -> None:
+    """cuwhere compiles a formula only once interpreting it has taken some tens of milliseconds."""
+    spent = 0.0
+    while spent < WARM_UP:
+        reset()
+        spent += seconds(call)
+
+
 def race(
     calls: Mapping[str, Call], turn: float = TURN, between: Call = settle, reset: Call = nothing
 ) -> Figures:
@@ -48,9 +57,9 @@ def race(
     `between` runs before each turn and `reset` before each call, both outside the clock.
     """
     times: dict[str, list[float]] = {name: [] for name in calls}
-    for finished in range(ROUNDS):
+    for _ in range(ROUNDS):
         for name, call in calls.items():
-            if finished >= 2 and sum(times[name]) > PATIENCE:
+            if sum(times[name]) > PATIENCE:
                 continue
             between()
             end = time.perf_counter() + turn
@@ -106,4 +115,4 @@ def extra_bytes(call: Call) -> float:
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    return peak - sum(part.nbytes for part in (result if type(result) is tuple else [result]))
+    return peak - input_bytes(parts(result))

@@ -24,8 +24,14 @@ class Maker:
     def __init__(self, size: int, seed: int = 0) -> None:
         self.size, self.rng = size, np.random.default_rng(seed)
 
+    def _bits(self, shape: Any, dtype: str) -> np.ndarray:
+        """Integers of the dtype's whole range, which come many times faster than bounded ones."""
+        count = int(np.prod(shape))
+        words = self.rng.bit_generator.random_raw(-(-count * np.dtype(dtype).itemsize // 8))
+        return words.view(dtype)[:count].reshape(shape)
+
     def data(self, shape: Any, dtype: str = "f4") -> np.ndarray:
-        return self.rng.integers(1, 256, shape, np.uint8).astype(dtype)
+        return np.maximum(self._bits(shape, "u1"), 1).astype(dtype, copy=False)
 
     def signed(self, shape: Any) -> np.ndarray:
         return self.rng.random(shape, np.float32) * 4 - 2
@@ -43,7 +49,7 @@ class Maker:
         return np.tri(tokens, dtype=bool)[None, None]
 
     def coin(self, shape: Any, share: float = 0.5) -> np.ndarray:
-        return self.rng.integers(0, 200, shape, np.uint8) < 200 * share
+        return self._bits(shape, "u2") < round(share * 2**16)
 
     def runs(self, shape: Any, mean: float, share: float = 0.5) -> np.ndarray:
         """True and false runs in turn, of geometric lengths that average `mean`."""

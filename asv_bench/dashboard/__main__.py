@@ -22,7 +22,7 @@ from . import offline, pages, results
 
 SUITE = Path(__file__).resolve().parents[1]
 DOWNLOADS = SUITE / ".asv" / "npm"
-USUAL = ["Statements", "Layouts", "Indices", "Calls", "FirstCalls", "Scripts"]
+USUAL = ["Functions", "Statements", "Layouts", "Indices", "Calls", "FirstCalls", "Scripts"]
 
 
 def selection(full: bool) -> tuple[list[str], int]:

@@ -92,7 +92,7 @@ def _runs(folder: Path, commits: dict[str, Commit]) -> Iterator[Run]:
             machine["software"] = software(stored["python"], stored["requirements"])
         elif (notes := _notes(folder, commit.hash)).exists():
             machine |= json.loads(notes.read_text())
-        yield Run(commit, machine, benchmarks)
+        yield Run(commit, machine, {n: b for n, b in benchmarks.items() if b.results or b.failed})
 
 
 def load(folder: Path, repository: Path) -> list[Run]:
@@ -106,7 +106,7 @@ def load(folder: Path, repository: Path) -> list[Run]:
 
 
 def hide_unmeasured(folder: Path, runs: Sequence[Run]) -> None:
-    """asv would draw an empty graph for each benchmark that it has merely discovered."""
+    """asv would draw an empty graph for each benchmark that it has merely discovered or skipped."""
     kept = {"version", *(name for run in runs for name in run.benchmarks)}
     index = folder / "results" / "benchmarks.json"
     listed = json.loads(index.read_text())

@@ -34,22 +34,34 @@ METHOD = (
     "asv ran the benchmarks in asv_bench/benchmarks. Each result is checked against NumPy's before "
     "it is timed, and each time includes allocating the result. The libraries take turns in one "
     "process, and the best time counts; on a GPU the median does. Means are geometric, and times "
-    "within 5% of each other count as level. On a shared machine a single row can move by a third "
+    "within 5% of each other count as level. On a shared machine a single case can move by a third "
     "from run to run."
 )
 SECTIONS = [
     Section(
+        "Functions",
+        "Twelve functions in plain NumPy run unedited under the decorator cuwhere.fuse. The Numba "
+        "loop is the same job rewritten as a parallel loop, and JAX runs the functions that it can "
+        "without edits. cuwhere's first call is that of a new process, and loads its kernels from "
+        "disk. Numba's and JAX's first calls compile.",
+        {
+            "host.Functions.track_time": comparison.FUNCTIONS,
+            "host.Functions.track_small": comparison.SMALL_FUNCTIONS,
+            "host.Functions.track_first": comparison.FIRST_FUNCTIONS,
+        },
+    ),
+    Section(
         "Statements",
-        "Each row is one statement, such as where(x > 0, x, 0.125 * x), on arrays marked with "
+        "Each case is one statement, such as where(x > 0, x, 0.125 * x), on arrays marked with "
         "cuwhere.lazy. The stream is a bare loop that only reads the inputs and writes a result, "
         "so it shows about the least time that memory allows.",
         {"host.Statements.track_time": comparison.STATEMENTS},
     ),
     Section(
         "Layouts",
-        f"Each row is one where(condition, x, y) on about {HOST_SIZE:,} items, with operands that "
+        f"Each case is one where(condition, x, y) on about {HOST_SIZE:,} items, with operands that "
         "are dense, broadcast, transposed or strided. numexpr has no types of under 4 bytes, and "
-        "JAX has no strided views, so they do not run every row.",
+        "JAX has no strided views, so they do not run every case.",
         {"host.Layouts.track_time": comparison.LAYOUTS},
     ),
     Section(
@@ -62,7 +74,7 @@ SECTIONS = [
     Section(
         "Small calls",
         "cuwhere leaves small arrays to NumPy, so here it can only add its own checks. The "
-        "plain call is the same work in NumPy, or in PyTorch for the row that names it.",
+        "plain call is the same work in NumPy, or in PyTorch in the case that names it.",
         {"host.Calls.track_time": comparison.CALLS},
     ),
     Section(
@@ -78,8 +90,9 @@ SECTIONS = [
         "GPU",
         "The kernels' time leaves out Python's, except in a call that waits for the device, as "
         "indexing with a mask does. The whole call is timed from an idle device until the result "
-        "is ready. The memcpy moves as many bytes as the row reads and writes.",
+        "is ready. The memcpy moves as many bytes as the case reads and writes.",
         {
+            **_on_card("CardFunctions", comparison.CARD_FUNCTIONS),
             **_on_card("CardStatements", comparison.CARD_STATEMENTS),
             **_on_card("CardLayouts", comparison.CARD_LAYOUTS),
             **_on_card("CardViews", comparison.CARD_VIEWS),

@@ -7,9 +7,11 @@ from functools import partial
 from typing import NamedTuple
 
 from ..benchmarks import (
+    arithmetic,
     assignments,
     calls,
     card,
+    fused,
     indices,
     jobs,
     launches,
@@ -36,7 +38,12 @@ def _without_means(compared: comparison.Comparison) -> Callable[[Results], str]:
 
 
 ON_HOST = {
+    "functions": [Part(fused.TABLE, host.function_times, comparison.FUNCTIONS)],
     "statements": [Part(statements.TABLE, host.statement_times, comparison.STATEMENTS)],
+    "arithmetic": [
+        Part(arithmetic.POLYNOMIAL, partial(host.arithmetic_times, comparison.POLYNOMIAL)),
+        Part(arithmetic.COSTLY_BRANCHES, partial(host.arithmetic_times, comparison.BRANCHES)),
+    ],
     "host": [Part(layouts.TABLE, host.layout_times)],
     "random": [Part(random_layouts.TABLE, host.random_times)],
     "sizes": [Part(layouts.SIZES, host.size_times)],
@@ -54,6 +61,7 @@ ON_HOST = {
     ],
 }
 ON_CARD = {
+    "device_functions": [Part(card.FUNCTIONS, partial(gpu.times, comparison.CARD_FUNCTIONS))],
     "device": [Part(card.LAYOUTS, gpu.layout_times)],
     "device_statements": [Part(card.STATEMENTS, partial(gpu.times, comparison.CARD_STATEMENTS))],
     "device_views": [Part(card.VIEWS, partial(gpu.times, comparison.CARD_VIEWS))],
@@ -61,12 +69,16 @@ ON_CARD = {
     "tuning": [Part(card.TUNING, gpu.tuning_times)],
 }
 ON_SIMULATOR = {
-    "launches": [Part(launches.TABLE, gpu.launch_times)],
+    "launches": [
+        Part(launches.TABLE, gpu.launch_times),
+        Part(launches.FUNCTION, _without_means(comparison.LAUNCHES_OF_FUNCTIONS)),
+    ],
     "counts": [
         Part(counted.LAYOUTS, counts.layout_counts),
         Part(counted.STATEMENTS, counts.statement_counts),
         Part(counted.INDICES, counts.index_counts),
     ],
+    "function_counts": [Part(counted.FUNCTIONS, counts.function_counts)],
     "view_counts": [Part(counted.VIEWS, counts.view_counts)],
 }
 SECTIONS = ON_HOST | ON_CARD | ON_SIMULATOR

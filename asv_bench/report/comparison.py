@@ -7,13 +7,14 @@ import statistics
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ..benchmarks import assignments, calls, indices, jobs, layouts, statements
+from ..benchmarks import arithmetic, assignments, calls, fused, indices, jobs, layouts, statements
 from ..benchmarks.table import Figures, Results
 from .markdown import Cell, Column, figure, grid, mean, number, ratio
 
 TIE = 1.05  # times that differ by less are a draw
 LABELS = {
     "numpy": "NumPy",
+    "numba": "Numba loop",
     "jax": "JAX",
     "torch": "PyTorch",
     "cupy": "CuPy",
@@ -76,6 +77,16 @@ class Comparison(NamedTuple):
         return grid([self.subject, f"cuwhere, {self.unit}", *gains, *costs, *more], rows)
 
 
+FUNCTIONS, SMALL_FUNCTIONS, FIRST_FUNCTIONS = (
+    Comparison(f"{what} on {side} by {side} items", "Function", fused.PEERS)
+    for what, side in (
+        ("Whole functions", fused.SIDE),
+        ("Whole functions", fused.SMALL_SIDE),
+        ("The first call", fused.SIDE),
+    )
+)
+POLYNOMIAL = Comparison("A long polynomial", "Formula", ["numpy", "numba"])
+BRANCHES = Comparison("Costly branches", "Branch", ["numpy"], [arithmetic.PARTS])
 STATEMENTS = Comparison(
     f"Whole statements on {statements.SIZE:,} items",
     "Statement",
@@ -95,8 +106,9 @@ FIRST_CALLS = Comparison(
 )
 
 _ON_CARD = {"peers": ["cupy", "cupy.fuse"], "yardsticks": ["memcpy"], "unit": "µs"}
+CARD_FUNCTIONS = Comparison("Whole functions", "Function", **_ON_CARD)
 CARD_STATEMENTS = Comparison("Whole statements", "Statement", **_ON_CARD)
 CARD_VIEWS = Comparison("Views", "View", **_ON_CARD)
 CARD_LAYOUTS = Comparison(LAYOUTS.title, "Layout", ["cupy", "cupy.fuse", "torch"], ["memcpy"], "µs")
 CARD_INDICES = Comparison(INDICES.title, "Call and mask", ["cupy", "torch"], unit="µs")
-LAUNCHES = CALLS._replace(title="The host's time for a small call")
+LAUNCHES_OF_FUNCTIONS = CALLS._replace(peers=["cupy", "cupy.fuse"])

@@ -13,11 +13,11 @@ INSTRUCTIONS = ratio("cupy instructions", "cuwhere instructions")
 REQUESTS = ratio("cupy requests", "cuwhere requests")
 READ = ratio("cuwhere read_bytes", "input bytes")
 RESOURCES = {
-    "Launches": "launches",
+    "Launches": "cuwhere launches",
     "Allocations": "allocations",
     "Allocations with `out=`": "allocations with out=",
     "Copies": "copies",
-    "Waits for the device": "waits",
+    "Waits for the device": "cuwhere waits",
     "Registers": "registers",
     "Bytes of local memory": "local_bytes",
     "Waits for loads": "vector_waits",
@@ -86,6 +86,21 @@ def statement_counts(results: Results) -> str:
         "By CuPy": _moved("cupy"),
     }
     return paragraphs(_table("Statement", results, columns), _most(results))
+
+
+def function_counts(results: Results) -> str:
+    columns = {
+        "Launches": _count("Launches"),
+        "CuPy's launches": lambda figures: figures["cupy launches"],
+        "Waits for the device": _count("Waits for the device"),
+        "CuPy's waits": lambda figures: figures["cupy waits"],
+        "Bytes moved an item": _moved("cuwhere"),
+        "CuPy's bytes": _moved("cupy"),
+        "Instructions an item": figure("cuwhere"),
+        "`cupy.fuse`'s instructions": figure("cupy.fuse"),
+        **{name: _count(name) for name in ("Registers", "Bytes of local memory")},
+    }
+    return _table("Function", results, columns)
 
 
 def view_counts(results: Results) -> str:

@@ -64,5 +64,5 @@ def launch_times(results: Results) -> str:
         )
     return paragraphs(
         f"{source}. CuPy is {gpu().__version__}.",
-        comparison.LAUNCHES.table(results, means=False),
+        comparison.CALLS.table(results, means=False),
     )

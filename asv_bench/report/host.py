@@ -2,13 +2,40 @@
 
 from __future__ import annotations
 
-from ..benchmarks import random_layouts, statements
-from ..benchmarks.table import Results
+from ..benchmarks import arithmetic, fused, random_layouts, statements
+from ..benchmarks.table import Results, under
 from . import comparison
 from .markdown import each, figure, grid, mean, paragraphs, ratio, table
 
 EXTRA = {"Extra KiB": figure("cuwhere memory", 1 / 1024)}
 NUMPY_EXTRA = {"NumPy's extra KiB": figure("numpy memory", 1 / 1024)}
+
+
+def function_times(results: Results) -> str:
+    large, small, first = (
+        comparison.FUNCTIONS,
+        comparison.SMALL_FUNCTIONS,
+        comparison.FIRST_FUNCTIONS,
+    )
+    at_small = f"At {fused.SMALL_SIDE} by {fused.SMALL_SIDE}"
+    ours, numpy = (fused.SMALL_FIRST.format(name) for name in ("cuwhere", "numpy"))
+    small_first = {
+        f"{at_small}: cuwhere, ms": figure(ours, 1e3),
+        f"{at_small}: NumPy / cuwhere": ratio(numpy, ours),
+    }
+    firsts = under(fused.FIRST, results)
+    return paragraphs(
+        f"{large.title}:",
+        large.table(results, EXTRA | NUMPY_EXTRA),
+        f"{small.title}:",
+        small.table(under(fused.SMALL, results)),
+        f"{first.title}:",
+        first.table({row: results[row] | firsts[row] for row in results}, small_first),
+    )
+
+
+def arithmetic_times(compared: comparison.Comparison, results: Results) -> str:
+    return compared.table(results, {"With `lazy`, ms": figure(arithmetic.LAZY, 1e3)}, means=False)
 
 
 def statement_times(results: Results) -> str:

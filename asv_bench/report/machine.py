@@ -19,7 +19,7 @@ def versions() -> dict[str, str]:
 
 
 def software(python: str, libraries: Mapping[str, str]) -> str:
-    return ", ".join(f"{name} {v}" for name, v in {"Python": python, **libraries}.items())
+    return ", ".join(f"{name} {v}".strip() for name, v in {"Python": python, **libraries}.items())
 
 
 def machine() -> str:
