@@ -33,8 +33,9 @@ run() {
     memcheck_tests)
         command -v compute-sanitizer >/dev/null || { skipped="compute-sanitizer is absent"; return; }
         has "pytest, hypothesis" || { skipped="pytest or Hypothesis is absent"; return; }
+        chosen="EachReader or channels or random_bits or random_pack or coarse"
         limited compute-sanitizer --tool memcheck --error-exitcode 1 $python -m pytest -q --no-pool \
-            -m "gpu and not slow" -k "EachReader or channels or random_bits or random_pack or coarse"
+            -m "gpu and not slow" -k "$chosen or test_kernels.py or test_outputs.py"
         ;;
     *)
         limited $python -m asv_bench "$1"

@@ -58,6 +58,7 @@ def measure(folder: Path, patterns: Sequence[str], commits: str | None) -> bool:
     # asv hides PYTHONPATH from benchmarks, and passes this one on instead.
     path = [None if commits else str(SUITE.parent), os.environ.get("PYTHONPATH")]
     variables = os.environ | {"ASV_PYTHONPATH": os.pathsep.join(filter(None, path))}
+    variables.setdefault("CUWHERE_BENCH_ROUNDS", "3")
     what = [commits] if commits else ["-E", "existing", "--set-commit-hash=HEAD"]
     if not commits:
         results.note_working_tree(folder, SUITE.parent)

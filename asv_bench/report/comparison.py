@@ -77,14 +77,11 @@ class Comparison(NamedTuple):
         return grid([self.subject, f"cuwhere, {self.unit}", *gains, *costs, *more], rows)
 
 
-FUNCTIONS, SMALL_FUNCTIONS, FIRST_FUNCTIONS = (
-    Comparison(f"{what} on {side} by {side} items", "Function", fused.PEERS)
-    for what, side in (
-        ("Whole functions", fused.SIDE),
-        ("Whole functions", fused.SMALL_SIDE),
-        ("The first call", fused.SIDE),
-    )
-)
+_LARGE, _SMALL = (f"on {side} by {side} items" for side in (fused.SIDE, fused.SMALL_SIDE))
+FUNCTIONS = Comparison(f"Whole functions {_LARGE}", "Function", fused.PEERS)
+SMALL_FUNCTIONS = Comparison(f"Whole functions {_SMALL}", "Function", fused.PEERS)
+FIRST_FUNCTIONS = Comparison(f"The first call {_LARGE}", "Function", fused.PEERS)
+SMALL_FIRST_FUNCTIONS = Comparison(f"The first call {_SMALL}", "Function", ["numpy"])
 POLYNOMIAL = Comparison("A long polynomial", "Formula", ["numpy", "numba"])
 BRANCHES = Comparison("Costly branches", "Branch", ["numpy"], [arithmetic.PARTS])
 STATEMENTS = Comparison(

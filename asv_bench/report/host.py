@@ -12,25 +12,15 @@ NUMPY_EXTRA = {"NumPy's extra KiB": figure("numpy memory", 1 / 1024)}
 
 
 def function_times(results: Results) -> str:
-    large, small, first = (
-        comparison.FUNCTIONS,
-        comparison.SMALL_FUNCTIONS,
-        comparison.FIRST_FUNCTIONS,
-    )
-    at_small = f"At {fused.SMALL_SIDE} by {fused.SMALL_SIDE}"
-    ours, numpy = (fused.SMALL_FIRST.format(name) for name in ("cuwhere", "numpy"))
-    small_first = {
-        f"{at_small}: cuwhere, ms": figure(ours, 1e3),
-        f"{at_small}: NumPy / cuwhere": ratio(numpy, ours),
+    others = {
+        fused.SMALL: comparison.SMALL_FUNCTIONS,
+        fused.FIRST: comparison.FIRST_FUNCTIONS,
+        fused.SMALL_FIRST: comparison.SMALL_FIRST_FUNCTIONS,
     }
-    firsts = under(fused.FIRST, results)
     return paragraphs(
-        f"{large.title}:",
-        large.table(results, EXTRA | NUMPY_EXTRA),
-        f"{small.title}:",
-        small.table(under(fused.SMALL, results)),
-        f"{first.title}:",
-        first.table({row: results[row] | firsts[row] for row in results}, small_first),
+        f"{comparison.FUNCTIONS.title}:",
+        comparison.FUNCTIONS.table(results, EXTRA | NUMPY_EXTRA),
+        *(f"{one.title}:\n\n{one.table(under(key, results))}" for key, one in others.items()),
     )
 
 
