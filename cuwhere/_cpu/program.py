@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
+from enum import IntEnum
+from typing import NamedTuple
 
 from .._plan.access import Access
 from .._plan.layout import CACHE_LINE
@@ -33,6 +35,32 @@ def formula(one_pass: Pass) -> tuple[Tape, Sequence[Output], Sequence[Value]]:
     return tape, [out._replace(value=root) for out, root in zip(one_pass.outputs, roots)], leaves
 
 
+class Role(IntEnum):
+    """In the order that the driver takes them."""
+
+    WRITTEN, READ, COUNTED, LONE, FOUND = range(5)
+
+
+class Operand(NamedTuple):
+    role: Role
+    slot: int  # in the tuple of arrays: the outputs, the leaves, then what `extract` adds
+    number: int  # among the plan's accesses
+    name: Hashable
+
+
+def _operands(outputs: Sequence[Output], leaves: Sequence[Value]) -> list[Operand]:
+    operands: list[Operand] = []
+    for at, output in enumerate(outputs):
+        role = Role.COUNTED if output.kind is COUNT else Role.WRITTEN
+        operands.append(Operand(role, len(operands), len(leaves) + at, out_name(at)))
+    for at, leaf in enumerate(leaves):
+        role = Role.LONE if leaf.uniform else Role.READ
+        operands.append(Operand(role, len(operands), at, leaf.name))
+    for value in FOUND if outputs[0].kind is EXTRACT else ():
+        operands.append(Operand(Role.FOUND, len(operands), -1, value.name))
+    return sorted(operands)
+
+
 class Program:
     """Serves every call of one pattern: no extent or stride is written into it."""
 
@@ -44,21 +72,12 @@ class Program:
         self.is_compiled = assembler.compiles
         # One more axis, so that there is always one for the rows.
         accesses = [a.take_axes([None, *range(len(plan.shape))]) for a in plan.accesses]
-        leaves, outputs, tape = assembler.leaves, one_pass.outputs, one_pass.tape
         # Bytes an item; each step beyond the first counts as one more.
-        self.traffic = sum(a.width for a in accesses if moves(a)) + len(tape[1:])
+        self.traffic = sum(a.width for a in accesses if moves(a)) + len(one_pass.tape[1:])
 
-        # The plan's operands by their numbers there, in the driver's order.
-        outs = dict(enumerate(outputs, len(leaves)))
-        written = [at for at, output in outs.items() if output.kind is not COUNT]
-        tallies = [at for at in outs if at not in written]
-        self.moving = written + [at for at, leaf in enumerate(leaves) if not leaf.uniform]
-        order = [*self.moving, *tallies, *(at for at, leaf in enumerate(leaves) if leaf.uniform)]
-        # The tuple of arrays holds the outputs, the leaves, then what `extract` adds.
-        found = FOUND if outputs[0].kind is EXTRACT else []
-        slots = [*map(out_name, range(len(outputs))), *(value.name for value in (*leaves, *found))]
-        names = [slots[at - len(leaves)] if at in outs else leaves[at].name for at in order]
-        names += [value.name for value in found]
+        operands = _operands(one_pass.outputs, assembler.leaves)
+        roles, names = [o.role for o in operands], [o.name for o in operands]
+        self.moving = [o.number for o in operands if o.role <= Role.READ]
         self._buffers, buffers = allocate(code, set(names))
         registers = {name: at for at, name in enumerate(names)}
         registers |= {name: len(names) + at for name, at in self._buffers.items()}
@@ -66,7 +85,7 @@ class Program:
         bounds = (1, *one_pass.bounds)
         widest = max(value.stride for instruction in code for value in instruction.values)
         runs = len(self.moving) + sum(not value.uniform for value in buffers)
-        computes = any(isinstance(step.op, Ufunc) for step in tape)
+        computes = any(isinstance(step.op, Ufunc) for step in one_pass.tape)
         interprets = computes and not self.is_compiled
         self._tile = tile = choose_tile(plan, accesses, bounds, widest, runs, interprets)
         # AMD's cores before Zen 4 follow a plain select's streams better unaided.
@@ -77,21 +96,14 @@ class Program:
 
         self.scratch = records.INDEX + 8 * len(bounds)
         self._movers: list[str] = []
-        operands = [
-            self._operand(name, accesses[at], at not in self.moving, at in outs)
-            for name, at in zip(names, order)
-        ]
-        operands += [{"unit": 1} for _ in found]
-        for operand, name in zip(operands, names):
-            operand["slot"] = slots.index(name)
+        described = [self._operand(operand, accesses) for operand in operands]
         offsets = [
             self._reserve(max(tile.run, TABLE) * value.stride + SLACK + value.dtype.itemsize)
             for value in buffers
         ]
         calls = sum(i.code == records.CALL and not i.length for i in code)
-        share = (
-            -(-256 // calls) if calls > 1 and not self.is_compiled else 0
-        )  # a stretch prefetches
+        # A stretch does its own prefetching.
+        share = -(-256 // calls) if calls > 1 and not self.is_compiled else 0
         instructions = [self._encoded(instruction, registers, share) for instruction in code]
         most_values = max(len(instruction.values) for instruction in code)
         program = {
@@ -101,11 +113,11 @@ class Program:
             "column_axis": tile.column_axis,
             "flat": tile.flat,
             "by_rows": tile.across and not tile.flat,
-            "operands": memory.put_records(records.OPERAND, operands),
+            "operands": memory.put_records(records.OPERAND, described),
             "operand_count": len(operands),
-            "written_count": len(written),
+            "written_count": roles.count(Role.WRITTEN),
             "moving_count": len(self.moving),
-            "tally_count": len(tallies),
+            "tally_count": roles.count(Role.COUNTED),
             "buffers": memory.put(offsets),
             "buffer_count": len(offsets),
             "instructions": memory.put_records(records.INSTRUCTION, instructions),
@@ -143,8 +155,11 @@ class Program:
             "strides": self._memory.put(value.stride for value in values),
         }
 
-    def _operand(self, name: Hashable, access: Access, still: bool, writes: bool) -> Record:
-        row_axis = self._tile.row_axis
+    def _operand(self, operand: Operand, accesses: Sequence[Access]) -> Record:
+        role, slot, number, name = operand
+        if role is Role.FOUND:
+            return {"slot": slot, "unit": 1}
+        access, row_axis, writes = accesses[number], self._tile.row_axis, role is Role.WRITTEN
         terms = [
             term._asdict()
             | {
@@ -155,6 +170,7 @@ class Program:
             for term in access.terms
         ]
         record = {
+            "slot": slot,
             "unit": 8 if access.bitorder else 1,
             "start": access.start,
             "width": access.width,
@@ -162,7 +178,7 @@ class Program:
             "term_count": len(terms),
             "ndim": len(access.strides),
         }
-        in_place = still or (writes and access.bitorder)
+        in_place = role > Role.READ or (writes and access.bitorder)
         return record if in_place else record | self._movement(name, access, writes)
 
     def _movement(self, operand: Hashable, access: Access, writes: bool) -> Record:

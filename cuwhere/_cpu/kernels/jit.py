@@ -21,7 +21,7 @@ helper = register_jitable(
 
 def c_function(function: Callable[..., None], **options: bool) -> CFunc:
     signature = numba.void(*[numba.int64] * function.__code__.co_argcount)
-    # That switch is for debugging one's own functions, and these have no meaning in Python.
+    # That switch is for debugging one's own functions, and kernels cannot run as Python.
     disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, False
     try:
         return numba.cfunc(signature, **OPTIONS | options)(function)
