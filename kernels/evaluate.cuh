@@ -11,6 +11,11 @@
 #define OPERANDS {FOR_LEAVES(LEAF_ARGUMENT) FOR_OUTPUTS(OUTPUT_ARGUMENT)}
 #define EACH UNROLL for (int p = 0; p < COUNT; p++)
 
+// Unless it is told how many blocks to make room for, `ptxas` saves registers at any price: it
+// spills around a costly step, and in a kernel that peels it puts off the second pack's loads.
+constexpr int LEAST_BLOCKS = COSTLY || (PEELS && PACKS > 1);
+#define KERNEL extern "C" __global__ void __launch_bounds__(THREADS, LEAST_BLOCKS)
+
 struct Operands {
   FOR_LEAVES(LEAF_FIELD)
   FOR_OUTPUTS(OUTPUT_FIELD)

@@ -1,7 +1,6 @@
 // RawKernel "extract": evaluates the tape at each mark, and nowhere else.
 
-extern "C" __global__ void __launch_bounds__(THREADS)
-    cuwhere_extract(INPUTS, const u32* marks, const i64* ranks, char* out0) {
+KERNEL cuwhere_extract(INPUTS, const u32* marks, const i64* ranks, char* out0) {
   constexpr int COUNT = PACKS, SIZE = sizeof(Result0);  // a lane's loads for COUNT marks overlap
   const Operands data = OPERANDS;
   each_mark<COUNT>(marks, ranks, (g.count + SPAN - 1) / SPAN, [&](const Marks<COUNT>& some) {

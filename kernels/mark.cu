@@ -1,7 +1,7 @@
 // RawKernel "mark": a thread turns LANES items into bits, in one run that ignores the rows.
 // The marks end in zeros, up to a whole span.
 
-extern "C" __global__ void __launch_bounds__(THREADS) cuwhere_mark(PARAMETERS) {
+KERNEL cuwhere_mark(PARAMETERS) {
   using Bits = Either<LANES == 8, u8, u16>::type;
   const Operands data = OPERANDS;
   const Index thread = Index(blockIdx.x) * THREADS + threadIdx.x, first = thread * LANES;

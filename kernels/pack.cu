@@ -1,6 +1,6 @@
 // RawKernel "pack": a thread turns eight items of a row into one byte.
 
-extern "C" __global__ void __launch_bounds__(THREADS) cuwhere_pack(PARAMETERS) {
+KERNEL cuwhere_pack(PARAMETERS) {
   const Operands data = OPERANDS;
   const Index byte = Index(blockIdx.x) * THREADS + threadIdx.x;
   if (byte >= Index(g.count)) return;

@@ -69,11 +69,7 @@ INLINE void store_packs(const Geometry& g, const Operands& data, Offset first) {
     store_peeled(g, data, (first & -32) + 32 * p, peeled[p]);
 }
 
-// Unless it is told how many blocks to make room for, `ptxas` aims at 32 registers. In a kernel
-// that peels, it gets there by putting off the second pack's loads until the first is done.
-constexpr int LEAST_BLOCKS = PEELS && PACKS > 1;
-
-extern "C" __global__ void __launch_bounds__(THREADS, LEAST_BLOCKS) cuwhere_rows(PARAMETERS) {
+KERNEL cuwhere_rows(PARAMETERS) {
   const Operands data = OPERANDS;
   const Offset thread = Offset(blockIdx.x) * THREADS + threadIdx.x;
   const Offset first = (thread & -32) * PACKS + (thread & 31);

@@ -3,7 +3,7 @@
 // Every row has the same count of whole packs, and of items left at its two ends. The first tile
 // of the row takes those one at a time.
 
-extern "C" __global__ void __launch_bounds__(THREADS) cuwhere_tiles(PARAMETERS) {
+KERNEL cuwhere_tiles(PARAMETERS) {
   // Eight threads share a row. A warp's rows are eight apart, which puts them in different banks.
   static_assert(WARPS == 8);
   constexpr int COUNT = PACKS;

@@ -16,7 +16,7 @@ from .._plan.outputs import COUNT, SPAN, STORE
 from .._plan.structure import Pass
 from .._plan.tape import Ufunc
 from .evaluate import Body, Leaf, Result, conditions
-from .functions import type_name
+from .functions import is_costly, type_name
 from .geometry import Family, Geometry, Variant
 
 OPTIONS = ("--std=c++17",)
@@ -78,6 +78,7 @@ def _constants(one_pass: Pass, geometry: Geometry, variant: Variant) -> dict[str
         "MARGINS": geometry.margin > 0,
         "RAGGED": variant.ragged,
         "PEELS": variant.peels,
+        "COSTLY": any(map(is_costly, one_pass.tape)),
         "BYTEWISE": plan.kernel is Kernel.GENERAL,
         "ACROSS": plan.across if geometry.family is Family.TILES else 0,
         "THREADS": geometry.threads,
