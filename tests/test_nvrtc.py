@@ -17,7 +17,7 @@ from cuwhere._graph.lowering import Result, lower
 from cuwhere._graph.operands import branch_of
 from cuwhere._graph.operations import chosen
 from cuwhere._plan.access import CPU, CUDA
-from cuwhere._plan.outputs import EXTRACT, MARK, PACK, STORE
+from cuwhere._plan.outputs import COUNT, EXTRACT, MARK, PACK, STORE
 from cuwhere._plan.structure import arrange, lay_out
 
 pytest.importorskip("nvidia", reason="needs the nvidia-cuda-nvrtc wheel")
@@ -73,6 +73,7 @@ KERNELS = {
     "lazy": lambda: kernel(BITS, COARSE, 0.5),
     "wide": lambda: kernel(TALL, array("f8", 3), array("f4", 3)),
     "formula": lambda: kernel((U & 24) == 0, np.log(X) / H**2, np.maximum(X // 3, U % 7)),
+    "count": lambda: kernel(cuwhere.lazy(array("u1")[1:, 1:]) > 3, kind=COUNT),
     "tiles": lambda: kernel(X < H, array("c16").T, array("c16")),
     "pack": lambda: kernel(array("f4", (100, 104)), kind=PACK),
     "mark": lambda: kernel(X > 3, kind=MARK),
@@ -92,7 +93,8 @@ extern "C" __global__ void cuwhere_general(cuwhere::Arguments a) {
 @pytest.mark.parametrize("name", KERNELS)
 def test_compiles(name, architecture):
     family, text = KERNELS[name]()
-    assert family == ("rows" if name in ("channels", "lazy", "wide", "formula") else name)
+    is_rows = name in ("channels", "lazy", "wide", "formula", "count")
+    assert family == ("rows" if is_rows else name)
     text += ELEMENTWISE * (name == "general")
     assert f"cuwhere_{family}".encode() in compiled(text, architecture)
 
