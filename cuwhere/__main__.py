@@ -21,14 +21,24 @@ from ._precompile import COMMON, precompile
 Call = Callable[..., Any]
 
 
-def workloads(side: int) -> Iterator[tuple[str, tuple[Any, ...]]]:
+def fill_gaps(missing: np.ndarray, measured: np.ndarray, modelled: np.ndarray) -> np.ndarray:
+    filled = measured.copy()
+    filled[missing] = 0.8 * modelled[missing] + 0.15
+    filled[filled > 0.9] = 0.9
+    return filled
+
+
+def workloads(side: int) -> Iterator[tuple[str, Call, Call, tuple[Any, ...]]]:
+    """Each has a name, our call, the plain one, and a condition with two branches."""
     rng = np.random.default_rng(0)
     mask = rng.random((side, side), np.float32) < 0.5
     x, y = rng.random((2, side, side), np.float32)
-    yield "float32", (mask, x, y)
-    yield "scalar fill", (mask, x, np.nan)
-    yield "transposed", (mask, x.T, y)
-    yield "RGB key", (mask[..., None], *rng.integers(0, 256, (2, side, side, 3), np.uint8))
+    images = rng.integers(0, 256, (2, side, side, 3), np.uint8)
+    yield "fuse, masked assignment", cuwhere.fuse(fill_gaps), fill_gaps, (mask, x, y)
+    yield "where, float32", cuwhere.where, np.where, (mask, x, y)
+    yield "where, scalar fill", cuwhere.where, np.where, (mask, x, np.nan)
+    yield "where, transposed", cuwhere.where, np.where, (mask, x.T, y)
+    yield "where, RGB key", cuwhere.where, np.where, (mask[..., None], *images)
 
 
 def find_cupy() -> Any:
@@ -82,16 +92,16 @@ def main() -> int:
         f"Python {platform.python_version()}\nthreads: {default_count()}"
     )
     cupy, wrong = find_cupy(), 0
-    for name, operands in workloads(2000):
-        expected = np.where(*operands).tobytes()
+    for name, ours, theirs, operands in workloads(2000):
+        expected = theirs(*operands).tobytes()
         for on_device in (False, True)[: 1 + bool(cupy)]:
             if on_device:
                 operands = tuple(cupy.asarray(o) if np.ndim(o) else o for o in operands)
-            exact = cuwhere.where(*operands).tobytes() == expected
+            exact = ours(*operands).tobytes() == expected
             wrong += not exact
-            times = (device_times if on_device else host_times)(operands, cuwhere.where, np.where)
+            times = (device_times if on_device else host_times)(operands, ours, theirs)
             backend = cuwhere.explain(*operands).backend
-            print(f"{name:12} {backend:5} {'exact' if exact else 'WRONG'}  {times}")
+            print(f"{name:24} {backend:5} {'exact' if exact else 'WRONG'}  {times}")
     return int(wrong > 0)
 
 

@@ -1,8 +1,8 @@
 """The main job on real data: the Middlebury 2014 motorcycle pair, as scikit-image ships it.
 
-Turns its disparity map into depth, classes that by range and keys the photograph, on a mosaic of
-5 x 8 copies. Each step is one statement, run on plain arrays and then on lazy ones. Checks the
-bytes, prints the times and saves one tile as demo.png.
+Two plain NumPy functions with masked assignment turn its disparity map into depth and dim the
+photograph's background, on a mosaic of 5 x 8 copies. Each is run as it is and under `fuse`. The
+demo prints the passes and the times, checks the bytes, and saves one tile as demo.png.
 """
 
 from __future__ import annotations
@@ -22,40 +22,39 @@ BASELINE = 0.193001  # metres
 UNKNOWN, NEAR, MIDDLE, FAR = np.arange(4, dtype=np.uint8)
 PALETTE = np.array([(0, 0, 0), (240, 140, 40), (60, 170, 120), (50, 80, 170)], np.uint8)
 
-Statement = Callable[..., Any]
+
+def measure_depth(disparity: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    known = np.isfinite(disparity)
+    depth = np.zeros_like(disparity)
+    depth[known] = BASELINE * FOCAL_LENGTH / (disparity[known] + PRINCIPAL_OFFSET)
+    classes = np.full_like(depth, FAR, np.uint8)
+    classes[depth < 4] = MIDDLE
+    classes[depth < 2.8] = NEAR
+    classes[~known] = UNKNOWN
+    return depth, classes
 
 
-def to_depth(disparity: Any) -> Any:
-    return np.where(
-        np.isfinite(disparity), BASELINE * FOCAL_LENGTH / (disparity + PRINCIPAL_OFFSET), 0
-    )
+def dim_background(photograph: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    dimmed = photograph.copy()
+    dimmed[classes != NEAR] //= 5
+    return dimmed
 
 
-def class_by_range(depth: Any) -> Any:
-    return np.select([depth == 0, depth < 2.8, depth < 4], [UNKNOWN, NEAR, MIDDLE], FAR)
+def bytes_of(result: Any) -> list[bytes]:
+    return [array.tobytes() for array in (result if type(result) is tuple else [result])]
 
 
-def key_photograph(classes: Any, photograph: Any) -> Any:
-    return np.where(classes == NEAR, photograph, photograph // 5)
-
-
-def lazily(statement: Statement) -> Statement:
-    return lambda *arrays: statement(*map(cuwhere.lazy, arrays))
-
-
-def check(statement: Statement, actual: Any, expected: np.ndarray) -> None:
-    if actual.dtype != expected.dtype or actual.tobytes() != expected.tobytes():
-        sys.exit(f"{statement.__name__}: the result differs from NumPy's")
-
-
-def run(statement: Statement, cupy: Any, *arrays: np.ndarray) -> np.ndarray:
-    result, expected = lazily(statement)(*arrays), statement(*arrays)
-    check(statement, result, expected)
-    print(f"{statement.__name__:15} same bytes {host_times(arrays, lazily(statement), statement)}")
+def run(function: Callable[..., Any], cupy: Any, *arrays: np.ndarray) -> Any:
+    fused = cuwhere.fuse(function)
+    print(f"\n{fused.explain(*arrays)}")
+    fused.check(*arrays)
+    print(f"  same bytes on the CPU {host_times(arrays, fused, function)}")
+    result = fused(*arrays)
     if cupy:
         on_device = tuple(map(cupy.asarray, arrays))
-        check(statement, lazily(statement)(*on_device), expected)
-        print(f"{'  on the GPU':15} same bytes {device_times(on_device, lazily(statement))}")
+        if bytes_of(fused(*on_device)) != bytes_of(result):
+            sys.exit(f"{function.__name__}: the GPU's result differs from NumPy's")
+        print(f"  same bytes on the GPU {device_times(on_device, fused, function)}")
     return result
 
 
@@ -65,13 +64,12 @@ def main() -> None:
     tile = np.s_[: disparity.shape[0], : disparity.shape[1]]
     photograph, disparity = np.tile(photograph, (8, 5, 1)), np.tile(disparity, (8, 5))
 
-    depth = run(to_depth, cupy, disparity)
-    classes = run(class_by_range, cupy, depth)
-    keyed = run(key_photograph, cupy, classes[..., None], photograph)
+    depth, classes = run(measure_depth, cupy, disparity)
+    dimmed = run(dim_background, cupy, photograph, classes)
 
     grey = skimage.color.gray2rgb((depth[tile] * (255 / depth.max())).astype(np.uint8))
-    skimage.io.imsave("demo.png", np.hstack([grey, PALETTE[classes[tile]], keyed[tile]]))
-    print("saved demo.png")
+    skimage.io.imsave("demo.png", np.hstack([grey, PALETTE[classes[tile]], dimmed[tile]]))
+    print("\nsaved demo.png")
 
 
 if __name__ == "__main__":

@@ -11,6 +11,44 @@ import cuwhere
 Floats = NDArray[np.float32]
 
 
+@cuwhere.fuse
+def capped(x: Floats, limit: float = 1.0) -> tuple[Floats, int]:
+    out = x.copy()
+    out[x > limit] = limit
+    return out, out.size
+
+
+@cuwhere.fuse(trace_once=True)
+def doubled(x: Floats) -> Floats:
+    return x + x
+
+
+class Sensor:
+    gain = 2.0
+
+    @cuwhere.fuse
+    def calibrated(self, counts: Floats, *, dark: float) -> Floats:
+        return (counts - dark) * self.gain
+
+
+def fused(x: Floats, sensor: Sensor) -> None:
+    assert_type(capped(x, limit=2), tuple[Floats, int])
+    assert_type(capped.explain(x), str)
+    assert_type(doubled(x), Floats)
+    assert_type(cuwhere.fuse(fill)(x > 0, x), Floats)
+    assert_type(sensor.calibrated(x, dark=3), Floats)
+    assert_type(Sensor.calibrated(sensor, x, dark=3), Floats)
+    sensor.calibrated.check(x, dark=3)
+
+
+def mistakes_with_fuse(x: Floats, sensor: Sensor) -> None:
+    capped(x, "high")  # type: ignore[arg-type]
+    capped.check(x, limt=2)  # type: ignore[call-arg]
+    doubled()  # type: ignore[call-arg]
+    sensor.calibrated(x)  # type: ignore[call-arg]
+    sensor.calibrated.explain(x, dark="none")  # type: ignore[arg-type]
+
+
 def fill(mask: NDArray[np.bool_], x: Floats) -> Floats:
     return cuwhere.where(mask, x, 0)
 

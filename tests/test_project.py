@@ -106,27 +106,44 @@ PAGES = [
     if "```python" in page.read_text()
 ]
 NEEDS = {"import torch": "torch", "import cupy": "cupy"}  # all else comes with the test extra
+# A block of text right after an example is what the example prints.
+EXAMPLE = re.compile(r"```python\n(.*?)```(?:\n\n```text\n(.*?)```)?", re.DOTALL)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 @pytest.mark.parametrize("extra", [None, "torch", pytest.param("cupy", marks=pytest.mark.gpu)])
-def test_examples_in_the_docs_run(page, extra, request, launches):
+def test_examples_in_the_docs_run(page, extra, request, launches, capsys):
     """Each example runs in some case, and a case that lacks its library shows as skipped."""
     if extra:
         request.getfixturevalue("device") if extra == "cupy" else pytest.importorskip(extra)
     namespace = {}
     try:
-        for block in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
+        for block, printed in EXAMPLE.findall(page.read_text()):
             if {name for line, name in NEEDS.items() if line in block} <= {extra}:
-                exec(block, namespace)
+                exec(compile(block, "example.py", "exec"), namespace)
+                assert capsys.readouterr().out == printed
     finally:
         cuwhere.uninstall()
     assert ("cuda" if "cupy" in namespace else "cpu") in launches
 
 
+def test_links_between_pages_lead_somewhere():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in headings}
+
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text("utf-8"), flags=re.DOTALL)
+        for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", prose):
+            target = page.parent / name if name else page
+            assert target.exists(), (page.name, name)
+            assert not anchor or anchor in anchors(target), (page.name, name, anchor)
+
+
 def test_the_self_check():
     output = run("import runpy; runpy.run_module('cuwhere', run_name='__main__')", prelude="")
-    assert len(re.findall(r" cpu +exact", output)) == 4
+    assert len(re.findall(r" cpu +exact", output)) == 5
+    assert re.search(r"^fuse.* cpu +exact", output, re.MULTILINE)
 
 
 @pytest.mark.parametrize("route", ["sdist", "git"])
@@ -152,6 +169,15 @@ def test_an_installed_copy_runs_and_finds_its_kernels(route, tmp_path):
     from cuwhere._cuda.source import _text
     assert cuwhere.__file__.startswith(os.getcwd())
     check()
+
+    @cuwhere.fuse
+    def halved(x, mask):
+        out = x.copy()
+        out[mask] /= 2
+        return out
+
+    assert halved(X, C).tobytes() == np.where(C, X / 2, X).tobytes()
+    assert halved.explain(X, C).startswith("halved: 1 pass")
     print(*(len(_text(name)) for name in os.environ["KERNELS"].split()))
     """
     kernels = sorted((ROOT / "kernels").iterdir())
