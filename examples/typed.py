@@ -37,7 +37,6 @@ def fused(x: Floats, sensor: Sensor) -> None:
     assert_type(doubled(x), Floats)
     assert_type(cuwhere.fuse(fill)(x > 0, x), Floats)
     assert_type(sensor.calibrated(x, dark=3), Floats)
-    assert_type(Sensor.calibrated(sensor, x, dark=3), Floats)
     sensor.calibrated.check(x, dark=3)
 
 

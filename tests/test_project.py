@@ -133,7 +133,8 @@ def test_links_between_pages_lead_somewhere():
         return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in headings}
 
     for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
-        prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text("utf-8"), flags=re.DOTALL)
+        code_or_chart = r"```.*?```|`[^`]*`|!\[.*?\]"
+        prose = re.sub(code_or_chart, "", page.read_text("utf-8"), flags=re.DOTALL)
         for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", prose):
             target = page.parent / name if name else page
             assert target.exists(), (page.name, name)

@@ -78,6 +78,7 @@ CONSTANTS: dict[str, object] = {
 }
 DEFAULT_WILL_NOT_DO = ("exponent", "gamma", "rh")  # with it, the call raises or does nothing
 WHOLE, IN_PART, NOT_AT_ALL = "whole", "in part", "not at all"
+ASARRAY = "conversion to an ndarray"  # as `explain` calls it
 
 
 def call_of(name: str, side: int) -> tuple[Callable[..., object], list[object]]:
@@ -100,19 +101,17 @@ def call_of(name: str, side: int) -> tuple[Callable[..., object], list[object]]:
 
 class Finding(NamedTuple):
     fused: str  # WHOLE, IN_PART or NOT_AT_ALL
-    reason: str  # the first line at which it left fusing
+    reason: str  # the first line at which it left fusing, or else its count of passes
     begins_with_asarray: bool
 
 
 def finding(explanation: str) -> Finding:
     heading, *events = (line.strip() for line in explanation.splitlines())
     exits = [event for event in events if not event[0].isdigit()]  # a pass begins with its count
-    if len(exits) == len(events):
-        fused = NOT_AT_ALL
-    else:
-        fused = IN_PART if exits else WHOLE
-    begins_with_asarray = bool(events) and events[0] in exits and "np.asarray" in events[0]
-    return Finding(fused, exits[0] if exits else heading, begins_with_asarray)
+    has_pass = len(exits) < len(events)
+    fused = (IN_PART if exits else WHOLE) if has_pass else NOT_AT_ALL
+    begins_with_asarray = bool(events) and events[0] in exits and ASARRAY in events[0]
+    return Finding(fused, exits[0] if exits else heading.partition(": ")[2], begins_with_asarray)
 
 
 def speed(function: Callable[..., object], arguments: list[object]) -> float:
