@@ -506,3 +506,111 @@ def test_an_item_on_a_device_keeps_its_value(device):
 
     first, top, _ = fuse(function)(device.put(X))
     assert (float(first), float(top), top.shape) == (X[0, 0], 1, ())
+
+
+def test_a_big_endian_image_is_fused_all_but_its_last_cast(launches):
+    def function(image):
+        out = image.copy()
+        out[out > 1] = np.log(out[out > 1])
+        out[out < 0] *= -2
+        return out
+
+    assert_identical(fuse(function)(X.astype(">f4")), function(X.astype(">f4")))
+    assert launches == ["cpu"]
+
+
+def test_a_stand_in_from_an_earlier_call_is_an_array_to_the_next(launches):
+    model = Model(2)
+    model.step(X)
+    launches.clear()
+    assert_identical(rectified(model.last), np.maximum(X * 2, 0))
+    assert_identical(fuse(lambda x: (model.last + x) * x - x)(Y), (X * 2 + Y) * Y - Y)
+    assert launches == ["cpu"] * 2
+
+
+def test_an_interrupted_pass_is_not_run_again(monkeypatch):
+    def interrupted(call, data):
+        monkeypatch.undo()
+        settle.run(call, data)
+        raise KeyboardInterrupt
+
+    def function(x):
+        x += 1
+        return x.max()
+
+    x = X.copy()
+    monkeypatch.setattr(settle, "run", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        fuse(function)(x)
+    assert_identical(x, X + 1)
+
+
+def same_as_plain(function, *arguments):
+    ours, theirs = ([argument.copy() for argument in arguments] for _ in range(2))
+    with np.errstate(all="ignore"):
+        expected = function(*theirs)
+    for actual, wanted in zip(
+        [*leaves(fuse(function)(*ours)), *ours], [*leaves(expected), *theirs]
+    ):
+        assert_identical(actual, wanted, any_nan=True)
+
+
+def test_an_exponent_reaches_numpys_loop_with_numpys_stride():
+    """With stride 0, NumPy takes a square root for 0.5, which is NaN and not inf for -inf."""
+
+    def function(x, half, column):
+        turned = np.empty_like(x, order="F")
+        np.power(x, column[:2, 0][None, :1] + half[:1], out=turned)
+        return x ** np.full_like(x, 0.5), (x**half)[:1, :1] + 0, (x ** half[0])[:, 1] + 0, turned
+
+    x = np.full((9000, 2), -np.inf)
+    same_as_plain(function, x, np.full_like(x, 0.5), np.zeros((9000, 1)))
+
+
+def test_an_operand_is_read_again_if_reading_another_wrote_its_memory():
+    def function(x):
+        old = x.copy()
+        x[1:] = 7
+        return old[1:] + x[:-1], old[::-1] - x
+
+    same_as_plain(function, X)
+
+
+def test_a_plain_mask_may_change_between_its_uses():
+    def function(x):
+        mask = Y > 0
+        taken = x[mask]
+        mask[...] = mask[::-1]
+        x[mask] = taken
+
+    same_as_plain(function, X)
+
+
+def test_a_value_that_was_just_stored_is_not_overwritten_under_its_readers():
+    def function(x):
+        doubled = x * 2
+        reader = doubled + 1
+        doubled.sort()
+        return reader, doubled
+
+    same_as_plain(function, X)
+
+
+def test_selections_by_another_mask_are_not_mixed_up():
+    def function(x, y):
+        total = x[y < 1] + x[y > 2]
+        x[y < 1] = x[y < 1] * 2 + x[y > 2]
+        y[y == 0] = x[y == 3]
+        return total
+
+    same_as_plain(function, X, np.resize(np.arange(4.0), X.shape))
+
+
+def test_a_target_that_overlaps_itself_is_numpys_to_write():
+    def function(x):
+        x[...] = 3
+        x += 0
+
+    memory = np.zeros(70)
+    fuse(function)(np.lib.stride_tricks.as_strided(memory, (60, 70), (0, 8)))
+    assert (memory == 3).all()

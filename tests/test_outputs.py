@@ -152,3 +152,22 @@ def test_a_long_formula_with_several_outputs_is_cut_into_few_stages(backend, lau
     for actual, wanted in zip(results, rounds(np.where, a, b)):
         assert_identical(backend.get(actual), wanted)
     assert len(launches) <= (3 if backend.name == "cpu" else 14)
+
+
+def test_numpy_too_keeps_the_outputs_apart():
+    a, b = values(99, "i4"), values(99, "i4", 1)
+    targets = a.copy(), b.copy()
+    x, y = lazy(*targets)
+    with cuwhere.options(min_size=10**6):
+        *_, first, second = one_pass([y, x, ~x, ~x], targets)
+    assert (targets[0].tolist(), targets[1].tolist()) == (b.tolist(), a.tolist())
+    assert_identical(first, ~a)
+    assert not np.shares_memory(first, second)
+
+
+def test_the_later_of_two_outputs_to_one_array_wins(backend, launches):
+    a = values(3000, "i4")
+    out, x = backend.put(np.zeros_like(a)), lazy(backend.put(a))
+    one_pass([~x + 1, x], [out, out])
+    assert_identical(backend.get(out), a)
+    assert len(launches) == 3  # a pass may write its outputs in any order

@@ -15,12 +15,13 @@ from .._adapters.routing import is_instance
 from .._adapters.xarray import data_of
 from .._plan.access import Array
 from .._settings import settings
-from .._trace.boundary import arrays_to_trace
+from .._trace.boundary import arrays_to_trace, without_finished
 from .._trace.call import traced_call
 from .._trace.check import Leeway, copies_of
 from .._trace.observer import Observer
 from .._trace.replay import Recorder, Replay, check_arrays, key_and_arrays
 from .._trace.report import Report
+from .._trace.standin import FusedArray
 from .._trace.state import Handle
 
 P = ParamSpec("P")
@@ -191,6 +192,9 @@ def _called(function: Callable[..., R], args: Sequence[Array], kwargs: Mapping[s
     for value in values:  # a small call must cost next to nothing
         kind = type(value)
         if value.size >= min_size if kind is np.ndarray else kind not in _NEVER_TRACED:
+            if FusedArray in map(type, values):
+                args, kwargs = without_finished(args, kwargs)
+                values = (*args, *kwargs.values())
             arrays = arrays_to_trace(values, min_size)
             if isinstance(arrays, str):
                 break

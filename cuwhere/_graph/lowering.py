@@ -6,6 +6,8 @@ import functools
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from .._plan.access import CUDA, Access, Array, Ints
 from .._plan.dtypes import spelling
 from .._plan.outputs import COUNT, STORE, Kind, Output
@@ -87,6 +89,7 @@ class _Tape:
         self._firsts = [use if isinstance(use, int) else at for at, use in enumerate(form)]
         self._form, self._operands = form, dict[int, list[int]]()
         self._values: dict[int, int] = {}
+        self._unswapped: dict[int, int] = {}
         self.leaves: list[Access] = []
         self.steps: dict[Step, int] = {}
         end = roots
@@ -120,11 +123,20 @@ class _Tape:
         reads = [rule.type.dtype] if rule.op is CAST else rule.reads
         arguments = []
         for operand, read in zip(operands, reads):
-            value = self._values[operand]
-            if read is not None and read != self.type_at(operand).dtype:
-                value = self.steps.setdefault(Step(CAST, (value,), read), len(self.steps))
-            arguments.append(value)
+            value, dtype = self._values[operand], self.type_at(operand).dtype
+            arguments.append(value if read is None else self._cast(value, dtype, read))
         if rule.op is CAST:
             return arguments[0]
         step = Step(rule.op, tuple(arguments), rule.type.dtype)
         return self.steps.setdefault(step, len(self.steps))
+
+    def _cast(self, value: int, source: np.dtype, target: np.dtype) -> int:
+        """Bytes that were only swapped are never swapped back."""
+        if source != target and value in self._unswapped:
+            value, source = self._unswapped[value], source.newbyteorder("=")
+        if source == target:
+            return value
+        result = self.steps.setdefault(Step(CAST, (value,), target), len(self.steps))
+        if source.isnative and source == target.newbyteorder("="):
+            self._unswapped[result] = value
+        return result

@@ -104,6 +104,9 @@ def assigned(operand: Node, like: Type) -> Node:
 
 def assigned_where(mask: Node, operand: Node, old: Node, like: Type) -> Node:
     """The same where the mask is true, for an array that held `old`."""
+    if not like.dtype.isnative:  # so that only the last step is one that no kernel takes
+        native = type_of(like.access._replace(dtype=like.dtype.newbyteorder("=")), False)
+        return assigned(assigned_where(mask, operand, old, native), like)
     uniform = mask.type.uniform and operand.type.uniform and old.type.uniform
     rule = _assigning_rule(CHOOSE, like, uniform)
     return Node(rule.type, rule, (mask, operand, old))

@@ -128,12 +128,14 @@ def _refused_steps(tape: Tape, leaves: Sequence[Access], backend: Abilities) -> 
 
 def _refusal(statement: Statement, refused: dict[int, str], request: Request) -> str | None:
     """Why the kernels would gain nothing, if so."""
+    tape, only_stores = statement.tape, all(o.kind is STORE for o in statement.outputs)
+    computes = len(tape) > 1 and any(isinstance(step.op, Ufunc) for step in tape)
     for output in statement.outputs:
         moves = request.device is None and not output.kind.tests
-        if not (dtypes.is_movable if moves else dtypes.is_number)(output.dtype):
+        is_cast_last = computes and output.value in refused and not output.dtype.isnative
+        if not (is_cast_last or (dtypes.is_movable if moves else dtypes.is_number)(output.dtype)):
             return f"no kernel {'tests' if output.kind.tests else 'writes'} {output.dtype}"
-    tape, only_stores = statement.tape, all(o.kind is STORE for o in statement.outputs)
-    if only_stores and (len(tape) == 1 or not any(isinstance(step.op, Ufunc) for step in tape)):
+    if only_stores and not computes:
         return next(iter(refused.values()), None)
     return None
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -44,6 +44,18 @@ def arrays_to_trace(values: Sequence[Array], min_size: int) -> list[Array] | str
             if held is None or any(bounds_meet(held, array) for array in arrays.values()):
                 return f"a {type(other).__name__} among its arguments may overlap another"
     return [*arrays.values()]
+
+
+def without_finished(
+    args: Sequence[Array], kwargs: Mapping[str, Array]
+) -> tuple[Sequence[Array], Mapping[str, Array]]:
+    """A stand-in that an earlier call has left behind counts as its array."""
+
+    def current(value: Array) -> Array:
+        is_finished = isinstance(value, Handle) and value._buffer.trace.is_over
+        return array_behind(value) if is_finished else value
+
+    return [*map(current, args)], {name: current(value) for name, value in kwargs.items()}
 
 
 def _arrays_in(value: Array) -> Iterator[Array]:
@@ -104,7 +116,7 @@ def finish(trace: Trace, cause: str) -> None:
                         extract(buffer, cause)
                 settle(trace, cause, live)
         finally:
-            trace.is_over, trace.errors, trace.observer = True, None, None
+            trace.abandon()
             trace.masks.clear()
 
 

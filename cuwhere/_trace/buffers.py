@@ -161,7 +161,7 @@ def expose(handle: Handle, cause: str) -> Array:
     """Its array, for code that may keep it and write to it at any time."""
     buffer, trace = handle._buffer, handle._buffer.trace
     with trace.lock:
-        if buffer.is_pending or not is_exposed(buffer):
+        if not is_exposed(buffer):
             if trace.observer:
                 trace.observer.needs_values(cause)
             realize(cause, [], [buffer])

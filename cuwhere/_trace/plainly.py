@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import EllipsisType, NoneType
 
@@ -50,7 +51,9 @@ def plainly(
     if trace.observer:
         trace.observer.needs_values(cause)
         trace.observer.left(cause, why)
-    result = function(*_real(args), **{name: _real(value) for name, value in kwargs.items()})
+    result = function(
+        *as_arrays(args), **{name: as_arrays(value) for name, value in kwargs.items()}
+    )
     if isinstance(result, INERT) or cause == "tolist":
         return result
     with trace.lock:
@@ -66,14 +69,14 @@ def items_in(values: Sequence[object]) -> Iterator[Array]:
             yield value
 
 
-def _real(value: Array) -> Array:
+def as_arrays(value: Array, trace: Trace | None = None) -> Array:
+    """With each stand-in's array in its place; given a trace, only for the stand-ins of that."""
     if isinstance(value, Handle):
-        return array_behind(value)
-    if not isinstance(value, list | tuple) or not any(
-        isinstance(i, Handle) for i in items_in(value)
-    ):
+        return array_behind(value) if trace in (None, value._buffer.trace) else value
+    if not isinstance(value, list | tuple):
         return value
-    return rebuilt(type(value), [*map(_real, value)])
+    items = [as_arrays(item, trace) for item in value]
+    return value if all(map(operator.is_, items, value)) else rebuilt(type(value), items)
 
 
 def rebuilt(kind: Array, items: list[object]) -> Array:

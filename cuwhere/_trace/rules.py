@@ -27,8 +27,8 @@ from .gather import (
     mask_of,
 )
 from .plainly import items_in
-from .settle import settle
-from .state import Handle, Trace, type_behind
+from .settle import computed_now, settle
+from .state import Handle, Memory, Trace, leaf_over, type_behind
 
 Build = Callable[..., Node]
 
@@ -38,7 +38,8 @@ def elementwise(trace: Trace, build: Build, *values: object) -> Handle:
     selection = common_mask(trace, values, "an operation on unlike selections")
     operands, at_once = gather(trace, values)
     node = build(*operands)
-    at_once |= _must_run_now(trace, node, selection)
+    if _must_run_now(trace, node, selection):
+        return trace.adopt(computed_now(trace, node), Memory())
     result = trace.pend(node, None if selection is None else selection._buffer.mask)
     if not (node.type.shape or node.type.home is CUDA) and isinstance(node.rule.op, Ufunc):  # type: ignore[union-attr]
         trace.scalars.add(result._buffer)
@@ -96,7 +97,8 @@ def into(trace: Trace, out: Array, where: object, build: Build, *values: object)
         raise Declined("a selection is written to another array")
     operands, at_once = gather(trace, (*values, *masked), out)
     node, like = build(*operands[: len(values)]), type_behind(out)
-    at_once |= _must_run_now(trace, node, selection)
+    if _must_run_now(trace, node, selection):
+        node = leaf_over(computed_now(trace, node))
     if node.type is not like:
         _check_fit(node, like)
         if (

@@ -75,11 +75,25 @@ def settle(
             return _run_jobs(trace, cause, jobs)
         with trace.place.in_order():
             return _run_jobs(trace, cause, jobs)
+    except (MemoryError, ValueError, RuntimeError):  # these come before a launch
+        raise
+    except BaseException:
+        # Such as Ctrl-C. A pass may have written in place, and must not be run again.
+        if any(job.target for job in jobs):
+            live = []
+            trace.abandon()
+        raise
     finally:
         trace.epoch += 1
         trace.views.clear()
         trace.pending = [weakref.ref(buffer) for buffer in live if buffer.is_pending]
         trace.work = trace.work + ARRAY_WORK if trace.pending else 0
+
+
+def computed_now(trace: Trace, node: Node) -> Array:
+    """A value that can raise on its data. It takes a pass of its own, so nothing else is lost."""
+    trace.work += ARRAY_WORK
+    return _run_pass(trace, "an operation that can raise", [Job(node, STORE, None, None, "")])[0]
 
 
 def relieve(trace: Trace) -> None:

@@ -20,7 +20,7 @@ from .._plan.access import CUDA, Array, Ints
 from . import functions, rules
 from .buffers import expose, extract, realize, trailing_shape
 from .gather import Declined
-from .plainly import items_in, plainly
+from .plainly import as_arrays, items_in, plainly
 from .quick import quick_masked_write, quick_selection, quick_ufunc
 from .settle import relieve
 from .state import BUDGET, Handle, Trace, array_behind, is_exposed, type_behind
@@ -37,7 +37,7 @@ READERS = """max min amax amin nanmax nanmin ptp sum nansum prod mean nanmean st
     take unique concatenate stack vstack hstack dstack isclose allclose array_equal interp
     searchsorted histogram reshape ravel flatten squeeze copy astype round tolist item tobytes get
     zeros_like""".split()
-EXPOSING = ("flat", "data", "ctypes", "base")
+EXPOSING = ("data", "ctypes", "base", "resize")
 
 
 def attempt(
@@ -50,6 +50,9 @@ def attempt(
     written: Sequence[object] | None = (),
 ) -> Array:
     """`rule(trace, *args, **kwargs)` if it can be deferred, else `function` on real arrays."""
+    if trace.is_over:  # any other stand-in then has its turn
+        keywords = {name: as_arrays(value, trace) for name, value in kwargs.items()}
+        return function(*as_arrays(args, trace), **keywords)
     why = "it cannot be deferred"
     if rule is not None:
         with trace.lock:
@@ -61,7 +64,7 @@ def attempt(
                 return rule(trace, *args, **kwargs)
             except Declined as declined:
                 why = str(declined)
-            except (TypeError, ValueError, IndexError, OverflowError) as error:
+            except (TypeError, ValueError, IndexError, OverflowError, AttributeError) as error:
                 # NumPy words its own errors best, but CuPy would not raise them at all.
                 is_within_rule = error.__traceback__ and error.__traceback__.tb_next
                 if is_within_rule and (trace.place or trace.is_recording):
@@ -298,6 +301,14 @@ class FusedArray(Handle):
     transpose = _method("transpose", functions.transposed)
     swapaxes = _method("swapaxes", functions.swapped)
     real, imag = _part("real"), _part("imag")
+
+    @property
+    def flat(self) -> Array:
+        return expose(self, ".flat").flat
+
+    @flat.setter
+    def flat(self, value: object) -> None:
+        self._computed(".flat", to_write=True).flat = value
 
     @property
     def T(self) -> Array:

@@ -104,10 +104,11 @@ def type_behind(handle: Handle) -> Type:
 def array_behind(handle: Handle) -> Array:
     """Once its buffer has memory. It is the same object each time."""
     buffer, view, part = handle._buffer, handle._view, handle._part
+    if buffer.leaf is None:
+        raise RuntimeError("this array was never computed, as its fused function was interrupted")
     if view is None and part is None:
         return buffer.array
     if handle._kept is None:
-        assert buffer.leaf is not None
         is_reshaped = buffer.array.shape != buffer.leaf.type.shape
         array = buffer.leaf.data if is_reshaped else buffer.array
         array = array[...] if view is None else view.of(array)
@@ -156,6 +157,10 @@ class Trace:
         buffer = Buffer(self, None)  # type: ignore[arg-type]
         buffer.hold(array, memory)
         return self.stand_in(buffer)
+
+    def abandon(self) -> None:
+        """Pending values are dropped, and stand-ins act as whatever their memory holds."""
+        self.is_over, self.errors, self.observer, self.pending = True, None, None, []
 
     def live(self) -> list[Buffer]:
         """The pending buffers that can still be reached."""
