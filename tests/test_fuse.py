@@ -614,3 +614,11 @@ def test_a_target_that_overlaps_itself_is_numpys_to_write():
     memory = np.zeros(70)
     fuse(function)(np.lib.stride_tricks.as_strided(memory, (60, 70), (0, 8)))
     assert (memory == 3).all()
+
+
+def test_a_cupy_array_on_the_left_does_not_end_fusing(device):
+    weights = device.put(Y[0])
+    function = fuse(lambda x: (weights * x + x.max() * x > weights) | (weights < x))
+    assert "plain from here on" not in function.explain(device.put(X))
+    expected = (Y[0] * X + X.max() * X > Y[0]) | (Y[0] < X)
+    assert_identical(device.get(function(device.put(X))), expected)

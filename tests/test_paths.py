@@ -282,3 +282,9 @@ def test_every_kind_of_operand_with_the_default_options(size, launches):
             )
             assert launches == ["cpu"] * 3 * (size > DEFAULT_MIN_SIZE)
             assert_identical(cuwhere.extract(kind(c), ours), theirs[c])
+
+
+def test_compare_warns_of_a_scalar_that_an_expression_took_silently():
+    a, huge = np.ones(9, "f2"), 1e10
+    assert outcome(lambda: (lazy(a) < huge).shape) == ((9,), [])
+    assert outcome(compare, a, "<", huge)[1] == outcome(np.less, a, huge)[1] != []

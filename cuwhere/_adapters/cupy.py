@@ -49,7 +49,7 @@ class Place:
         self._device, self._stream = self._get_device(), self._get_stream()
 
     def is_current(self) -> bool:
-        return self._get_stream() is self._stream and self._get_device() == self._device
+        return self._get_device() == self._device and self._get_stream(self._device) is self._stream
 
     @contextlib.contextmanager
     def in_order(self) -> Iterator[None]:

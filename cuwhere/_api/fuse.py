@@ -61,8 +61,8 @@ class Fused(Generic[P, R]):
             if not any(isinstance(value, Handle) for value in (*args, *kwargs.values())):
                 raise
             return self._function(*args, **kwargs)  # as part of another fused function
-        if replay := replays.get(key):
-            return replay(arrays)
+        if (replay := replays.get(key)) is not None:
+            return replay.run(arrays)
         check_arrays(arrays)
         recorder = Recorder()
         with np.errstate(all="ignore"):

@@ -39,7 +39,7 @@ class PlainWhere:
             signatures = tuple([items.get(at, access) for at, access in enumerate(signatures)])
         self.call = Call(statement, signatures, Request(shape, device))
 
-    def __call__(self, data: list[Array], min_size: int | None = None) -> Array:
+    def run(self, data: list[Array], min_size: int | None = None) -> Array:
         call, choice = self.call, self._choice
         if scalars := choice.scalars:
             for at, item in zip(scalars, choice.items([data[at] for at in scalars])):

@@ -130,10 +130,10 @@ class Prepared:
             else:
                 if fields == self._signatures:
                     if out is None:
-                        return self._new([condition, x, y], 0)
+                        return self._new.run([condition, x, y], 0)
                     if type(out) in SIGNATURES and describe_out(out, None)[1] == self._out:
                         into = self._into or self._plan_into(fields)
-                        return into([condition, x, y, out], 0)
+                        return into.run([condition, x, y, out], 0)
         return self._replanned((condition, x, y), out, valid, resize)
 
     def _replanned(

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._adapters.routing import routes
 from .._graph.annotations import DTypeLike, HostOperand, Order, Out
+from .._graph.expression import Expression
 from .._plan.access import Array
 from .._plan.dtypes import PYTHON_NUMBERS
 from .._settings import settings
@@ -67,6 +68,8 @@ def select(
     if count != len(choices) or not count:
         return np.select([False] * count, [0] * len(choices))  # raises
     operands: list[Array] = [*conditions, *map(_strong, (*choices, default))]
+    if Expression in map(type, operands):
+        operands = small.computed(operands) or operands
     if out is None and dtype is None and order == "K" and _is_small(operands):
         return np.select(operands[:count], operands[count:-1], operands[-1])
     keywords = {"out": out, "dtype": dtype, "order": order}

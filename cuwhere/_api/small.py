@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from .._adapters.wrap import HOST_ARRAYS
 from .._graph.annotations import DTypeLike
-from .._plan.access import Array
+from .._graph.expression import Expression
+from .._graph.node import Node
+from .._plan.access import CPU, Array
 from .._plan.dtypes import PYTHON_NUMBERS, casts_safely, numpy_where, silent_cast
+from .._plan.tape import Ufunc
 from .._settings import settings
 
 SCALARS = frozenset({bool, *PYTHON_NUMBERS, str, *np.sctypeDict.values()})
 PLAIN = SCALARS | HOST_ARRAYS
+DEEPEST = 5  # levels of a formula that is evaluated as a tree
 SHAPES_KEPT = 512
 
 _shapes_met: set[tuple[int, ...]] = set()
@@ -74,3 +80,40 @@ def _cast(branch: Array, dtype: np.dtype) -> np.ndarray:
         if branch.flags.forc and casts_safely(branch.dtype, dtype):
             return silent_cast(branch, dtype)
     raise TypeError
+
+
+class _TooMuch(Exception):
+    """The formula is left to the executor."""
+
+
+def computed(operands: Sequence[Array]) -> list[Array] | None:
+    """The operands with each expression as NumPy computes it, if all are small and short."""
+    for operand in operands:
+        if type(operand) is Expression:
+            kind = operand._node.type
+            if kind.size >= settings.min_size or kind.home is not CPU:
+                return None
+        elif type(operand) not in PLAIN:
+            return None
+    try:
+        return _computed(operands)
+    except _TooMuch:
+        return None
+
+
+@np.errstate(all="ignore")
+def _computed(operands: Sequence[Array]) -> list[Array]:
+    return [_value(o._node, DEEPEST) if type(o) is Expression else o for o in operands]
+
+
+def _value(node: Node, depth: int) -> np.ndarray:
+    rule = node.rule
+    if rule is None:
+        return node.data.expand() if node.type.access.virtual else node.data
+    op = rule.op
+    if not depth or not isinstance(op, Ufunc) or op.opaque or op.dtype is not None:
+        raise _TooMuch
+    value = op.function(*[_value(operand, depth - 1) for operand in node.operands])
+    if value.strides != node.type.access.strides:  # as under a view
+        raise _TooMuch
+    return value

@@ -11,6 +11,7 @@ from .._adapters.routing import plain, routes
 from .._adapters.wrap import HOST_ARRAYS, Wrapped, rewrapped
 from .._graph.annotations import DeviceArray, DTypeLike, HostOperand, Order, Out
 from .._graph.comparison import Comparison
+from .._graph.expression import Expression
 from .._plan.access import Array
 from .._plan.dtypes import is_flexible, numpy_where, spelling
 from .._settings import settings
@@ -122,15 +123,18 @@ def where(
     if are_plain and order in _ORDERS and type(out) is not FusedArray:
         a, b, c = SIGNATURES[kind](condition), SIGNATURES[x_kind](x), SIGNATURES[y_kind](y)
         if out is None and dtype is None:
-            return plain_where(order, None, None, a, b, c)([condition, x, y])
+            return plain_where(order, None, None, a, b, c).run([condition, x, y])
         dtype = None if dtype is None else np.dtype(dtype)
         if out is not None:
             target, d = describe_out(out, dtype)
-            plain_where(order, d.dtype, d.spelling, a, b, c, d)([condition, x, y, target])
+            plain_where(order, d.dtype, d.spelling, a, b, c, d).run([condition, x, y, target])
             return out
         if dtype is not None and not is_flexible(dtype):
-            return plain_where(order, dtype, spelling(dtype), a, b, c)([condition, x, y])
+            return plain_where(order, dtype, spelling(dtype), a, b, c).run([condition, x, y])
     elif kind is Comparison and (mask := condition._if_under(settings.min_size)) is not None:
+        return where(mask, x, y, out=out, dtype=dtype, order=order)
+    elif Expression in (kind, x_kind, y_kind) and (arrays := small.computed((condition, x, y))):
+        mask, x, y = arrays
         return where(mask, x, y, out=out, dtype=dtype, order=order)
     keywords = {"out": out, "dtype": dtype, "order": order}
     if (result := in_trace(where, functions.where, (condition, x, y), keywords)) is not None:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from .views import View
 
 CACHED = 2048  # types, and rules of each sort
+Constants = dict[tuple[int, int], "Node"]  # Python numbers as operands, by position and id
 
 
 class Type:
@@ -52,12 +53,13 @@ class Rule:
         result: Type,
         weak: Sequence[int] = (),
         order: str = "K",
+        constants: Constants | None = None,
     ) -> None:
         self.op, self.type = op, result
         self.reads = reads  # the dtype that each operand is cast to first, if any
         self.weak = weak  # the operands that were Python numbers
         self.order = order  # of a cast, as it was asked for
-        self.constants: dict[tuple[int, int], Node] = {}  # by position, and the number's id
+        self.constants = {} if constants is None else constants
 
 
 class Node:

@@ -32,8 +32,11 @@ Operand: TypeAlias = Node | int | float | complex
 OperandType: TypeAlias = Type | type  # of a node, or of a Python number
 
 
+_WEAK = {kind: Access(WEAK, np.dtype(kind)) for kind in dtypes.PYTHON_NUMBERS}
+
+
 def access_of(kind: OperandType) -> Access:
-    return kind.access if isinstance(kind, Type) else Access(WEAK, np.dtype(kind))
+    return kind.access if isinstance(kind, Type) else _WEAK[kind]
 
 
 def types_of(operands: Sequence[Operand]) -> list[OperandType]:
@@ -160,15 +163,23 @@ def _scalar(operand: Operand) -> Array:
 
 @functools.lru_cache(maxsize=CACHED)
 def _choice_rule(
-    is_select: bool, dtype: np.dtype | None, _: Hashable, order: str, *kinds: OperandType
+    is_select: bool, dtype: np.dtype | None, spelt: Hashable, order: str, *kinds: OperandType
 ) -> tuple[Choice, Rule]:
-    operands, names = [*map(access_of, kinds)], operand_names(len(kinds), is_select)
-    strict = meeting_place(operands, names)[0] is CUDA
-    scalars = [at for at, operand in enumerate(operands) if operand.home in (WEAK, CONSTANT)]
-    choice = Choice(operands, scalars, dtype, is_select, strict)
+    names = operand_names(len(kinds), is_select)
+    outlines = [access_of(kind)[:3] for kind in kinds]
+    choice = _choice(is_select, dtype, spelt, *outlines)
     order = "C" if is_select and order == "K" else order  # as np.select, whatever its operands
     result = result_type(kinds, names, choice.dtype, order)
     return choice, Rule(CHOOSE, (None, choice.dtype, choice.dtype), result)
+
+
+@functools.lru_cache(maxsize=256)
+def _choice(is_select: bool, dtype: np.dtype | None, _: Hashable, *outlines: Array) -> Choice:
+    """An outline is an operand's home, dtype and spelling."""
+    operands = [Access(*outline) for outline in outlines]
+    strict = meeting_place(operands, operand_names(len(operands), is_select))[0] is CUDA
+    scalars = [at for at, operand in enumerate(operands) if operand.home in (WEAK, CONSTANT)]
+    return Choice(operands, scalars, dtype, is_select, strict)
 
 
 def completed(dtype: np.dtype, branches: Sequence[Operand]) -> np.dtype:

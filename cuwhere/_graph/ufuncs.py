@@ -12,7 +12,7 @@ from .._plan.access import CONSTANT, CPU, Array
 from .._plan.dtypes import BOOL, is_modest, is_number, silent_cast, spelling
 from .._plan.shapes import as_array, stride_order
 from .._plan.tape import Op, Ufunc
-from .node import CACHED, Node, Rule, Type, constant
+from .node import CACHED, Constants, Node, Rule, Type, constant
 from .operations import Operand, OperandType, cast, result_type, types_of
 
 Convert = Callable[[Array, np.dtype], np.ndarray]
@@ -49,7 +49,7 @@ TRANSCENDENTAL = """power float_power cbrt hypot exp exp2 expm1 log log2 log10 l
     logaddexp2 sin cos tan arcsin arccos arctan arctan2 sinh cosh tanh arcsinh arccosh
     arctanh""".split()
 COSTLY = 17
-CONSTANTS_KEPT = 64  # for each rule
+CONSTANTS_KEPT = 64  # for each loop
 SHORT_LIST = 32  # np.isin compares with each of up to this many values
 
 
@@ -89,7 +89,7 @@ def ufunc_rule(
 ) -> Rule:
     """`is_safe` says that the exponent of an integer power is not negative."""
     described = [(k.dtype, k.access.spelling) if isinstance(k, Type) else (k, k) for k in kinds]
-    loop, opaque = _resolved(function, asked, *described)
+    loop, opaque, constants = _resolved(function, asked, *described)
     reads, dtype = loop[: function.nin], loop[function.nin + result]
     typed = result_type(kinds, "abcdefgh"[: len(kinds)], dtype)
     opaque |= function is np.power and dtype.kind == "i" and not is_safe
@@ -97,17 +97,21 @@ def ufunc_rule(
     weak = [at for at, kind in enumerate(kinds) if not isinstance(kind, Type)]
     if opaque:  # NumPy casts the arrays itself
         op = Ufunc(function, result, True, asked and asked[0])
-        return Rule(op, [d if at in weak else None for at, d in enumerate(reads)], typed, weak)
+        reads_of_weak = [d if at in weak else None for at, d in enumerate(reads)]
+        return Rule(op, reads_of_weak, typed, weak, constants=constants)
     if function is np.divmod:
         function, result = (np.floor_divide, np.remainder)[result], 0
-    return Rule(Ufunc(function, result, False, asked and asked[0]), reads, typed, weak)
+    return Rule(
+        Ufunc(function, result, False, asked and asked[0]), reads, typed, weak, constants=constants
+    )
 
 
 @functools.lru_cache(maxsize=1024)
 def _resolved(
     function: np.ufunc, asked: tuple[np.dtype, Hashable] | None, *described: tuple[Array, Hashable]
-) -> tuple[tuple[np.dtype, ...], bool]:
-    """The dtypes of NumPy's loop, and whether it can raise or is another library's."""
+) -> tuple[tuple[np.dtype, ...], bool, Constants]:
+    """The dtypes of NumPy's loop, whether it can raise or is another library's, and a place for the
+    numbers that have been converted for it."""
     unknown = (None,) * function.nout
     fixed = {"signature": (None,) * function.nin + (asked[0],) * function.nout} if asked else {}
     loop = function.resolve_dtypes((*(d for d, _ in described), *unknown), **fixed)  # type: ignore[arg-type]
@@ -116,9 +120,10 @@ def _resolved(
     numeric = all(is_number(d) or d.kind in "fc" for d in loop)
     timely = function in _SAFE_ON_TIMES and all(d.kind in "mMb" for d in loop)
     if not (own and (numeric or timely)):
-        return loop, True
+        return loop, True, {}
     # A pass finds the loop by its inputs alone.
-    return loop, bool(asked) and function.resolve_dtypes((*loop[: function.nin], *unknown)) != loop
+    is_hidden = bool(asked) and function.resolve_dtypes((*loop[: function.nin], *unknown)) != loop
+    return loop, is_hidden, {}
 
 
 def minds_strides(op: Op | Ufunc) -> bool:

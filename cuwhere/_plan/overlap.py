@@ -56,6 +56,9 @@ def bounds_meet(a: Array, b: Array) -> bool:
     """Whether two arrays, each on the host or on a device, may share memory."""
     if isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
         return isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and np.may_share_memory(a, b)
+    first, second = a.data.mem, b.data.mem
+    if first is not second and type(first).__name__ == type(second).__name__ == "PooledMemory":
+        return False  # the usual case: two blocks of CuPy's own pool
     return bool(a.size and b.size) and a.data.ptr - b.data.ptr in danger_zone(a, b)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -82,13 +83,10 @@ def _lends_memory(kind: type) -> bool:
 def overlaps(arrays: Sequence[Array]) -> list[int]:
     """For each array, the first of those that it may share memory with, even through others."""
     groups = [*range(len(arrays))]
-    if len(arrays) == 1:
-        return groups
-    for at in range(1, len(arrays)):
-        for earlier in range(at):
-            if groups[at] != groups[earlier] and bounds_meet(arrays[at], arrays[earlier]):
-                kept, merged = sorted((groups[at], groups[earlier]))
-                groups = [kept if group == merged else group for group in groups]
+    for earlier, at in itertools.combinations(groups, 2):
+        if bounds_meet(arrays[at], arrays[earlier]):
+            kept, merged = sorted((groups[at], groups[earlier]))
+            groups = [kept if group == merged else group for group in groups]
     return groups
 
 

@@ -17,6 +17,7 @@ from .._plan.dtypes import PYTHON_NUMBERS, is_number
 from .buffers import expose, extract, make_writable, read, trailing_shape
 from .state import Handle, Trace, is_exposed, leaf_over
 
+PLAIN_ARRAYS: set[type] = {np.ndarray, np.memmap}  # and `cupy.ndarray`, once one is met
 COPIED = 32768  # plain arrays of fewer items are copied, so that the operation can wait
 
 
@@ -35,9 +36,13 @@ def is_traced(dtype: np.dtype) -> bool:
 
 def is_plain_array(value: object) -> bool:
     kind = type(value)
-    if kind is np.ndarray or kind is np.memmap:
-        return True
-    return kind.__module__ == "cupy" and is_instance(value, "cupy", "ndarray")
+    if (
+        kind not in PLAIN_ARRAYS
+        and kind.__module__ == "cupy"
+        and is_instance(value, "cupy", "ndarray")
+    ):
+        PLAIN_ARRAYS.add(kind)
+    return kind in PLAIN_ARRAYS
 
 
 def gather(trace: Trace, values: Sequence[object], target: Handle | None = None) -> Gathered:

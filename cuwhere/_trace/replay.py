@@ -20,14 +20,14 @@ from .._plan.access import Access, Array
 from .._run import Call, is_capturing, refuse_temporary, run
 from .boundary import overlaps
 from .buffers import takes_writes
-from .gather import is_plain_array, is_traced
+from .gather import PLAIN_ARRAYS, is_plain_array, is_traced
 from .observer import Observer
 from .plainly import INERT, rebuilt
 from .report import users_line
 from .state import Handle
 
 Registers = list[Array]
-Action = Callable[[list[Array]], Sequence[Array]]
+Action = Callable[[list[Array], None], Sequence[Array]]  # as a launch is called
 Maker = Callable[[Registers], object]  # of a result
 
 
@@ -51,14 +51,14 @@ class Replay(NamedTuple):
     has_temporary_on: int | None  # each is a device
     has_constant_on: int | None
 
-    def __call__(self, arrays: list[Array]) -> object:
+    def run(self, arrays: list[Array]) -> object:
         registers = arrays + self.rest
         if self.has_temporary_on is not None:
             refuse_temporary(self.has_temporary_on, "it keeps a value from one pass to the next")
         if self.has_constant_on is not None and is_capturing(self.has_constant_on):
             _captured[id(self.rest)] = self.rest
         for action, inputs, results, expired in self.steps:
-            for at, array in zip(results, action([registers[at] for at in inputs])):
+            for at, array in zip(results, action([*map(registers.__getitem__, inputs)], None)):
                 registers[at] = array
             for at in expired:
                 registers[at] = None
@@ -73,7 +73,7 @@ def key_and_arrays(
     arrays: list[Array] = []
     positions: dict[int, int] = {}
     for value in (*args, *kwargs.values()) if kwargs else args:
-        if not is_plain_array(value):
+        if not (type(value) in PLAIN_ARRAYS or is_plain_array(value)):
             key.append(_exactly(value))
         elif id(value) in positions:
             key.append(positions[id(value)])
@@ -140,7 +140,7 @@ class Recorder(Observer):
         )
 
     def allocated(self, array: Array, access: Access) -> None:
-        self._steps.append(Step(lambda _: [empty(access)], (), [self._add(array)]))
+        self._steps.append(Step(lambda *_: [empty(access)], (), [self._add(array)]))
 
     def _register_of(self, data: Array) -> int:
         """Of a leaf that is no view. One that is not known yet is a constant or a copy."""
@@ -154,7 +154,9 @@ class Recorder(Observer):
 
     def _derived(self, register: int, derive: Callable[[Array], Array]) -> int:
         self._arrays.append(None)
-        self._steps.append(Step(lambda data: [derive(*data)], [register], [len(self._arrays) - 1]))
+        self._steps.append(
+            Step(lambda data, _: [derive(*data)], [register], [len(self._arrays) - 1])
+        )
         return len(self._arrays) - 1
 
     def ran(
@@ -179,7 +181,7 @@ class Recorder(Observer):
             inputs[output.target] if output.target is not None else self._add(array)
             for output, array in zip(call.statement.outputs, arrays)
         ]
-        self._steps.append(Step(functools.partial(_run, call), inputs, made))
+        self._steps.append(Step(call.shortcut or functools.partial(run, call), inputs, made))
 
     def returning(self, result: Array) -> None:
         make_result = self._maker(result)
@@ -235,7 +237,3 @@ class Recorder(Observer):
 def _owner(array: Array) -> Array:
     """A leaf holds a view of its own of a host array."""
     return array.base if isinstance(array, np.ndarray) and array.base is not None else array
-
-
-def _run(call: Call, data: list[Array]) -> list[Array]:
-    return call.shortcut(data, None) if call.shortcut else run(call, data)

@@ -170,7 +170,7 @@ def _is_private(node: Node) -> bool:
 
 
 def _run_jobs(trace: Trace, cause: str, jobs: Sequence[Job]) -> Array:
-    groups = [*_by_shape(jobs)]
+    groups = [*_by_shape(jobs)] if len(jobs) > 1 else [[*jobs]]
     if len(groups) > 1:
         groups = _in_safe_order(trace, cause, groups)
     count = None

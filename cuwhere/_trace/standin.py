@@ -162,6 +162,18 @@ def _part(name: str) -> property:
     return property(get, set_)
 
 
+class _ReflectedOnDevice:
+    """NumPy asks the type for `__array_ufunc__`, and CuPy's operators ask the object. None makes
+    those call our reflected operator, where they would else ask for the memory."""
+
+    def __init__(self, method: Callable[..., Array]) -> None:
+        self._method = method
+
+    def __get__(self, handle: Handle | None, owner: type) -> Array:
+        is_hidden = handle is not None and _is_on_device(handle)
+        return None if is_hidden else self._method.__get__(handle, owner)
+
+
 class FusedArray(Handle):
     """Stands for an array inside a fused function, and for the computed array afterwards."""
 
@@ -350,6 +362,7 @@ class FusedArray(Handle):
             raise AttributeError("__cuda_array_interface__")
         return expose(self, "the CUDA array interface").__cuda_array_interface__
 
+    @_ReflectedOnDevice
     def __array_ufunc__(
         self, ufunc: np.ufunc, method: str, *inputs: object, **kwargs: Any
     ) -> Array:
