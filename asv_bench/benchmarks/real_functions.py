@@ -119,6 +119,8 @@ def speed(function: Callable[..., object], arguments: list[object]) -> float:
     sides = {"fused": cuwhere.fuse(function), "plain": function}
     calls = {side: functools.partial(call, *arguments) for side, call in sides.items()}
     with np.errstate(all="ignore"):
+        for _ in range(2):  # a slow function is timed only twice, which must be after it compiles
+            calls["fused"]()
         seconds = race(calls, between=nothing)
     return seconds["plain"] / seconds["fused"]
 
