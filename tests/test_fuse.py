@@ -517,6 +517,7 @@ def test_a_big_endian_image_is_fused_all_but_its_last_cast(launches):
 
     assert_identical(fuse(function)(X.astype(">f4")), function(X.astype(">f4")))
     assert launches == ["cpu"]
+    same_as_plain(lambda image: image.copy().__iadd__(1) * 2, X.astype(">f4"))
 
 
 def test_a_stand_in_from_an_earlier_call_is_an_array_to_the_next(launches):
@@ -558,13 +559,13 @@ def same_as_plain(function, *arguments):
 def test_an_exponent_reaches_numpys_loop_with_numpys_stride():
     """With stride 0, NumPy takes a square root for 0.5, which is NaN and not inf for -inf."""
 
-    def function(x, half, column):
+    def function(x, half):
         turned = np.empty_like(x, order="F")
-        np.power(x, column[:2, 0][None, :1] + half[:1], out=turned)
+        np.power(x[:, :1], half[0], out=turned)
         return x ** np.full_like(x, 0.5), (x**half)[:1, :1] + 0, (x ** half[0])[:, 1] + 0, turned
 
     x = np.full((9000, 2), -np.inf)
-    same_as_plain(function, x, np.full_like(x, 0.5), np.zeros((9000, 1)))
+    same_as_plain(function, x, np.full_like(x, 0.5))
 
 
 def test_an_operand_is_read_again_if_reading_another_wrote_its_memory():

@@ -288,3 +288,19 @@ def test_compare_warns_of_a_scalar_that_an_expression_took_silently():
     a, huge = np.ones(9, "f2"), 1e10
     assert outcome(lambda: (lazy(a) < huge).shape) == ((9,), [])
     assert outcome(compare, a, "<", huge)[1] == outcome(np.less, a, huge)[1] != []
+
+
+def test_an_expression_keeps_the_shape_that_its_array_had(path):
+    a = np.arange(6.0)
+    doubled = lazy(a) * 2
+    a.resize((2, 3))
+    assert cuwhere.where(True, doubled, 0).tolist() == [0, 2, 4, 6, 8, 10]
+
+
+def test_a_broadcast_branch_that_is_cast_has_no_say_in_the_order(path):
+    c, rows = np.asfortranarray(mask((4, 5))), np.broadcast_to(np.arange(20.0)[::4], (4, 5))
+    assert_identical(cuwhere.where(c, rows, 0, dtype="f4"), np.where(c, rows, 0).astype("f4"))
+    c, columns = mask((4, 5)), np.broadcast_to(np.arange(4.0)[:, None], (4, 5))
+    assert_identical(
+        cuwhere.where(c.T, columns.T, 0, dtype="f4"), np.where(c.T, columns.T, 0).astype("f4")
+    )

@@ -13,7 +13,7 @@ from .._plan.dtypes import spelling
 from .._plan.outputs import COUNT, STORE, Kind, Output
 from .._plan.shapes import memory_order
 from .._plan.structure import Request
-from .._plan.tape import CAST, Statement, Step
+from .._plan.tape import CAST, Statement, Step, cone
 from .._run import Call
 from .._run.call import call_caches
 from .node import Node, Rule, Type
@@ -76,7 +76,7 @@ def _call(form: Form, ends: Ends, box: Ints | None, kernel: str | None) -> Call:
             signatures.append(target.access)
         outputs.append(output)
     request = Request(access.shape, access.device if access.home is CUDA else None, box, kernel)
-    return Call(Statement(tuple(tape.steps), tuple(outputs)), tuple(signatures), request)
+    return Call(tape.statement(outputs), tuple(signatures), request)
 
 
 call_caches.append(_call.cache_clear)
@@ -118,6 +118,13 @@ class _Tape:
             else:
                 self._values[at] = self._add(self._form[at], self._operands[at])  # type: ignore[arg-type]
         return self._values[self._firsts[root]]
+
+    def statement(self, outputs: Sequence[Output]) -> Statement:
+        steps = tuple(self.steps)
+        if self._unswapped:  # a swap may have lost its only use
+            steps, roots, _ = cone(steps, [output.value for output in outputs], range(len(steps)))
+            outputs = [output._replace(value=root) for output, root in zip(outputs, roots)]
+        return Statement(steps, tuple(outputs))
 
     def _add(self, rule: Rule, operands: Sequence[int]) -> int:
         reads = [rule.type.dtype] if rule.op is CAST else rule.reads
