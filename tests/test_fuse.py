@@ -518,6 +518,7 @@ def test_a_big_endian_image_is_fused_all_but_its_last_cast(launches):
     assert_identical(fuse(function)(X.astype(">f4")), function(X.astype(">f4")))
     assert launches == ["cpu"]
     same_as_plain(lambda image: image.copy().__iadd__(1) * 2, X.astype(">f4"))
+    same_as_plain(lambda image: (image * 2).astype(">f4")[image > 0], X)
 
 
 def test_a_stand_in_from_an_earlier_call_is_an_array_to_the_next(launches):

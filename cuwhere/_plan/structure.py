@@ -132,7 +132,8 @@ def _refusal(statement: Statement, refused: dict[int, str], request: Request) ->
     computes = len(tape) > 1 and any(isinstance(step.op, Ufunc) for step in tape)
     for output in statement.outputs:
         moves = request.device is None and not output.kind.tests
-        is_cast_last = computes and output.value in refused and not output.dtype.isnative
+        is_swapped = output.value in refused and not output.dtype.isnative
+        is_cast_last = is_swapped and computes and only_stores  # by NumPy, as a stage
         if not (is_cast_last or (dtypes.is_movable if moves else dtypes.is_number)(output.dtype)):
             return f"no kernel {'tests' if output.kind.tests else 'writes'} {output.dtype}"
     if only_stores and not computes:
