@@ -41,7 +41,7 @@ def test_the_chunks_that_dask_itself_mislabels():
     da = pytest.importorskip("dask.array")
     scaled = da.ma.masked_equal(da.from_array(X.astype("f4"), 45), 1) * 2.5
     plain, v = np.asarray(scaled.compute()), lazy(scaled)
-    assert_identical(np.where(v > 0, v, 0).compute(), np.where(plain > 0, plain, 0))
+    assert_identical(np.where(v > 0, v * v, 0).compute(), np.where(plain > 0, plain * plain, 0))
 
 
 def test_a_foreign_scalar_gives_what_it_gives_beside_the_array(any_min_size):
@@ -158,14 +158,18 @@ def test_parts_that_are_computed_first_do_not_all_stay_alive(host):
     assert peak < 5.5 * x.nbytes
 
 
-def test_a_part_made_of_scalars_is_computed_once(any_min_size):
-    calls = []
-    counted = np.frompyfunc(lambda v: calls.append(v) or v, 1, 1)(lazy(3.0) * 2).astype("f8")
-    x = lazy(X)
-    assert_identical(
-        np.where(x > counted, np.modf(x * counted)[0], counted), np.where(X > 6, 0, 6.0)
-    )
-    assert calls == [6]
+def test_a_part_made_of_scalars_is_computed_once(host):
+    calls, x = [], lazy(X)
+    k = np.frompyfunc(lambda v: calls.append(v) or v, 1, 1)(lazy(0.25) * 2).astype("f8")
+    chunked = lazy(pytest.importorskip("dask.array").from_array(X, 20))
+    for compute, expected in [
+        (lambda: np.where(x > k, np.modf(x * k)[0], k), np.where(X > 0.5, X / 2 % 1, 0.5)),
+        (lambda: cuwhere.extract(x > k, x * k), X[X > 0.5] / 2),
+        (lambda: (chunked * k).materialize().compute(), X / 2),
+    ]:
+        calls.clear()
+        assert_identical(compute(), expected)
+        assert calls == [0.5]
 
 
 def test_a_data_array_over_dask_stays_lazy():

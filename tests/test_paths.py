@@ -298,9 +298,5 @@ def test_an_expression_keeps_the_shape_that_its_array_had(path):
 
 
 def test_a_broadcast_branch_that_is_cast_has_no_say_in_the_order(path):
-    c, rows = np.asfortranarray(mask((4, 5))), np.broadcast_to(np.arange(20.0)[::4], (4, 5))
-    assert_identical(cuwhere.where(c, rows, 0, dtype="f4"), np.where(c, rows, 0).astype("f4"))
-    c, columns = mask((4, 5)), np.broadcast_to(np.arange(4.0)[:, None], (4, 5))
-    assert_identical(
-        cuwhere.where(c.T, columns.T, 0, dtype="f4"), np.where(c.T, columns.T, 0).astype("f4")
-    )
+    c, x = np.asfortranarray(mask((4, 5))), np.broadcast_to(np.arange(4.0)[:, None], (4, 5))
+    assert_identical(cuwhere.where(c, x, 0, dtype="f4"), np.where(c, x, 0).astype("f4"))

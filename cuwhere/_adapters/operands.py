@@ -20,8 +20,8 @@ _WEAK = {kind: Access(WEAK, np.dtype(kind)) for kind in (bool, *PYTHON_NUMBERS)}
 _NUMBERS = _WEAK | {d.type: Access(SCALAR, d, d.num) for d in map(np.dtype, "?bhilqBHILQefdFD")}
 
 # For the types met so far whose every instance is used as it is.
-SIGNATURES: dict[type, Callable[[Array], Access]] = {
-    np.ndarray: signature.of_host,
+SIGNATURES: dict[type, Callable[[Array], signature.Fields]] = {
+    np.ndarray: signature.host_fields,
     **{kind: lambda number: _NUMBERS[type(number)] for kind in _NUMBERS},
 }
 
@@ -30,7 +30,7 @@ def describe(operand: Array) -> Described:
     """Whatever `np.where` would just convert to an array is converted here, once."""
     kind: Any = type(operand)
     if kind in SIGNATURES:
-        return operand, SIGNATURES[kind](operand)
+        return operand, signature.named(SIGNATURES[kind](operand))
     if (array := own_array(operand)) is not operand:
         return describe(array)
     if _has_only_array_method(kind):
@@ -40,7 +40,7 @@ def describe(operand: Array) -> Described:
             from .interface import describe_view
 
             return describe_view(operand)
-        SIGNATURES[kind] = signature.of_device
+        SIGNATURES[kind] = signature.device_fields
         return describe(operand)
     if is_instance(operand, "dask.array", "Array"):
         return operand, Access(DASK, operand.dtype, spelling(operand.dtype), operand.shape)

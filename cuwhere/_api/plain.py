@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Hashable, Sequence
 
 import numpy as np
@@ -13,38 +14,45 @@ from .._plan.dtypes import spelling
 from .._plan.outputs import STORE, Output
 from .._plan.placement import meeting_place, place_of_out
 from .._plan.shapes import broadcast_shape, check_out_shape
+from .._plan.signature import Fields, named
 from .._plan.structure import Request
 from .._plan.tape import CAST, CHOOSE, Statement, Step
 from .._run import Call, run
 from .._run.call import call_caches
 
 NAMES = operand_names(3, False)
-Outline = tuple[Home, np.dtype, Hashable, int]  # a signature's home, dtype, spelling and device
+Outline = tuple[Home, np.dtype, Hashable, int]
+_outline = operator.attrgetter("home", "dtype", "spelling", "device")
 
 
 class PlainWhere:
     """For operands of exactly these signatures: the condition, x, y, and `out` if there is one."""
 
     def __init__(
-        self, order: str, dtype: np.dtype | None, _spelling: Hashable, *signatures: Access
+        self, order: str, dtype: np.dtype | None, _spelling: Hashable, *operands: Fields
     ) -> None:
-        outlines = [(*access[:3], access.device) for access in signatures]
-        statement, self._choice, items, device = _typed(order, dtype, _spelling, *outlines)
-        condition, x, y, *out = signatures
-        shape = broadcast_shape((condition.shape, x.shape, y.shape), NAMES)
-        if out:
-            check_out_shape(shape, out[0].shape)
-            shape = out[0].shape
-        if items:
-            signatures = tuple([items.get(at, access) for at, access in enumerate(signatures)])
-        self.call = Call(statement, signatures, Request(shape, device))
+        signatures = [*map(named, operands)]
+        statement, self._choice, items, device = _typed(
+            order, dtype, _spelling, *map(_outline, signatures)
+        )
+        self._scalars = self._choice.scalars
+        shape = signatures[0].shape
+        if not shape == signatures[1].shape == signatures[2].shape:
+            shape = broadcast_shape([access.shape for access in signatures[:3]], NAMES)
+        for out in signatures[3:]:
+            check_out_shape(shape, out.shape)
+            shape = out.shape
+        for at in self._scalars:
+            signatures[at] = items[at]
+        self.call = Call(statement, tuple(signatures), Request(shape, device))
 
     def run(self, data: list[Array], min_size: int | None = None) -> Array:
-        call, choice = self.call, self._choice
-        if scalars := choice.scalars:
-            for at, item in zip(scalars, choice.items([data[at] for at in scalars])):
+        if scalars := self._scalars:
+            for at, item in zip(scalars, self._choice.items([data[at] for at in scalars])):
                 data[at] = item
-        return (call.shortcut(data, None) if call.shortcut else run(call, data, min_size))[0]
+        if shortcut := self.call.shortcut:
+            return shortcut(data, None)[0]
+        return run(self.call, data, min_size)[0]
 
 
 plain_where = functools.lru_cache(maxsize=512)(PlainWhere)

@@ -12,8 +12,9 @@ from .._adapters.operands import SIGNATURES, describe_out
 from .._graph.annotations import DTypeLike, HostOperand, Order, Out
 from .._graph.node import Node, in_order
 from .._graph.operands import branch_of
-from .._plan.access import SCALARS, WEAK, Access, Array, Home, Ints
+from .._plan.access import SCALARS, WEAK, Array, Home, Ints
 from .._plan.checks import checked_extents
+from .._plan.signature import Fields
 from .._run import Call, compile_ahead, passes, run
 from .choosing import choosing
 from .plain import PlainWhere
@@ -131,7 +132,7 @@ class Prepared:
                 if fields == self._signatures:
                     if out is None:
                         return self._new.run([condition, x, y], 0)
-                    if type(out) in SIGNATURES and describe_out(out, None)[1] == self._out:
+                    if _takes_writes(out) and SIGNATURES[type(out)](out) == self._out:
                         into = self._into or self._plan_into(fields)
                         return into.run([condition, x, y, out], 0)
         return self._replanned((condition, x, y), out, valid, resize)
@@ -154,7 +155,7 @@ class Prepared:
         (result,) = run(*arguments.lowered(box, self._forced), 0)
         return result if out is None else out
 
-    def _plan_into(self, signatures: Sequence[Access]) -> PlainWhere:
+    def _plan_into(self, signatures: Sequence[Fields]) -> PlainWhere:
         out = self._out
         self._into = PlainWhere(self._order, out.dtype, out.spelling, *signatures, out)
         return self._into
@@ -182,6 +183,10 @@ class Prepared:
 
     def __repr__(self) -> str:
         return f"<prepared where: kernel {self.kernel!r} -> {self.dtype} {self.shape}>"
+
+
+def _takes_writes(out: Array) -> bool:
+    return out.flags.writeable if type(out) is np.ndarray else type(out) in SIGNATURES
 
 
 def _outline(operand: Array) -> Outline:

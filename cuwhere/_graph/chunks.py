@@ -7,6 +7,7 @@ import functools
 from collections.abc import Callable, Sequence
 
 from .._plan.access import Array
+from .evaluate import with_scalars_computed
 from .formula import Entry, flattened, replayed
 from .operands import node_of
 from .operations import Operand
@@ -18,7 +19,7 @@ def over_dask(
     """A Dask array of `finish(*operands)`. `start` makes an expression of a chunk."""
     from .._adapters.dask import over_chunks
 
-    entries, roots = flattened(operands)
+    entries, roots = flattened(with_scalars_computed(operands))
     slots = [at for at, entry in enumerate(entries) if entry[0] == "array"]
     arrays = [entries[at][1] for at in slots]
     recipe = [("array", None) if at in slots else entry for at, entry in enumerate(entries)]

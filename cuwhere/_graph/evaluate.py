@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from .._plan.access import DASK, FOREIGN, Array
+from collections.abc import Sequence
+
+from .._plan.access import DASK, FOREIGN, SCALAR, Array
 from .._plan.outputs import COUNT, EXTRACT, MARK
 from .._plan.shapes import stride_order
+from .._plan.tape import Ufunc
 from .._run import Marks, deferral, run
 from .lowering import Result, lower
-from .node import Node, Rule, in_order, leaf
-from .operations import assigned, new_array_type, result_type
+from .node import Node, Rule, constant, in_order, leaf
+from .operations import Operand, assigned, new_array_type, result_type
 from .views import View, viewed
 
 
@@ -20,6 +23,20 @@ def stored(node: Node, threads: int | None = None) -> Array:
 def counted(node: Node) -> Array:
     """How many items are not zero, in an array of no axes."""
     return run(*lower([Result(node, COUNT)]))[0]
+
+
+def with_scalars_computed(roots: Sequence[Operand]) -> list[Operand]:
+    """Before several calls or tasks, each of which would compute such a part first."""
+    made: dict[Operand, Node] = {}
+    for node in in_order(root for root in roots if isinstance(root, Node) and root.rule):
+        if (rule := node.rule) is None:
+            continue
+        if not made.keys().isdisjoint(node.operands):
+            made[node] = Node(node.type, rule, [made.get(o, o) for o in node.operands])
+        if node.type.home is SCALAR and isinstance(rule.op, Ufunc) and rule.op.opaque:
+            item = stored(made.get(node, node))
+            made[node] = constant(item, item[()])
+    return [made.get(root, root) for root in roots]
 
 
 def marked(condition: Node) -> Marks | None:
@@ -35,9 +52,9 @@ def extracted(condition: Node, items: Node) -> Array | None:
     types = condition.type, items.type
     if any(kind.home in (DASK, FOREIGN) for kind in types):
         return None
+    nodes: Sequence[Node] = with_scalars_computed([condition, items])  # type: ignore[assignment]
     condition, items = (
-        assigned(node, result_type(types, ("condition", "x"), node.type.dtype))
-        for node in (condition, items)
+        assigned(node, result_type(types, ("condition", "x"), node.type.dtype)) for node in nodes
     )
     marking, taking = lower([Result(condition, MARK)]), lower([Result(items, EXTRACT)])
     if taking[0].structure.reason or deferral(marking[0]):

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 
-from .access import CUDA, Access
+from .access import CUDA, Access, Ints
 
 SHORT = 64  # extents below this stay exact
 VECTOR = 16  # on a device, only those below this, and the rest are all alike
@@ -21,8 +21,8 @@ def roomy(extent: int) -> int:
     return extent if extent < SHORT else 2 * LONG if extent >= LONG else 1 << extent.bit_length()
 
 
-def extent_pattern(extent: int, on_device: bool) -> int:
-    return min(extent, VECTOR) if on_device else roomy(extent)
+def shape_pattern(shape: Ints, on_device: bool) -> Ints:
+    return tuple([n if n < VECTOR else VECTOR for n in shape] if on_device else map(roomy, shape))
 
 
 def patterns(signatures: Sequence[Access]) -> list[Hashable]:
@@ -40,7 +40,7 @@ def patterns(signatures: Sequence[Access]) -> list[Hashable]:
             continue
         parts = [home, dtype, spelling, len(shape), *rest]
         for extent in shape:
-            parts.append(extent_pattern(extent, home is CUDA))
+            parts.append((extent if extent < VECTOR else VECTOR) if home is CUDA else roomy(extent))
         if len(shape) == 1:
             found.append((*parts, strides))
             continue

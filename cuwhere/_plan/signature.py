@@ -2,30 +2,40 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
+
 import numpy as np
 
 from .access import CPU, CUDA, SCALAR, Access, Array
 from .dtypes import spelling
 
-_new = tuple.__new__  # every call builds three or four, and `Access(...)` takes twice as long
+# A signature as a bare tuple, which is equal to it. A look-up needs no more, and every call makes
+# three or four.
+Fields = tuple[object, ...]
+named: Callable[[Fields], Access] = functools.partial(tuple.__new__, Access)
 
 
-def of_host(array: np.ndarray) -> Access:
+def host_fields(array: np.ndarray) -> Fields:
     dtype, shape = array.dtype, array.shape
     spelt = dtype.num if dtype.isbuiltin else spelling(dtype)
     home, skew = CPU if shape else SCALAR, not array.flags.aligned
-    return _new(
-        Access, (home, dtype, spelt, shape, array.strides, -1, skew, False, 0, (), "", False)
-    )
+    return home, dtype, spelt, shape, array.strides, -1, skew, False, 0, (), "", False
+
+
+def device_fields(array: Array) -> Fields:
+    dtype, memory = array.dtype, array.data
+    spelt = dtype.num if dtype.isbuiltin else spelling(dtype)
+    device, skew = memory.device_id, memory.ptr & 15
+    return CUDA, dtype, spelt, array.shape, array.strides, device, skew, False, 0, (), "", False
+
+
+def of_host(array: np.ndarray) -> Access:
+    return named(host_fields(array))
 
 
 def of_device(array: Array) -> Access:
-    dtype, shape, memory = array.dtype, array.shape, array.data
-    spelt = dtype.num if dtype.isbuiltin else spelling(dtype)
-    at, skew = memory.device_id, memory.ptr & 15
-    return _new(
-        Access, (CUDA, dtype, spelt, shape, array.strides, at, skew, False, 0, (), "", False)
-    )
+    return named(device_fields(array))
 
 
 def of_array(array: Array) -> Access:

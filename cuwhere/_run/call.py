@@ -16,7 +16,7 @@ from typing import Protocol
 from .. import _cpu
 from .._plan.access import CPU, CUDA, SCALAR, Access, Array, Ints
 from .._plan.outputs import STORE, Allocation
-from .._plan.pattern import extent_pattern, patterns, roomy
+from .._plan.pattern import patterns, roomy, shape_pattern
 from .._plan.structure import Pass, Request, Structure, arrange, lay_out
 from .._plan.tape import Statement
 from .hazards import Hazards
@@ -59,7 +59,7 @@ call_caches: list[Callable[[], None]] = []  # how to clear each cache of calls
 
 def _share(statement: Statement, signatures: tuple[Access, ...], request: Request) -> _Shared:
     shape, device, box, kernel = request
-    extents = tuple([extent_pattern(extent, device is not None) for extent in shape])
+    extents = shape_pattern(shape, device is not None)
     key = statement, extents, device, box and tuple(map(roomy, box)), kernel, *patterns(signatures)
     shared = _shared.get(key)
     if shared is None:

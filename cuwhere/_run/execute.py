@@ -23,7 +23,7 @@ def run(
     call: Call, data: list[Array], min_size: int | None = None, threads: int | None = None
 ) -> list[Array]:
     """An array for each output. `data` is used up."""
-    if deferral(call, min_size):
+    if (call.on_host or call.structure.reason) and deferral(call, min_size):
         return _by_library(call, data)
     if call.structure.stages:
         return _in_stages(call, data, min_size, threads)

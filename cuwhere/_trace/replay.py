@@ -81,9 +81,9 @@ def key_and_arrays(
             positions[id(value)] = len(arrays)
             arrays.append(value)
             if isinstance(value, np.ndarray):
-                key.append((signature.of_host(value), takes_writes(value)))
+                key.append((signature.host_fields(value), takes_writes(value)))
             else:
-                key.append(signature.of_device(value))
+                key.append(signature.device_fields(value))
     return (*key, *overlaps(arrays)), arrays
 
 
