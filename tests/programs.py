@@ -11,7 +11,7 @@ import numpy as np
 from backends import Device, Host, assert_identical
 
 import cuwhere
-from cuwhere._trace import buffers, gather, quick, settle, standin
+from cuwhere._trace import attempt, buffers, gather, quick, settle
 
 SCALARS = "0 1 2 3 -1 0.5 -2.5 7 True 300 np.float32(1.5) np.int16(3) np.float64(0.25)".split()
 BINARY = "+ - * + - * / // % < <= > == != & | ^".split()
@@ -251,7 +251,7 @@ def compare(seed, backend, min_size=0):
 
 def _set_limits(copied, budget):
     gather.COPIED = copied
-    quick.BUDGET = settle.BUDGET = standin.BUDGET = budget
+    quick.BUDGET = settle.BUDGET = attempt.BUDGET = budget
 
 
 def _relations(arrays):

@@ -273,3 +273,8 @@ def test_any_builds_no_mask(host):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 400_000
+
+
+def test_a_complex_product_of_single_items(host):
+    for a, b in np.random.default_rng(0).normal(size=(30, 2, 1, 2)).view("c16")[..., 0]:
+        assert_identical((lazy(a) * b).materialize(), a * b)

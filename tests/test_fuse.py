@@ -79,6 +79,10 @@ def test_numpys_private_error_state():
     with np.errstate(all="ignore"):
         assert error_state() is not before
     assert error_state() is before
+    with np.errstate(over="raise", call=print):
+        assert fuse(lambda: (np.geterr()["over"], np.geterrcall()))() == ("ignore", print)
+        assert np.geterr()["over"] == "raise"
+    assert fuse(np.geterrcall)() is None
 
 
 def test_an_error_state_that_the_body_sets_is_obeyed(launches):
@@ -593,7 +597,10 @@ def test_a_value_that_was_just_stored_is_not_overwritten_under_its_readers():
         doubled = x * 2
         reader = doubled + 1
         doubled.sort()
-        return reader, doubled
+        x += 1
+        positive = x > 0
+        x.sort()
+        return reader, doubled, positive
 
     same_as_plain(function, X)
 
@@ -624,3 +631,11 @@ def test_a_cupy_array_on_the_left_does_not_end_fusing(device):
     assert "plain from here on" not in function.explain(device.put(X))
     expected = (Y[0] * X + X.max() * X > Y[0]) | (Y[0] < X)
     assert_identical(device.get(function(device.put(X))), expected)
+
+
+def test_a_mask_that_is_another_view_of_its_target():
+    def function(a):
+        turned = a[::-1]
+        turned[a] = False
+
+    same_as_plain(function, X[0] > 0)

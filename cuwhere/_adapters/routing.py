@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -32,9 +32,14 @@ class StandIn:
         raise NotImplementedError
 
 
+def is_stand_in(value: object) -> bool:
+    """Whether it stands for an array inside a fused function."""
+    return isinstance(value, StandIn) and value._is_array
+
+
 def own_array(value: Any) -> Any:
     """The array behind a stand-in of `fuse`, which is plain memory from now on."""
-    return value._plain() if isinstance(value, StandIn) and value._is_array else value
+    return value._plain() if is_stand_in(value) else value
 
 
 def plain(value: Any, kind: type[StandIn] = StandIn) -> Any:
@@ -46,6 +51,15 @@ def plain(value: Any, kind: type[StandIn] = StandIn) -> Any:
         if any(new is not old for new, old in zip(items, value)):
             return type(value)(items)
     return value
+
+
+def items_in(values: Sequence[object]) -> Iterator[Any]:
+    """Through any nest of lists and tuples."""
+    for value in values:
+        if isinstance(value, list | tuple):
+            yield from items_in(value)
+        else:
+            yield value
 
 
 def call_plainly(

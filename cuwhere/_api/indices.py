@@ -59,7 +59,7 @@ def _found(
 def nonzero(condition: Array) -> Array:
     if type(condition) is np.ndarray and condition.size < settings.min_size:
         return numpy_where(condition)
-    if (found := in_trace(nonzero, None, [condition])) is not None:
+    if (found := in_trace("where", nonzero, [condition])) is not None:
         return found
     return _found(condition, np.nonzero, lambda marks: tuple(marks.indices().T), flat=False)
 
@@ -106,7 +106,7 @@ def extract(condition: Array, x: Array, /) -> Array:
     if type(x) is np.ndarray is type(condition) and x.shape == condition.shape and x.ndim:  # noqa: SIM102
         if condition.dtype.kind == "b" and _is_small(condition, flat=False):
             return x[condition]
-    if (result := in_trace(extract, None, (condition, x))) is not None:
+    if (result := in_trace("extract", extract, (condition, x))) is not None:
         return result
     nodes = node_of(condition), node_of(x)
     result = extracted(*nodes)
@@ -137,7 +137,7 @@ def pack(mask: HostOperand, /) -> np.ndarray[Any, np.dtype[np.uint8]]: ...
 def pack(mask: object, /) -> Any: ...
 def pack(mask: Array, /) -> Array:
     """Pack the truth of `mask` along its last axis into uint8, least significant bit first."""
-    if (result := in_trace(pack, None, [mask])) is not None:
+    if (result := in_trace("pack", pack, [mask])) is not None:
         return result
     node = node_of(mask)
     if node.type.home is DASK:

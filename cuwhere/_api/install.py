@@ -13,11 +13,9 @@ from typing import Self
 
 import numpy as np
 
-from .._adapters.routing import StandIn
+from .._adapters.routing import StandIn, is_stand_in, items_in
 from .._graph.lazy import Lazy
 from .._plan.access import CUDA, Array
-from .._trace.plainly import items_in
-from .._trace.state import Handle
 from .where import where
 
 Function = Callable[..., Array]
@@ -75,18 +73,16 @@ def uninstall() -> None:
 def _taking_ours(name: str, own: Function) -> Function:
     @functools.wraps(own)
     def function(*args: object, **kwargs: object) -> Array:
-        has_ours = any(
-            isinstance(value, Lazy | Handle) for value in items_in([*args, *kwargs.values()])
-        )
+        has_ours = any(isinstance(value, StandIn) for value in items_in([*args, *kwargs.values()]))
         return (getattr(np, name) if has_ours else _replaced[name])(*args, **kwargs)
 
     return function
 
 
-def _get_array_module(*args: object) -> ModuleType:
+def _get_array_module(*args: Array) -> ModuleType:
     """`cupy.get_array_module`, which also knows expressions and the stand-ins of `fuse`."""
     for value in args:
-        if isinstance(value, Lazy | Handle):
+        if isinstance(value, Lazy) or is_stand_in(value):
             node = value._node if isinstance(value, Lazy) else value._buffer.node
             if node.type.home is CUDA:
                 return sys.modules["cupy"]

@@ -13,8 +13,6 @@ from .._graph.expression import Expression
 from .._plan.access import Array
 from .._plan.dtypes import PYTHON_NUMBERS
 from .._settings import settings
-from .._trace.functions import choose
-from .._trace.state import Trace
 from . import small
 from .choosing import choosing
 from .fused import in_trace
@@ -72,18 +70,13 @@ def select(
         operands = small.computed(operands) or operands
     if out is None and dtype is None and order == "K" and _is_small(operands):
         return np.select(operands[:count], operands[count:-1], operands[-1])
-    keywords = {"out": out, "dtype": dtype, "order": order}
-    result = in_trace(_select, _deferred, operands, keywords)
+    result = in_trace("select", _select, operands, out=out, dtype=dtype, order=order)
     return _select(*operands, out=out, dtype=dtype, order=order) if result is None else result
 
 
 def _select(*operands: object, out: Array, dtype: DTypeLike, order: str) -> Array:
     result = choosing(operands, True, out, dtype, order).result()
     return result if out is None else out
-
-
-def _deferred(trace: Trace, *operands: object, **keywords: Array) -> Array:
-    return choose(trace, operands, True, **keywords)
 
 
 def _strong(choice: object) -> object:

@@ -7,7 +7,7 @@ from typing import Any, overload
 import numpy as np
 
 from .._adapters.operands import SIGNATURES, describe_out
-from .._adapters.routing import plain, routes
+from .._adapters.routing import is_stand_in, plain, routes
 from .._adapters.wrap import HOST_ARRAYS, Wrapped, rewrapped
 from .._graph.annotations import DeviceArray, DTypeLike, HostOperand, Order, Out
 from .._graph.comparison import Comparison
@@ -15,8 +15,6 @@ from .._graph.expression import Expression
 from .._plan.access import Array
 from .._plan.dtypes import is_flexible, numpy_where, spelling
 from .._settings import settings
-from .._trace import functions
-from .._trace.standin import FusedArray
 from . import small
 from .choosing import choosing
 from .fused import in_trace
@@ -120,7 +118,7 @@ def where(
                 return result
 
     are_plain = kind in SIGNATURES and x_kind in SIGNATURES and y_kind in SIGNATURES
-    if are_plain and order in _ORDERS and type(out) is not FusedArray:
+    if are_plain and order in _ORDERS and (out is None or not is_stand_in(out)):
         a, b, c = SIGNATURES[kind](condition), SIGNATURES[x_kind](x), SIGNATURES[y_kind](y)
         if out is None and dtype is None:
             return plain_where(order, None, None, a, b, c).run([condition, x, y])
@@ -136,8 +134,8 @@ def where(
     elif Expression in (kind, x_kind, y_kind) and (arrays := small.computed((condition, x, y))):
         mask, x, y = arrays
         return where(mask, x, y, out=out, dtype=dtype, order=order)
-    keywords = {"out": out, "dtype": dtype, "order": order}
-    if (result := in_trace(where, functions.where, (condition, x, y), keywords)) is not None:
+    result = in_trace("where", where, (condition, x, y), out=out, dtype=dtype, order=order)
+    if result is not None:
         return result
     result = choosing((condition, x, y), False, out, dtype, order).result()
     return result if out is None else out

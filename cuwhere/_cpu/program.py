@@ -140,6 +140,9 @@ class Program:
         self, instruction: Instruction, registers: dict[Hashable, int], share: int
     ) -> Record:
         code, values, loop, length, among, target = instruction
+        strides = [value.stride for value in values]
+        if loop.context:  # NumPy's own: it rounds a complex product otherwise into stride 0
+            strides[-1] = values[-1].dtype.itemsize
         return {
             "code": code,
             "function": loop.function,
@@ -152,7 +155,7 @@ class Program:
             "values": len(values),
             "first": registers[values[0].name],
             "registers": self._memory.put(registers[value.name] for value in values),
-            "strides": self._memory.put(value.stride for value in values),
+            "strides": self._memory.put(strides),
         }
 
     def _operand(self, operand: Operand, accesses: Sequence[Access]) -> Record:

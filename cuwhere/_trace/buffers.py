@@ -151,10 +151,14 @@ def realize(cause: str, reads: list[Buffer], writes: list[Buffer]) -> None:
         if buffer.mask is not None:
             extract(buffer, cause)
     writers = [writer for b in buffers if (writer := b.memory and b.memory.writer)]
-    had_memory = [memory for buffer in writes if (memory := buffer.memory)]
-    settle(trace, cause, [*buffers, *writers], had_memory)
-    if len(had_memory) < len(writes):  # a value that was just stored may have readers now
-        settle(trace, cause, (), [memory for buffer in writes if (memory := buffer.memory)])
+    was_pending = any([buffer.is_pending for buffer in writes])
+    settle(trace, cause, [*buffers, *writers], _memories(writes))
+    if was_pending:  # what read its node now reads its memory
+        settle(trace, cause, (), _memories(writes))
+
+
+def _memories(buffers: list[Buffer]) -> list[Memory]:
+    return [memory for buffer in buffers if (memory := buffer.memory)]
 
 
 def expose(handle: Handle, cause: str) -> Array:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import EllipsisType, NoneType
 
 import numpy as np
 
+from .._adapters.routing import items_in
 from .._plan.access import Array
 from .._plan.overlap import bounds_meet
 from .._settings import settings
@@ -59,14 +60,6 @@ def plainly(
     with trace.lock:
         adopter = _Adopter(trace, cause, handles, own, None if is_opaque else others, result)
         return adopter.adopted(result)
-
-
-def items_in(values: Sequence[object]) -> Iterator[Array]:
-    for value in values:
-        if isinstance(value, list | tuple):
-            yield from items_in(value)
-        else:
-            yield value
 
 
 def as_arrays(value: Array, trace: Trace | None = None) -> Array:

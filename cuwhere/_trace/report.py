@@ -11,7 +11,7 @@ from .._graph.lowering import Result
 from .._plan.access import Array
 from .._plan.outputs import COUNT
 from .._run import Call, deferral, passes
-from .functions import IN_MEMORY
+from .counts import IN_MEMORY
 from .observer import Observer
 
 # A line of these packages is not where the user should look.

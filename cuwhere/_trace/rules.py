@@ -1,4 +1,4 @@
-"""Elementwise operations, indexing and assignment, deferred. Each may raise `Declined`."""
+"""Elementwise operations and assignment, deferred. Each may raise `Declined`."""
 
 from __future__ import annotations
 
@@ -10,23 +10,19 @@ import numpy as np
 from .._graph.node import Node, Type, constant
 from .._graph.operations import Operand, assigned, assigned_where
 from .._graph.ufuncs import applied, minds_strides
-from .._graph.views import View, whole
 from .._plan.access import CUDA, Array
 from .._plan.shapes import broadcast_shape
 from .._plan.tape import Ufunc
-from .buffers import extract, is_writable, trailing_shape, with_trailing_axis, write
+from .buffers import extract, is_writable, write
 from .gather import (
     Declined,
-    are_equal,
     common_mask,
     gather,
     is_number_object,
     is_own,
     is_plain_array,
     is_traced,
-    mask_of,
 )
-from .plainly import items_in
 from .settle import computed_now, settle
 from .state import Handle, Memory, Trace, leaf_over, type_behind
 
@@ -90,7 +86,7 @@ def _applied(function: np.ufunc, dtype: np.dtype | None, at: int, *operands: Ope
 
 def into(trace: Trace, out: Array, where: object, build: Build, *values: object) -> Handle:
     """As a ufunc writes `out`: under the rule "same_kind", and only where `where` is true."""
-    _check_target(trace, out)
+    check_target(trace, out)
     masked = () if where is True else (where, out)
     selection = common_mask(trace, (*values, *masked, out), "an operation on unlike selections")
     if selection is not None and out._buffer.mask is None:
@@ -101,18 +97,15 @@ def into(trace: Trace, out: Array, where: object, build: Build, *values: object)
         node = leaf_over(computed_now(trace, node))
     if node.type is not like:
         _check_fit(node, like)
-        if (
-            node.rule
-            and minds_strides(node.rule.op)
-            and node.type.access.strides != like.access.strides
-        ):
+        is_laid_out_alike = node.type.access.strides == like.access.strides
+        if node.rule and minds_strides(node.rule.op) and not is_laid_out_alike:
             _decline_if_broadcast(node)
     if masked:
         mask, old = operands[len(values) :]
         node = assigned_where(_checked_mask(mask, like), node, old, like)  # type: ignore[arg-type]
     elif node.type is not like:
         node = assigned(node, like)
-    _write(trace, out, node, at_once)
+    defer_write(trace, out, node, at_once)
     return out
 
 
@@ -121,17 +114,14 @@ def _check_fit(node: Node, like: Type) -> None:
         # For NumPy's own error, if the cast is refused.
         sample = np.empty(0, node.type.dtype)
         np.fmax(sample, sample, out=np.empty(0, like.dtype))
-    _check_shape_and_place(node.type, like)
+    check_shape_and_place(node.type, like)
 
 
-def _check_shape_and_place(value: Type, like: Type) -> None:
+def check_shape_and_place(value: Type, like: Type) -> None:
     if value.shape != like.shape and broadcast_shape((value.shape, like.shape)) != like.shape:
         raise ValueError(f"could not broadcast from shape {value.shape} into shape {like.shape}")
-    is_elsewhere = (value.home is CUDA, value.access.device) != (
-        like.home is CUDA,
-        like.access.device,
-    )
-    if is_elsewhere and (value.shape or value.home is CUDA):
+    places = {(kind.home is CUDA, kind.access.device) for kind in (value, like)}
+    if len(places) > 1 and (value.shape or value.home is CUDA):
         raise Declined("its operands are in different places")
 
 
@@ -144,11 +134,11 @@ def _decline_if_broadcast(node: Node) -> None:
 def _checked_mask(mask: Operand, like: Type) -> Node:
     if not isinstance(mask, Node) or mask.type.dtype.kind != "b":
         raise Declined("its mask is not boolean")
-    _check_shape_and_place(mask.type, like)
+    check_shape_and_place(mask.type, like)
     return mask
 
 
-def _check_target(trace: Trace, target: Array) -> None:
+def check_target(trace: Trace, target: Array) -> None:
     if not is_own(trace, target):
         raise Declined("it writes to plain memory")
     if target._part:
@@ -157,7 +147,15 @@ def _check_target(trace: Trace, target: Array) -> None:
         raise Declined("its target is read-only, unaligned or overlaps itself")
 
 
-def _write(trace: Trace, target: Handle, node: Node, at_once: bool) -> None:
+def check_apart(target: Handle, mask: object) -> None:
+    """NumPy's assignment may change a mask that is another view of its target while reading it."""
+    if isinstance(mask, Handle) and not _are_one(target, mask):
+        ours, theirs = target._buffer, mask._buffer
+        if ours is theirs or (ours.memory and ours.memory is theirs.memory):
+            raise Declined("its mask may overlap its target")
+
+
+def defer_write(trace: Trace, target: Handle, node: Node, at_once: bool) -> None:
     write(target, node)
     if at_once:
         settle(trace, "an operand in plain memory", [target._buffer])
@@ -165,7 +163,8 @@ def _write(trace: Trace, target: Handle, node: Node, at_once: bool) -> None:
 
 def assign(trace: Trace, target: Array, value: Array, where: object = True) -> None:
     """`target[...] = value`, where the mask is true."""
-    _check_target(trace, target)
+    check_target(trace, target)
+    check_apart(target, where)
     for handle in (target, value, where):
         if isinstance(handle, Handle) and handle._buffer.mask is not None:
             extract(handle._buffer, "assigning a selection")
@@ -173,27 +172,24 @@ def assign(trace: Trace, target: Array, value: Array, where: object = True) -> N
         return
     like = type_behind(target)
     masked = () if where is True else (where, target)
-    (node, *rest), at_once = gather(trace, (_converted(value, like, ...), *masked), target)
+    (node, *rest), at_once = gather(trace, (converted(value, like, ...), *masked), target)
     assert isinstance(node, Node)
-    _check_assignment(node.type, like)
+    check_assignment(node.type, like)
     if len(node.type.shape) > len(like.shape):
         raise Declined("its value has more axes than its target")
-    _check_shape_and_place(node.type, like)
+    check_shape_and_place(node.type, like)
     if masked:
         node = assigned_where(_checked_mask(rest[0], like), node, rest[1], like)  # type: ignore[arg-type]
     else:
         node = assigned(node, like)
-    _write(trace, target, node, at_once)
+    defer_write(trace, target, node, at_once)
 
 
 def _are_one(a: Handle, b: Handle) -> bool:
     return (a._buffer, a._view, a._part or "") == (b._buffer, b._view, b._part or "")
 
 
-_ONE_TRUE = np.ones(1, bool)
-
-
-def _converted(value: Array, like: Type, index: Array) -> object:
+def converted(value: Array, like: Type, index: Array) -> object:
     """A scalar or a list as NumPy's assignment through such an index would convert it."""
     if isinstance(value, Handle) or is_plain_array(value):
         return value
@@ -210,101 +206,9 @@ def _converted(value: Array, like: Type, index: Array) -> object:
     return constant(items.reshape(()), value)
 
 
-def _check_assignment(value: Type, like: Type) -> None:
+def check_assignment(value: Type, like: Type) -> None:
     kinds = value.dtype.kind + like.dtype.kind
     if value.dtype != like.dtype and (
         "m" in kinds.lower() or (kinds[0] == "c" and kinds[1] not in "cb")
     ):
         raise Declined("the cast can warn or raise")
-
-
-def view_of(handle: Handle, view: View) -> Handle:
-    buffer = handle._buffer
-    is_whole = view == whole(buffer.node.type.shape)
-    return buffer.trace.stand_in(buffer, None if is_whole else view, handle._part or "")
-
-
-def current_view(handle: Handle, cause: str) -> View:
-    buffer = handle._buffer
-    if not is_own(buffer.trace, handle):
-        raise Declined("its memory is plain")
-    if buffer.mask is not None:
-        extract(buffer, cause)
-    return handle._view or whole(buffer.node.type.shape)
-
-
-def _sliced(handle: Handle, index: object) -> Handle | None:
-    """None unless the index is basic."""
-    view = current_view(handle, "indexing a selection").indexed(index)
-    if view is None:
-        return None
-    if not view.axes and not any(part is Ellipsis for part in items_in([index])):
-        raise Declined("it takes a single item")
-    trace = handle._buffer.trace
-    if not (view.size or trace.place or trace.is_recording):
-        raise Declined("it is empty")  # as an index, NumPy would take a stand-in's for integers
-    return view_of(handle, view)
-
-
-def _split_mask(trace: Trace, handle: Handle, index: Array) -> tuple[Handle, object]:
-    """`x[m, 0]` is `x[..., 0][m]`. Returns that view, and the mask."""
-    mask, *rest = index if type(index) is tuple and index else (index,)
-    is_array = isinstance(mask, Handle) or is_plain_array(mask)
-    if not (is_array and mask.dtype.kind == "b" and mask.ndim):
-        raise Declined("its index is neither basic nor one mask")
-    mask, count = mask_of(trace, mask), mask.ndim
-    source = _sliced(handle, (*[slice(None)] * count, *rest)) if rest else handle
-    if source is None:
-        raise Declined("its index is neither basic nor one mask")
-    current_view(source, "indexing a selection")
-    shape, own = (
-        type_behind(source).shape,
-        mask.type if isinstance(mask, Node) else type_behind(mask),
-    )  # type: ignore[arg-type]
-    if shape[:count] != own.shape:
-        raise IndexError(f"boolean index of shape {own.shape} did not match the shape {shape}")
-    if (own.home is CUDA) != (type_behind(source).home is CUDA):
-        raise Declined("its mask is in another place")
-    return source, mask
-
-
-def get_item(trace: Trace, handle: Handle, index: object) -> Handle:
-    if (result := _sliced(handle, index)) is not None:
-        return result
-    source, mask = _split_mask(trace, handle, index)
-    node, truth = _nodes(trace, (source, mask))
-    trailing = node.type.shape[len(truth.type.shape) :]
-    if len(trailing) > 1 or trailing in ((0,), (1,)):
-        raise Declined("its mask leaves several axes whole")
-    return trace.pend(node, with_trailing_axis(truth) if trailing else truth)
-
-
-def set_item(trace: Trace, handle: Handle, index: object, value: Array) -> None:
-    if (region := _sliced(handle, index)) is not None:
-        assign(trace, region, value)
-        return
-    target, mask = _split_mask(trace, handle, index)
-    _check_target(trace, target)
-    like, selection = type_behind(target), isinstance(value, Handle) and value._buffer.mask
-    if selection and value._buffer.trace is not trace:
-        raise Declined("its value belongs to another fused function")
-    (old, truth, node), at_once = gather(
-        trace, (target, mask, _converted(value, like, _ONE_TRUE)), target
-    )
-    assert isinstance(old, Node) and isinstance(truth, Node) and isinstance(node, Node)
-    trailing = like.shape[len(truth.type.shape) :]
-    for _ in trailing:
-        truth = with_trailing_axis(truth)
-    if selection:
-        is_alike = node.type.shape == like.shape and trailing_shape(value._buffer) == trailing
-        if not (is_alike and are_equal(value._buffer.mask, truth)):
-            raise Declined("its value was selected by another mask")
-    elif len(node.type.shape) > len(trailing) and node.type.shape != (1,):
-        raise Declined("its value has an item for each hit")
-    _check_assignment(node.type, like)
-    _check_shape_and_place(node.type, like)
-    _write(trace, target, assigned_where(truth, node, old, like), at_once)
-
-
-def _nodes(trace: Trace, values: Sequence[object]) -> list[Node]:
-    return gather(trace, values).operands  # type: ignore[return-value]

@@ -6,135 +6,31 @@ import functools
 import math
 import operator
 import sys
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from .._adapters.cupy import is_asnumpy, numpy_function
-from .._graph.node import Node
-from .._graph.operations import Operand
-from .._graph.ufuncs import OPERATORS, applied, raised
+from .._adapters.routing import items_in
 from .._plan.access import CUDA, Array, Ints
-from . import functions, rules
+from . import copies, counts, functions, indexing, rules, transposes, writes
+from .attempt import attempt
 from .buffers import expose, extract, realize, trailing_shape
 from .gather import Declined
-from .plainly import as_arrays, items_in, plainly
+from .methods import READERS, as_method, as_operator, as_operators
 from .quick import quick_masked_write, quick_selection, quick_ufunc
-from .settle import relieve
-from .state import BUDGET, Handle, Trace, array_behind, is_exposed, type_behind
-
-Rule = Callable[..., Array]
-NO_KEYWORDS: Mapping[str, object] = {}
+from .state import Handle, Trace, array_behind, is_exposed, type_behind
 
 # Functions that only call the attributes and methods of their first argument.
 DUCK_TYPED = {np.shape, np.ndim, np.size, np.real, np.imag, np.flip, np.iscomplexobj, np.isrealobj}
 DUCK_TYPED |= {np.transpose, np.swapaxes, np.moveaxis, np.rollaxis}
-# Functions and methods that never write to their first argument, so what reads it can wait.
-READERS = """max min amax amin nanmax nanmin ptp sum nansum prod mean nanmean std nanstd var
-    average any all count_nonzero argmax argmin nonzero flatnonzero argwhere cumsum diff roll dot
-    take unique concatenate stack vstack hstack dstack isclose allclose array_equal interp
-    searchsorted histogram reshape ravel flatten squeeze copy astype round tolist item tobytes get
-    zeros_like""".split()
 EXPOSING = ("data", "ctypes", "base", "resize")
 
 
-def attempt(
-    trace: Trace,
-    cause: str,
-    rule: Rule | None,
-    function: Callable[..., Array],
-    args: Sequence[object],
-    kwargs: Mapping[str, object] = NO_KEYWORDS,
-    written: Sequence[object] | None = (),
-) -> Array:
-    """`rule(trace, *args, **kwargs)` if it can be deferred, else `function` on real arrays."""
-    if trace.is_over:  # any other stand-in then has its turn
-        keywords = {name: as_arrays(value, trace) for name, value in kwargs.items()}
-        return function(*as_arrays(args, trace), **keywords)
-    why = "it cannot be deferred"
-    if rule is not None:
-        with trace.lock:
-            try:
-                if not trace.defers():
-                    raise Declined("the error state, the stream or the device has changed")
-                if trace.work > BUDGET:
-                    relieve(trace)
-                return rule(trace, *args, **kwargs)
-            except Declined as declined:
-                why = str(declined)
-            except (TypeError, ValueError, IndexError, OverflowError, AttributeError) as error:
-                # NumPy words its own errors best, but CuPy would not raise them at all.
-                is_within_rule = error.__traceback__ and error.__traceback__.tb_next
-                if is_within_rule and (trace.place or trace.is_recording):
-                    raise
-                why = "it cannot be deferred with these arguments"
-    return plainly(trace, function, args, kwargs, cause, why, written)
-
-
-def _builder(function: Callable[..., Array]) -> Callable[..., Node]:
-    ufunc = OPERATORS[function]
-
-    def build(*operands: Operand) -> Node:
-        if ufunc is np.power and isinstance(operands[0], Node) and operands[0].type.shape:
-            return raised(operands[0], operands[1])
-        return applied(ufunc, operands)
-
-    return build
-
-
-def _operator(function: Callable[..., Array], step: int = 1) -> Callable[..., Array]:
-    """`step` is -1 for the reflected one."""
-    ufunc = None if function in (operator.pow, divmod) else OPERATORS.get(function)
-    build = _builder(function) if function in OPERATORS else None
-
-    def rule(trace: Trace, *values: object) -> Array:
-        if function is divmod:
-            return rules.ufunc(trace, np.divmod, *values)
-        return rules.elementwise(trace, build, *values)  # type: ignore[arg-type]
-
-    def method(self: Handle, *other: object) -> Array:
-        trace, values = self._buffer.trace, (self, *other)[::step]
-        if ufunc is not None and (result := quick_ufunc(trace, ufunc, values)) is not None:
-            return result
-        return attempt(trace, function.__name__, build and rule, function, values)
-
-    return method
-
-
-def _operators(name: str) -> tuple[Callable[..., Array], ...]:
-    """Plain, reflected and in place."""
-    function, in_place = getattr(operator, f"__{name}__"), getattr(operator, f"__i{name}__")
-    build = _builder(function) if function in OPERATORS else None
-
-    def rule(trace: Trace, target: Handle, other: object) -> Handle:
-        return rules.into(trace, target, True, build, target, other)  # type: ignore[arg-type]
-
-    def method(self: Handle, other: object) -> Array:
-        trace = self._buffer.trace
-        return attempt(
-            trace, in_place.__name__, build and rule, in_place, (self, other), written=[self]
-        )
-
-    return _operator(function), _operator(function, -1), method
-
-
-def _method(name: str, rule: Rule | None = None) -> Callable[..., Array]:
-    def function(array: Array, *args: object, **kwargs: object) -> Array:
-        return getattr(array, name)(*args, **kwargs)
-
-    def method(self: Handle, *args: object, **kwargs: object) -> Array:
-        is_reader = name in READERS or name.startswith("__")
-        written = [*args, *kwargs.values()] if is_reader else None
-        cause = name.strip("_")
-        return attempt(self._buffer.trace, cause, rule, function, (self, *args), kwargs, written)
-
-    return method
-
-
 def _copy(trace: Trace, array: Handle, order: str = "C") -> Handle:
-    return functions.copy(trace, array, order)
+    return copies.copy(trace, array, order)
 
 
 def _clip(
@@ -150,7 +46,7 @@ def _part(name: str) -> property:
 
     def rule(trace: Trace, array: FusedArray) -> Handle:
         if array.dtype.kind == "c":
-            rules.current_view(array, f"the {name} part of a selection")
+            indexing.current_view(array, f"the {name} part of a selection")
             return trace.stand_in(array._buffer, array._view, name)
         if name == "imag":
             raise Declined("it is a read-only array of zeros")
@@ -269,49 +165,48 @@ class FusedArray(Handle):
     def __getitem__(self, index: object) -> Array:
         if type(index) is FusedArray and (selection := quick_selection(self, index)) is not None:
             return selection
-        return attempt(self._buffer.trace, "indexing", rules.get_item, _get_item, (self, index))
+        return attempt(self._buffer.trace, "indexing", indexing.get_item, _get_item, (self, index))
 
     def __setitem__(self, index: object, value: object) -> None:
         if type(index) is FusedArray and quick_masked_write(self, index, value):
             return
         trace, args = self._buffer.trace, (self, index, value)
-        attempt(trace, "assignment", rules.set_item, operator.setitem, args, written=[self])
+        attempt(trace, "assignment", indexing.set_item, operator.setitem, args, written=[self])
 
-    __add__, __radd__, __iadd__ = _operators("add")
-    __sub__, __rsub__, __isub__ = _operators("sub")
-    __mul__, __rmul__, __imul__ = _operators("mul")
-    __truediv__, __rtruediv__, __itruediv__ = _operators("truediv")
-    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("floordiv")
-    __mod__, __rmod__, __imod__ = _operators("mod")
-    __pow__, __rpow__, __ipow__ = _operators("pow")
-    __matmul__, __rmatmul__, __imatmul__ = _operators("matmul")
-    __and__, __rand__, __iand__ = _operators("and")
-    __or__, __ror__, __ior__ = _operators("or")
-    __xor__, __rxor__, __ixor__ = _operators("xor")
-    __lshift__, __rlshift__, __ilshift__ = _operators("lshift")
-    __rshift__, __rrshift__, __irshift__ = _operators("rshift")
-    __divmod__, __rdivmod__ = _operator(divmod), _operator(divmod, -1)
-    __lt__, __le__ = _operator(operator.lt), _operator(operator.le)
-    __gt__, __ge__ = _operator(operator.gt), _operator(operator.ge)
-    __eq__, __ne__ = _operator(operator.eq), _operator(operator.ne)
-    __neg__, __pos__ = _operator(operator.neg), _operator(operator.pos)
-    __abs__, __invert__ = _operator(operator.abs), _operator(operator.invert)
+    __add__, __radd__, __iadd__ = as_operators("add")
+    __sub__, __rsub__, __isub__ = as_operators("sub")
+    __mul__, __rmul__, __imul__ = as_operators("mul")
+    __truediv__, __rtruediv__, __itruediv__ = as_operators("truediv")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = as_operators("floordiv")
+    __mod__, __rmod__, __imod__ = as_operators("mod")
+    __pow__, __rpow__, __ipow__ = as_operators("pow")
+    __matmul__, __rmatmul__, __imatmul__ = as_operators("matmul")
+    __and__, __rand__, __iand__ = as_operators("and")
+    __or__, __ror__, __ior__ = as_operators("or")
+    __xor__, __rxor__, __ixor__ = as_operators("xor")
+    __lshift__, __rlshift__, __ilshift__ = as_operators("lshift")
+    __rshift__, __rrshift__, __irshift__ = as_operators("rshift")
+    __divmod__, __rdivmod__ = as_operator(divmod), as_operator(divmod, -1)
+    __lt__, __le__ = as_operator(operator.lt), as_operator(operator.le)
+    __gt__, __ge__ = as_operator(operator.gt), as_operator(operator.ge)
+    __eq__, __ne__ = as_operator(operator.eq), as_operator(operator.ne)
+    __neg__, __pos__ = as_operator(operator.neg), as_operator(operator.pos)
+    __abs__, __invert__ = as_operator(operator.abs), as_operator(operator.invert)
 
-    __bool__, __int__, __float__ = _method("__bool__"), _method("__int__"), _method("__float__")
-    __complex__ = _method("__complex__")
-    __repr__, __str__, __format__ = _method("__repr__"), _method("__str__"), _method("__format__")
-    __contains__, __delitem__ = _method("__contains__"), _method("__delitem__")
-    __copy__ = _method("__copy__", functions.copy)
+    __bool__, __int__ = as_method("__bool__"), as_method("__int__")
+    __float__ = as_method("__float__")
+    __complex__ = as_method("__complex__")
+    __repr__, __str__ = as_method("__repr__"), as_method("__str__")
+    __format__ = as_method("__format__")
+    __contains__, __delitem__ = as_method("__contains__"), as_method("__delitem__")
+    __copy__ = as_method("__copy__", copies.copy)
 
-    astype, copy, clip = (
-        _method("astype", functions.astype),
-        _method("copy", _copy),
-        _method("clip", _clip),
-    )
-    any, all = _method("any", functions.any_), _method("all", functions.all_)
-    fill, round = _method("fill", functions.fill), _method("round", functions.round_)
-    transpose = _method("transpose", functions.transposed)
-    swapaxes = _method("swapaxes", functions.swapped)
+    astype, copy = as_method("astype", copies.astype), as_method("copy", _copy)
+    clip = as_method("clip", _clip)
+    any, all = as_method("any", counts.any_), as_method("all", counts.all_)
+    fill, round = as_method("fill", writes.fill), as_method("round", functions.round_)
+    transpose = as_method("transpose", transposes.transposed)
+    swapaxes = as_method("swapaxes", transposes.swapped)
     real, imag = _part("real"), _part("imag")
 
     @property
@@ -340,7 +235,7 @@ class FusedArray(Handle):
         if not hasattr(example, name):
             raise AttributeError(f"'{library.__name__}.ndarray' object has no attribute {name!r}")
         if name not in EXPOSING and callable(getattr(example, name)):
-            return functools.partial(_method(name), self)
+            return functools.partial(as_method(name), self)
         return getattr(expose(self, f".{name}"), name)
 
     def __deepcopy__(self, memo: object) -> Array:
