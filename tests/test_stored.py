@@ -42,8 +42,16 @@ def test_format_2(host):
 
 def test_new_pickles_name_only_what_stays():
     values = [*stored("format1.pickle").values(), stored("format2.pickle")]
+    values += stored("format3.pickle").values()
     words = {word for _, word, _ in pickletools.genops(pickle.dumps(values)) if type(word) is str}
     modules = {word for word in words if word.startswith("cuwhere")}
     old = {f"cuwhere._{name}" for name in ("routing", "compare", "project", "affine")}
     assert modules == {"cuwhere", *old}
     assert cuwhere.Bits.__module__ == cuwhere.Expression.__module__ == "cuwhere"
+
+
+def test_format_3(host):
+    values = stored("format3.pickle")
+    expected = np.add((A * 1j).imag.T[1:], 2, dtype="f8") > np.float32(1.5)
+    assert_identical(values["expression"].materialize(), expected, layout=False)
+    assert_identical(values["fused"](A, 0), np.fmax(A, 0))

@@ -11,14 +11,12 @@ import numpy as np
 
 from .._adapters import xarray
 from .._adapters.routing import is_instance, own_array
-from .._graph.lowering import Result
 from .._graph.ufuncs import TRANSCENDENTAL
 from .._plan.access import Array, reach
-from .._run import Call
 from .boundary import overlaps
 from .buffers import takes_writes
 from .gather import is_plain_array
-from .observer import Observer
+from .observer import Done, Observer
 
 ULPS = 64  # within which a function's roundings may end up, where they may differ at all
 
@@ -72,14 +70,8 @@ class Leeway(Observer):
     def __init__(self) -> None:
         self.picks_zeros = self.rounds_otherwise = False
 
-    def ran(
-        self,
-        cause: str,
-        call: Call,
-        results: Sequence[Result],
-        data: Sequence[Array],
-        arrays: Sequence[Array],
-    ) -> None:
+    def ran(self, done: Done) -> None:
+        call = done.call
         names = {str(step.op) for step in call.statement.tape}
         self.picks_zeros |= not names.isdisjoint(("maximum", "minimum", "fmax", "fmin", "clip"))
         is_complex = any(step.dtype.kind == "c" for step in call.statement.tape)

@@ -3,10 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from .._graph.lowering import Result
 from .._plan.access import Access, Array
 from .._run import Call
+
+
+class Done(NamedTuple):
+    """One call of the executor."""
+
+    cause: str
+    call: Call
+    results: Sequence[Result]
+    data: Sequence[Array]
+    arrays: Sequence[Array]  # what it gave
 
 
 class Observer:
@@ -19,15 +30,8 @@ class Observer:
     def returning(self, result: Array) -> None:
         """The function's result, once all is computed but while it still holds stand-ins."""
 
-    def ran(
-        self,
-        cause: str,
-        call: Call,
-        results: Sequence[Result],
-        data: Sequence[Array],
-        arrays: Sequence[Array],
-    ) -> None:
-        """One call of the executor, with its data and what it gave."""
+    def ran(self, done: Done) -> None:
+        """After each pass, or set of stages."""
 
     def allocated(self, array: Array, access: Access) -> None:
         """An array whose items are not set."""

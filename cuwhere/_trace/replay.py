@@ -12,16 +12,15 @@ from typing import NamedTuple
 import numpy as np
 
 from .._adapters.cupy import empty
-from .._graph.lowering import Result
 from .._graph.node import in_order
 from .._graph.views import whole
 from .._plan import signature
 from .._plan.access import Access, Array
-from .._run import Call, is_capturing, refuse_temporary, run
+from .._run import is_capturing, refuse_temporary, run
 from .boundary import overlaps
 from .buffers import takes_writes
 from .gather import PLAIN_ARRAYS, is_plain_array, is_traced
-from .observer import Observer
+from .observer import Done, Observer
 from .plainly import INERT, rebuilt
 from .report import users_line
 from .state import Handle
@@ -159,14 +158,8 @@ class Recorder(Observer):
         )
         return len(self._arrays) - 1
 
-    def ran(
-        self,
-        cause: str,
-        call: Call,
-        results: Sequence[Result],
-        data: Sequence[Array],
-        arrays: Sequence[Array],
-    ) -> None:
+    def ran(self, done: Done) -> None:
+        _, call, results, data, arrays = done
         nodes = in_order(
             node for result in results for node in (result.node, result.target) if node
         )

@@ -5,14 +5,14 @@ from __future__ import annotations
 import os
 import sys
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from .._graph.lowering import Result
 from .._plan.access import Array
 from .._plan.outputs import COUNT
-from .._run import Call, deferral, passes
+from .._run import deferral, passes
 from .counts import IN_MEMORY
-from .observer import Observer
+from .observer import Done, Observer
 
 # A line of these packages is not where the user should look.
 _LIBRARIES = ("cuwhere", "numpy", "cupy", "xarray", "contextlib")
@@ -46,14 +46,8 @@ class Report(Observer):
         for key, handle in stand_ins.items():
             self._names.setdefault(handle._buffer.memory, self._given[key])
 
-    def ran(
-        self,
-        cause: str,
-        call: Call,
-        results: Sequence[Result],
-        data: Sequence[Array],
-        arrays: Sequence[Array],
-    ) -> None:
+    def ran(self, done: Done) -> None:
+        cause, call, results = done[:3]
         count, steps = len([*passes(call)]), len(call.statement.tape)
         what = "1 pass" if count == 1 else f"{count} passes"
         if reason := deferral(call, now=False):

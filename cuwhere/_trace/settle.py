@@ -12,6 +12,7 @@ from .._graph.views import View, viewed
 from .._plan.access import Array, Ints
 from .._plan.outputs import COUNT, MOST_OUTPUTS, STORE, Kind
 from .._run import run
+from .observer import Done
 from .state import ARRAY_WORK, BUDGET, Buffer, Memory, Trace, leaf_over
 
 TRIVIAL = 2  # operations that cost less to do again than to store
@@ -222,7 +223,7 @@ def _run_pass(trace: Trace, cause: str, jobs: Sequence[Job]) -> list[Array]:
     if trace.observer is None:
         return run(call, data)
     arrays = run(call, [*data])
-    trace.observer.ran(cause, call, results, data, arrays)
+    trace.observer.ran(Done(cause, call, results, data, arrays))
     return arrays
 
 
