@@ -196,3 +196,9 @@ def test_two_arrays_of_a_formula_may_be_one_in_another_call(backend):
     for prepared, given, expected in [(v, w, 1 + C), (w, v, np.full(SHAPE, 2))]:
         op = prepare(v > 0, v + prepared, 0)
         assert_identical(backend.get(op(v > 0, v + given, 0)), expected.astype("i4"))
+
+
+def test_planning_converts_no_scalar():
+    with np.errstate(all="raise"):
+        assert prepare(C, X, 1e300).dtype == cuwhere.explain(C, X, 1e300).dtype == "f4"
+        assert prepare(C, 300, 0, dtype="u1").dtype == "u1"

@@ -59,6 +59,11 @@ class Choosing(NamedTuple):
             node = assigned(node, type_of(whole, False))
         return lower([Result(node, target=target)], box, kernel)
 
+    def planned(self, kernel: str | None = None) -> Call:
+        """The call alone. It does not depend on a number's value, so none warns or overflows."""
+        operands = [o if isinstance(o, Node) else type(o)(0) for o in self.operands]
+        return self._replace(operands=operands).lowered(None, kernel)[0]
+
     def result(self, threads: int | None = None) -> Array:
         library = self.other_library()
         if library is None:

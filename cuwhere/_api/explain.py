@@ -42,7 +42,7 @@ def explain(
             return Explanation("numpy", None, None, None, library[1])
         graph = arguments.result()
         return Explanation("dask", None, graph.shape, graph.dtype, library[1])
-    call = arguments.lowered()[0]
+    call = arguments.planned()
     *_, last = passes(call)
     result = call.shape, call.statement.outputs[0].dtype
     if reason := deferral(call, now=False) or deferral(last, now=False):

@@ -47,7 +47,7 @@ class Prepared:
         arguments = choosing(operands, False, None, dtype, order)
         if library := arguments.other_library():
             raise TypeError(f"cannot prepare this call: {library[1]}")
-        call = arguments.lowered(None, kernel)[0]
+        call = arguments.planned(kernel)
         *_, last = passes(call)
         reason = call.structure.reason or last.structure.reason
         if reason and kernel is not None:
@@ -161,7 +161,7 @@ class Prepared:
         return self._into
 
     def _whole(self, operands: Operands) -> Call:
-        return choosing(operands, False, None, self._dtype, self._order).lowered()[0]
+        return choosing(operands, False, None, self._dtype, self._order).planned()
 
     def _refuse_unless_equivalent(self, operands: Operands, outlines: Sequence[Outline]) -> None:
         """A scalar may change its type for as long as the result keeps its dtype."""
