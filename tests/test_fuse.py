@@ -61,7 +61,7 @@ def test_the_twelve_functions(backend, launches, function):
 
 
 def test_random_programs(backend, launches):
-    count = examples(backend, host=700, device=12).max_examples
+    count = examples(backend, host=700, device=40).max_examples
     agreed = sum(programs.compare(seed, backend, [0, 0, 0, 30][seed % 4]) for seed in range(count))
     assert agreed > 0.9 * count
     assert len(launches) > count
