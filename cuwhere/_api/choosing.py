@@ -87,7 +87,7 @@ def choosing(
     asked, target, count = None if dtype is None else np.dtype(dtype), None, len(values) // 2
     if out is not None:
         array, access = describe_out(out, asked)
-        asked, target = access.dtype, leaf(type_of(access, False), array, out, None)
+        asked, target = access.dtype, leaf(type_of(access, False), array, None, source=out)
     if asked is not None and not {list, tuple}.isdisjoint(map(type, values)):
         names = operand_names(len(values), is_select)
         values = [

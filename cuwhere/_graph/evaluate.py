@@ -83,5 +83,5 @@ def gathered(condition: Node, items: Node) -> Node | None:
             if call.structure.reason:
                 return None
             array = marks.extract(call, data)
-            made[node] = leaf(kind, array, None, id(array))
+            made[node] = leaf(kind, array, id(array))
     return made.get(items)

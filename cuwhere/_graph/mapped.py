@@ -31,7 +31,7 @@ class Mapped(Lazy[Any]):
     @property
     def _node(self) -> Node:  # type: ignore[override]
         """Not kept, as the cycle would hold on to the array."""
-        return leaf(type_of(self._access, False), self, self, id(self))
+        return leaf(type_of(self._access, False), self, id(self), source=self)
 
     def materialize(self) -> Any:
         return stored(self._node)

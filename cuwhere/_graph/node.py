@@ -9,16 +9,13 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .._plan.access import CONSTANT, SCALARS, Access, Array
 from .._plan.dtypes import spelling
 from .._plan.tape import Op, Ufunc
-
-if TYPE_CHECKING:
-    from .views import View
+from .slicing import View
 
 CACHED = 2048  # types, and rules of each sort
 Constants = dict[tuple[int, int], "Node"]  # Python numbers as operands, by position and id
@@ -65,35 +62,57 @@ class Rule:
 class Node:
     """A rule over operands, or without a rule a leaf: an array or a constant."""
 
-    __slots__ = ("data", "key", "operands", "rule", "source", "type", "view")
+    __slots__ = ("base", "data", "key", "memory", "operands", "rule", "source", "type", "view")
 
-    # Only a leaf has these.
+    # Only a leaf has these. A view has the source and the memory of its base.
     data: Array
     key: Hashable  # equal for two uses of one array; None for a constant, whose uses stay apart
-    source: object  # what the data came from; under a view, the leaf that is viewed
-    view: View | None
+    source: object  # the object that the data came from, or a scalar as it was written
+    memory: object  # the record that a trace keeps of the data's memory, if any
+    base: Node | None  # the leaf that is viewed, which is no view itself
+    view: View | None  # of that base
 
     def __init__(self, result: Type, rule: Rule | None, operands: Sequence[Node]) -> None:
         self.type, self.rule, self.operands = result, rule, operands
 
     def become_leaf(
-        self, result: Type, data: Array, source: object, key: Hashable, view: View | None = None
+        self,
+        result: Type,
+        data: Array,
+        key: Hashable,
+        *,
+        source: object = None,
+        memory: object = None,
+        base: Node | None = None,
+        view: View | None = None,
     ) -> Node:
         """Once its value is in an array. Whatever reads the node then reads that."""
         self.type, self.rule, self.operands = result, None, ()
-        self.data, self.source, self.key, self.view = data, source, key, view
+        self.data, self.key, self.source = data, key, source
+        self.memory, self.base, self.view = memory, base, view
         return self
 
 
 def leaf(
-    result: Type, data: Array, source: object, key: Hashable, view: View | None = None
+    result: Type,
+    data: Array,
+    key: Hashable,
+    *,
+    source: object = None,
+    memory: object = None,
+    base: Node | None = None,
+    view: View | None = None,
 ) -> Node:
-    return Node.__new__(Node).become_leaf(result, data, source, key, view)
+    node = Node.__new__(Node)  # a call of `become_leaf` would double the time
+    node.type, node.rule, node.operands = result, None, ()
+    node.data, node.key, node.source = data, key, source
+    node.memory, node.base, node.view = memory, base, view
+    return node
 
 
 def constant(item: np.ndarray, source: object) -> Node:
     """`item` has no axes, and nobody else holds it."""
-    return leaf(_constant_type(item.dtype, spelling(item.dtype)), item, source, None)
+    return leaf(_constant_type(item.dtype, spelling(item.dtype)), item, None, source=source)
 
 
 @functools.lru_cache(maxsize=128)

@@ -30,13 +30,13 @@ def _leaf(data: Array, access: Access, source: object) -> Node:
         return constant(np.array(data), source)
     kind = type_of(access, False)
     if access.home not in (CPU, CUDA, SCALAR):
-        return leaf(kind, data, source, (id(data), kind))
+        return leaf(kind, data, (id(data), kind), source=source)
     if data is source or type(source) in SIGNATURES:
         # A view of its own, whose dtype and shape nobody can change afterwards.
-        return leaf(kind, data.view(), source, (id(source), kind))
+        return leaf(kind, data.view(), (id(source), kind), source=source)
     # An object that was converted, such as a column or a list, may have other memory at each use.
     address = data.data.ptr if access.home is CUDA else data.ctypes.data
-    return leaf(kind, data, source, (id(source), address, kind))
+    return leaf(kind, data, (id(source), address, kind), source=source)
 
 
 def branch_of(value: object) -> Operand:

@@ -1,173 +1,16 @@
-"""Basic indexing and transposes. A view of a formula is that formula over views of its leaves."""
+"""A view of a formula is that formula over views of its leaves."""
 
 from __future__ import annotations
 
 import functools
-import math
-from collections.abc import Sequence
-from typing import NamedTuple
 
-import numpy as np
-
-from .._plan.access import CPU, CUDA, DASK, SCALAR, Access, Array, Ints, Term
+from .._plan.access import CPU, CUDA, DASK, SCALAR, Ints
 from .._plan.shapes import as_array
 from .node import CACHED, Node, Rule, Type, leaf, type_of
 from .operations import assigned
+from .slicing import NEW_AXIS, View, whole
 
-Index = tuple[object, ...]
-
-
-class Axis(NamedTuple):
-    source: int | None  # the source's axis that it steps along; None for a new one
-    step: int
-    extent: int
-
-
-_NEW = Axis(None, 0, 1)
-
-
-class View(NamedTuple):
-    starts: Ints  # the source's index of the first item
-    axes: tuple[Axis, ...]
-
-    @property
-    def shape(self) -> Ints:
-        return tuple([axis.extent for axis in self.axes])
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    def transposed(self, order: Sequence[int]) -> View:
-        return View(self.starts, tuple([self.axes[at] for at in order]))
-
-    def indexed(self, index: object) -> View | None:
-        """None unless the index is basic, and valid."""
-        parts: list[object] = []
-        for part in index if type(index) is tuple else (index,):
-            if type(part) is slice:  # which cannot be hashed
-                part = part.start, part.stop, part.step
-                if not {*map(type, part)} <= _BOUNDS:
-                    return None
-            elif type(part) not in _BOUNDS and part is not Ellipsis:
-                return None
-            parts.append(part)
-        return _indexed(self, *parts)
-
-    def then(self, outer: View) -> View:
-        """`outer` is a view of this one."""
-        starts = [*self.starts]
-        for start, (source, step, _) in zip(outer.starts, self.axes):
-            if source is not None:
-                starts[source] += start * step
-        axes = [
-            axis if axis.source is None else _along(self.axes[axis.source], axis.step, axis.extent)
-            for axis in outer.axes
-        ]
-        return View(tuple(starts), tuple(axes))
-
-    def of(self, array: Array) -> Array:
-        picks, order, spread = _recipe(self)
-        array = array[picks]
-        if order:
-            array = array.transpose(order)
-        return array[spread] if spread else array
-
-    def spans(self) -> list[range]:
-        """The indices that it takes along each axis of the source."""
-        spans = [range(start, start + 1) for start in self.starts]
-        for source, step, extent in self.axes:
-            if source is not None:
-                spans[source] = range(
-                    self.starts[source], self.starts[source] + step * extent, step
-                )
-        return spans
-
-    def misses(self, other: View) -> bool:
-        """Whether the two share no item."""
-        return not all(map(_meet, self.spans(), other.spans()))
-
-    def moved(self, access: Access) -> Access:
-        """The addresses of the items that it takes. Its offset goes into `start`."""
-
-        def along(steps: Ints) -> tuple[int, Ints]:
-            offset = sum([start * step for start, step in zip(self.starts, steps)])
-            return offset, tuple([0 if a is None else steps[a] * n for a, n, _ in self.axes])
-
-        offset, strides = along(access.strides)
-        result = access._replace(
-            shape=self.shape, strides=strides, start=access.start + offset, terms=()
-        )
-        for stride, scales, residue, divisor in access.terms:
-            offset, scales = along(scales)
-            result = result.plus_floor(Term(stride, scales, residue + offset, divisor))
-        return result
-
-
-_BOUNDS = {type(None), int, *(np.dtype(code).type for code in np.typecodes["AllInteger"])}
-
-
-@functools.lru_cache(maxsize=256)
-def whole(shape: Ints) -> View:
-    return View((0,) * len(shape), tuple(Axis(at, 1, extent) for at, extent in enumerate(shape)))
-
-
-def _along(axis: Axis, step: int, extent: int) -> Axis:
-    if axis.source is None:
-        return Axis(None, 0, extent)
-    return Axis(axis.source, axis.step * step if extent > 1 else 1, extent)
-
-
-@functools.lru_cache(maxsize=CACHED)
-def _indexed(view: View, *parts: Array) -> View | None:
-    """Slices come as tuples."""
-    spare = len(view.axes) - sum(part is not None and part is not Ellipsis for part in parts)
-    dots = [at for at, part in enumerate(parts) if part is Ellipsis] or [len(parts)]
-    if spare < 0 or len(dots) > 1:
-        return None
-    starts, axes = list[int](), list[Axis]()
-    for part in (*parts[: dots[0]], *[(None,)] * spare, *parts[dots[0] + 1 :]):
-        if part is None:
-            axes.append(_NEW)
-            continue
-        items = range(view.axes[len(starts)].extent)
-        try:
-            taken = items[slice(*part)] if isinstance(part, tuple) else items[part]
-        except (IndexError, ValueError):
-            return None
-        if isinstance(taken, range):
-            axes.append(Axis(len(starts), taken.step, len(taken)))
-            taken = taken.start if taken else 0
-        starts.append(taken)
-    result = view.then(View(tuple(starts), tuple(axes)))
-    # A new axis that was sliced to nothing has no spelling as one index.
-    can_be_made = all(axis.source is not None or axis.extent for axis in result.axes)
-    return result if can_be_made and len(axes) <= 64 else None
-
-
-@functools.lru_cache(maxsize=CACHED)
-def _recipe(view: View) -> tuple[Index, Ints, Index]:
-    """An index, a transpose and an index that adds axes; the last two may be empty."""
-    sources = [axis.source for axis in view.axes if axis.source is not None]
-    picks = [
-        slice(span.start, span.stop if span.stop >= 0 else None, span.step)
-        if at in sources
-        else span.start
-        for at, span in enumerate(view.spans())
-    ]
-    order = tuple(map(sorted(sources).index, sources)) if sources != sorted(sources) else ()
-    spread: Index = ()
-    if len(sources) < len(view.axes):
-        spread = tuple(None if axis.source is None else slice(None) for axis in view.axes)
-    return (*picks, Ellipsis), order, spread
-
-
-def _meet(a: range, b: range) -> bool:
-    if not (a and b):
-        return False
-    (low, high), (other_low, other_high) = sorted((a[0], a[-1])), sorted((b[0], b[-1]))
-    is_interleaved = abs(a.step) == abs(b.step) and (a.start - b.start) % a.step
-    return low <= other_high and other_low <= high and not is_interleaved
+__all__ = ["View", "viewed", "viewed_type", "whole"]
 
 
 @functools.lru_cache(maxsize=CACHED)
@@ -198,7 +41,9 @@ def _for_operand(view: View, shape: Ints, own: Ints) -> View | None:
         at: at - lacking for at in range(lacking, len(shape)) if own[at - lacking] == shape[at]
     }
     starts = [view.starts[at] if at in moving else 0 for at in range(lacking, len(shape))]
-    axes = [a._replace(source=moving[a.source]) if a.source in moving else _NEW for a in view.axes]
+    axes = [
+        a._replace(source=moving[a.source]) if a.source in moving else NEW_AXIS for a in view.axes
+    ]
     return View(tuple(starts), tuple(axes)) if own else None
 
 
@@ -233,7 +78,11 @@ _composed = functools.lru_cache(maxsize=CACHED)(View.then)
 def _viewed_leaf(node: Node, view: View) -> Node:
     if node.type.access.virtual:  # it counts as being in C order, so its view needs its own type
         return assigned(node.data._viewed(view)._node, viewed_type(node.type, view))
-    if node.view is not None:
-        node, view = node.source, _composed(node.view, view)  # type: ignore[assignment]
-    key = node.key and (node.key, view)
-    return leaf(viewed_type(node.type, view), view.of(node.data), node, key, view)
+    if node.base is not None:
+        node, view = node.base, _composed(node.view, view)
+    kind, data, key = (
+        viewed_type(node.type, view),
+        view.of(node.data),
+        node.key and (node.key, view),
+    )
+    return leaf(kind, data, key, source=node.source, memory=node.memory, base=node, view=view)
