@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from types import ModuleType
 
@@ -10,7 +11,9 @@ import numpy as np
 from ._plan import dtypes
 from ._plan.access import Array, Ints
 from ._plan.dtypes import numpy_where
+from ._plan.interrupts import finish, silent
 from ._plan.outputs import COUNT, PACK, STORE, Allocation
+from ._plan.overlap import bounds_meet
 from ._plan.tape import CAST, CHOOSE, Op, Statement, Ufunc, with_leaves
 
 Apply = Callable[[Op | Ufunc, Sequence[Array], np.dtype], Array]
@@ -31,7 +34,7 @@ def apply(op: Op | Ufunc, arguments: Sequence[Array], dtype: np.dtype) -> np.nda
     return (arguments[0] if op is CAST else getattr(arguments[0], op)).astype(dtype)
 
 
-@np.errstate(all="ignore")
+@silent
 def evaluate(statement: Statement, leaves: Sequence[Array], apply: Apply = apply) -> list[Array]:
     """The outputs' values. Each other value is dropped after its last use."""
     tape, roots = statement.tape, statement.roots
@@ -50,26 +53,35 @@ def run(
     data: Sequence[Array],
     shape: Ints,
     allocations: Sequence[Allocation | None],
+    results: list[Array] | None = None,
     xp: ModuleType = np,
     apply: Apply = apply,
 ) -> list[Array]:
     """An array for each output. `xp` and `apply` let CuPy take NumPy's place."""
-    outputs, results = statement.outputs, list[Array]()
-    values = evaluate(statement, data, apply)
-    if len(outputs) > 1:  # writing one may change a leaf that is another's value
-        values = [v.copy() if output.value < 0 else v for output, v in zip(outputs, values)]
-    for output, value, new in zip(outputs, values, allocations):
+    outputs, made, writes = statement.outputs, list[Array](), list[Callable[[], object]]()
+    targets = [data[output.target] for output in outputs if output.target is not None]
+    for output, value, new in zip(outputs, evaluate(statement, data, apply), allocations):
+        is_leaf = output.value < 0
         if output.kind is not STORE:
-            truth = xp.broadcast_to(xp.asarray(value), shape)
-            results.append(_TESTS[output.kind](truth, xp))
-            continue
-        is_fresh = output.value >= 0 and not any([value is earlier for earlier in results])
-        if new is None or not (is_fresh and _is_as_planned(value, new, xp)):
-            out = data[output.target] if new is None else empty(new, xp)  # type: ignore[index]
-            out[...] = value if isinstance(value, xp.ndarray) else value[()]
-            value = out
-        results.append(value)
-    return results
+            out = _TESTS[output.kind](xp.broadcast_to(xp.asarray(value), shape), xp)
+        elif new is not None:
+            is_fresh = not (is_leaf or any([value is earlier for earlier in made]))
+            is_ready = is_fresh and _is_as_planned(value, new, xp)
+            out = value if is_ready else _assign(empty(new, xp), value, xp)
+        else:
+            assert output.target is not None
+            if is_leaf and any([bounds_meet(value, target) for target in targets]):
+                value = value.copy()  # or a write would change it
+            out = data[output.target]
+            writes.append(functools.partial(_assign, out, value, xp))
+        made.append(out)
+    finish(writes, made, results)
+    return made
+
+
+def _assign(out: Array, value: Array, xp: ModuleType) -> Array:
+    out[...] = value if isinstance(value, xp.ndarray) else value[()]
+    return out
 
 
 def _is_as_planned(value: Array, new: Allocation, xp: ModuleType) -> bool:

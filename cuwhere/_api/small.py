@@ -12,6 +12,7 @@ from .._graph.expression import Expression
 from .._graph.node import Node
 from .._plan.access import CPU, Array
 from .._plan.dtypes import PYTHON_NUMBERS, casts_safely, numpy_where, silent_cast
+from .._plan.interrupts import is_interruption, silent
 from .._plan.tape import Ufunc
 from .._settings import settings
 
@@ -40,7 +41,9 @@ def broadcast_size(condition: np.ndarray, x: Array, y: Array) -> int | None:
     size = condition.size * getattr(x, "size", 1) * getattr(y, "size", 1)
     try:
         return size if size < settings.min_size else np.broadcast(condition, x, y).size
-    except (ValueError, RuntimeError):  # the latter for more than 32 axes
+    except (ValueError, RuntimeError) as error:  # the latter for more than 32 axes
+        if is_interruption(error):
+            raise
         return None
 
 
@@ -58,7 +61,9 @@ def where_as(
         return None
     try:
         result = numpy_where(condition, _cast(x, dtype), _cast(y, dtype))
-    except (TypeError, ValueError, OverflowError):
+    except (TypeError, ValueError, OverflowError) as error:
+        if is_interruption(error):
+            raise
         return None
     if result.dtype is not dtype or (out is not None and result.shape != out.shape):
         return None
@@ -101,7 +106,7 @@ def computed(operands: Sequence[Array]) -> list[Array] | None:
         return None
 
 
-@np.errstate(all="ignore")
+@silent
 def _computed(operands: Sequence[Array]) -> list[Array]:
     return [_value(o._node, DEEPEST) if type(o) is Expression else o for o in operands]
 

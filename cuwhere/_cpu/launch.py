@@ -9,6 +9,7 @@ from time import perf_counter
 import numpy as np
 
 from .._plan.access import Access, Ints
+from .._plan.interrupts import Caller, delivering
 from .._plan.outputs import EXTRACT, STORE, Output
 from .._plan.structure import Pass
 from .program import Program
@@ -19,7 +20,8 @@ from .tiers import Tiers
 CACHED_BYTES = 3 << 20  # up to this much traffic, prefetching only gets in the way
 
 Arrays = Sequence[np.ndarray]
-Run = Callable[[tuple[np.ndarray, ...], int | None], None]
+Outputs = list[np.ndarray]
+Run = Callable[[tuple[np.ndarray, ...], int | None, Caller], None]
 
 
 class Launcher:
@@ -33,21 +35,21 @@ class Launcher:
             self.tiers.spent += self.tiers.price
             self.tiers.current()
 
-    def bind(
-        self, shape: Ints, signatures: Sequence[Access]
-    ) -> Callable[[Arrays, int | None], list[np.ndarray]]:
+    def bind(self, shape: Ints, signatures: Sequence[Access]) -> Callable[..., Outputs]:
         outputs, strides = self._pass.outputs, self._pass.strides(shape, signatures)
         run, (_, kind, dtype, _, _, target) = self._runner(shape, signatures, strides), outputs[0]
 
-        def store(data: Arrays, threads: int | None) -> list[np.ndarray]:
+        def store(data: Arrays, threads: int | None, results: Outputs | None = None) -> Outputs:
             out = np.ndarray(shape, dtype, None, 0, strides[0]) if target is None else data[target]
-            run((out, *data), threads)
-            return [out]
+            made = [out]
+            run((out, *data), threads, delivering(made, results))
+            return made
 
-        def extract(data: Arrays, threads: int | None) -> list[np.ndarray]:
+        def extract(data: Arrays, threads: int | None, results: Outputs | None = None) -> Outputs:
             *_, marks, _, items = data
-            run((marks, *data), threads)
-            return [items]
+            made = [items]
+            run((marks, *data), threads, delivering(made, results))
+            return made
 
         if kind is EXTRACT:
             return extract
@@ -55,10 +57,10 @@ class Launcher:
             return store
         makers = [_maker(output, shape, own) for output, own in zip(outputs, strides)]
 
-        def launch(data: Arrays, threads: int | None) -> list[np.ndarray]:
-            results = [make(data) for make in makers]
-            run((*results, *data), threads)
-            return results
+        def launch(data: Arrays, threads: int | None, results: Outputs | None = None) -> Outputs:
+            made = [make(data) for make in makers]
+            run((*made, *data), threads, delivering(made, results))
+            return made
 
         return launch
 
@@ -71,12 +73,12 @@ class Launcher:
             return first.run
         tasks = {tiers.interpreted: first}
 
-        def run(arrays: tuple[np.ndarray, ...], threads: int | None) -> None:
+        def run(arrays: tuple[np.ndarray, ...], threads: int | None, call: Caller) -> None:
             program = tiers.current()
             if program not in tasks:
                 tasks[program] = self._task(program, shape, signatures, strides)
             start = perf_counter()
-            tasks[program].run(arrays, threads)
+            tasks[program].run(arrays, threads, call)
             tiers.spent += perf_counter() - start
 
         return run

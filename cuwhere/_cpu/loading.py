@@ -16,6 +16,7 @@ import threading
 from collections.abc import Iterator
 from types import FrameType
 
+from .._plan.interrupts import is_interruption
 from . import system
 
 _lock = threading.RLock()
@@ -26,12 +27,13 @@ _held_by_fork: list[threading.RLock] = []
 @contextlib.contextmanager
 def loading() -> Iterator[None]:
     with _lock:
-        loaders.append(threading.get_ident())
+        depth = len(loaders)
         try:
-            with _postponing() if len(loaders) == 1 else contextlib.nullcontext():
+            loaders.append(threading.get_ident())
+            with contextlib.nullcontext() if depth else _postponing():
                 yield
         finally:
-            loaders.pop()
+            del loaders[depth:]
 
 
 @contextlib.contextmanager
@@ -39,25 +41,32 @@ def _postponing() -> Iterator[None]:
     import signal  # slow to import
 
     raised: list[BaseException] = []
+    is_over = False
 
     def catching(number: int, frame: FrameType | None) -> None:
         try:
             handlers[number](number, frame)
         except BaseException as error:
-            if not loaders:  # a second signal has cut the restoring short
+            if is_over:  # a second signal has cut the restoring short
                 raise
             raised.append(error)
 
     handlers = {n: h for n in range(1, signal.NSIG) if callable(h := signal.getsignal(n))}
     try:
-        with contextlib.suppress(ValueError):  # not the main thread, so no handler interrupts it
+        try:
             for number in handlers:
-                signal.signal(number, catching)
+                system.set_python_handler(number, catching)
+        except ValueError as error:  # not the main thread, so no handler interrupts it
+            if is_interruption(error):
+                raise
         yield
     finally:
-        for number, handler in handlers.items():
-            if signal.getsignal(number) is catching:
-                signal.signal(number, handler)
+        try:
+            for number, handler in handlers.items():
+                if signal.getsignal(number) is catching:
+                    system.set_python_handler(number, handler)
+        finally:
+            is_over = True
         if raised:
             raise raised[0]
 

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._plan.dtypes import is_movable, name_of
+from .._plan.interrupts import is_interruption
 
 CAPSULE = b"numpy_1.24_ufunc_call_info"
 
@@ -52,7 +53,9 @@ def loop(function: Any, dtypes: tuple[np.dtype, ...]) -> Loop | None:
         resolved, capsule = function._resolve_dtypes_and_context((*dtypes, None))
         function._get_strided_loop(capsule)
         info = _CallInfo.from_address(_capsule_pointer(capsule, CAPSULE))
-    except (AttributeError, TypeError, ValueError):
+    except (AttributeError, TypeError, ValueError) as error:
+        if is_interruption(error):
+            raise
         return None
     if info.requires_pyapi or resolved[:-1] != dtypes or not all(map(is_movable, resolved)):
         return None

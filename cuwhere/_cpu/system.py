@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import functools
 import math
 import os
 import sys
 from collections.abc import Callable
+from types import FrameType
+
+from .._plan.interrupts import is_interruption
+
+SIGACTION_BYTES = 512  # more than any system's `struct sigaction`
 
 
 def _address(name: str, on_windows: str) -> int:
@@ -33,6 +37,22 @@ def at_fork(**hooks: Callable[[], object]) -> None:
         os.register_at_fork(**hooks)
 
 
+def set_python_handler(number: int, handler: Callable[[int, FrameType | None], object]) -> None:
+    """Change only which Python function a signal leads to. `signal.signal` alone also replaces the
+    handler in C, which may be `faulthandler`'s, and its flags."""
+    import signal  # slow to import
+
+    if sys.platform == "win32":
+        signal.signal(number, handler)
+        return
+    sigaction, action = ctypes.CDLL(None).sigaction, ctypes.create_string_buffer(SIGACTION_BYTES)
+    sigaction(number, None, action)
+    try:
+        signal.signal(number, handler)
+    finally:
+        sigaction(number, action, None)
+
+
 def user_cache() -> str:
     """The directory for this user's disposable files."""
     if sys.platform == "win32":
@@ -53,7 +73,10 @@ def cpu_quota(cgroup: str = "/sys/fs/cgroup") -> int | None:
     from pathlib import Path  # slow to import, and needed once
 
     for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        with contextlib.suppress(OSError, ValueError):  # no such cgroup version, or "max"
+        try:
             quota, period = map(int, " ".join(Path(cgroup, n).read_text() for n in names).split())
             return math.ceil(quota / period) if quota > 0 else None
+        except (OSError, ValueError) as error:  # no such cgroup version, or "max"
+            if is_interruption(error):
+                raise
     return None

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import operator
 from array import array
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .._plan.interrupts import Caller
 from .._settings import settings
 from . import system, threads
 from .cache import kernel
@@ -50,16 +52,18 @@ class Task:
         if settings.scheduler == "prange" and self._wanted > 1:
             _spread()
 
-    def run(self, arrays: tuple[np.ndarray, ...], limit: int | None) -> None:
+    def run(
+        self, arrays: tuple[np.ndarray, ...], limit: int | None, call: Caller = operator.call
+    ) -> None:
         count, (lead, share, assist) = self._wanted, self._kernels
         if count > 1:
             count = min(count, limit or settings.threads or threads.default_count())
         memory = np.empty(2 * JOB_BYTES + count * self._scratch, np.uint8)
         job = share, count, self._address, id(memory), id(arrays) + TUPLE_ITEMS
         if count == 1:
-            lead(0, 0, *job)
+            call(lead, 0, 0, *job)
         elif settings.scheduler == "prange" and (lock := threads.prange_lock()):
             with lock:
-                lead(0, _spread().address, *job)
+                call(lead, 0, _spread().address, *job)
         else:
-            lead(threads.invite(count - 1, assist), 0, *job)
+            call(lead, threads.invite(count - 1, assist), 0, *job)

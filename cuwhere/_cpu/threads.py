@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import functools
 import os
@@ -11,6 +10,7 @@ import threading
 from array import array
 from collections.abc import Callable
 
+from .._plan.interrupts import is_interruption
 from . import system
 from .loading import is_loading_here
 
@@ -45,16 +45,22 @@ def invite(count: int, assist: int) -> int:
     without them too, so nobody waits here: a signal handler would wait for its own thread."""
     state = _state
     if state.workers < count and not state.hiring.locked():
-        function = ctypes.CFUNCTYPE(None, ctypes.c_int64)(assist)
-        # No thread can start during shutdown or past the process's limit.
-        with state.hiring, contextlib.suppress(RuntimeError):
-            while state.workers < count:
-                name = f"cuwhere-{state.workers}"
-                threading.Thread(None, _serve, name, (state, function), daemon=True).start()
-                state.workers += 1
+        with state.hiring:
+            _hire(state, count, ctypes.CFUNCTYPE(None, ctypes.c_int64)(assist))
     for _ in range(min(count, state.workers) - state.invitations.qsize()):
         state.invitations.put(None)
     return state.team_address
+
+
+def _hire(state: _State, count: int, assist: Callable[[int], None]) -> None:
+    try:
+        while state.workers < count:
+            name = f"cuwhere-{state.workers}"
+            threading.Thread(None, _serve, name, (state, assist), daemon=True).start()
+            state.workers += 1
+    except RuntimeError as error:  # no thread can start during shutdown or past the process's limit
+        if is_interruption(error):
+            raise
 
 
 def _serve(state: _State, assist: Callable[[int], None]) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 from cupy.cuda.runtime import getDevice
 
 from .._plan.access import CUDA, Access, Array, Ints
+from .._plan.interrupts import Caller, delivering
 from .._plan.outputs import COUNT, EXTRACT, STORE, Output
 from .._plan.structure import Pass
 from .geometry import NARROW, VECTOR_BYTES, Family, Geometry, Tuning, Variant
@@ -21,8 +22,8 @@ from .streams import ordered
 
 tuning = Tuning()
 
-Launch = Callable[[list[Array], int | None], list[Array]]
-Ready = tuple[Kernel, Ints, ByValue]  # with its grid and its geometry
+Start = Callable[[Caller, Ints, Ints, tuple[Array, ...]], object]  # then grid, block and arguments
+Ready = tuple[Start, Ints, ByValue]  # with its grid and its geometry
 # An output: where it is among the call's data, or else the arguments of `cupy.ndarray`.
 Destination = int | tuple[object, ...]
 
@@ -32,8 +33,8 @@ class Launcher:
         self._pass, self._device, plan = one_pass, one_pass.device, one_pass.plan
         self._geometry = Geometry(one_pass, tuning)
         self._block = (self._geometry.threads,)
-        self._kernels: dict[Variant, Kernel] = {}
-        self._any_length: tuple[Kernel, array[int]] | None = None
+        self._kernels: dict[Variant, Start] = {}
+        self._any_length: tuple[Start, array[int]] | None = None
         self._scalars = [at for at, access in enumerate(plan.inputs) if access.home is not CUDA]
         self._counts = [at for at, output in enumerate(one_pass.outputs) if output.kind is COUNT]
         # The commonest outputs take no more than the shape to allocate.
@@ -46,7 +47,7 @@ class Launcher:
         self._input_count = plan.input_count + 2 * (one_pass.outputs[0].kind is EXTRACT)
         self._borrows = any(access.exported for access in plan.accesses)
 
-    def bind(self, shape: Ints, signatures: Sequence[Access]) -> Launch:
+    def bind(self, shape: Ints, signatures: Sequence[Access]) -> Callable[..., list[Array]]:
         size = math.prod(shape)
         ready = self._ready(shape, size, signatures) if size else None
         destinations: list[Destination] = []
@@ -58,29 +59,39 @@ class Launcher:
         return functools.partial(launch, ready, destinations)
 
     def _launch(
-        self, ready: Ready | None, destinations: list[Destination], data: list[Array], _: int | None
+        self,
+        ready: Ready | None,
+        destinations: list[Destination],
+        data: list[Array],
+        _: int | None,
+        results: list[Array] | None = None,
     ) -> list[Array]:
         if getDevice() != self._device >= 0:
             with cupy.cuda.Device(self._device):
-                return self._launch(ready, destinations, data, None)
-        results = []
+                return self._launch(ready, destinations, data, None, results)
+        made = []
         for where in destinations:
-            results.append(data[where] if isinstance(where, int) else cupy.ndarray(*where))
+            made.append(data[where] if isinstance(where, int) else cupy.ndarray(*where))
         for at in self._counts:
-            results[at].data.memset_async(0, results[at].nbytes)
+            made[at].data.memset_async(0, made[at].nbytes)
         if ready:
             kernel, grid, geometry = ready
             for at in self._scalars:
                 data[at] = _scalar(data[at].tobytes())
-            data[self._input_count :] = results
-            kernel(grid, self._block, (geometry, *data))
-        return results
+            data[self._input_count :] = made
+            kernel(delivering(made, results), grid, self._block, (geometry, *data))
+        return made
 
     def _borrow(
-        self, ready: Ready | None, destinations: list[Destination], data: list[Array], _: int | None
+        self,
+        ready: Ready | None,
+        destinations: list[Destination],
+        data: list[Array],
+        _: int | None,
+        results: list[Array] | None = None,
     ) -> list[Array]:
         with cupy.cuda.Device(self._device if self._device >= 0 else None), ordered(data):
-            return self._launch(ready, destinations, data, None)
+            return self._launch(ready, destinations, data, None, results)
 
     def _ready(self, shape: Ints, size: int, signatures: Sequence[Access]) -> Ready:
         geometry, plan = self._geometry, self._pass.plan
@@ -104,11 +115,12 @@ class Launcher:
         grid = size if geometry.family is Family.GENERAL else blocks
         return self._kernels[variant], (grid,), by_value(words)
 
-    def _compile(self, variant: Variant, word_count: int) -> Kernel:
+    def _compile(self, variant: Variant, word_count: int) -> Start:
         code, family = source(self._pass, self._geometry, variant), self._geometry.family
         if family is Family.GENERAL:
             return _general_kernel(code, word_count + 2 * len(self._pass.plan.accesses))
-        return raw_kernel(code, f"cuwhere_{family}", self._device)
+        kernel = raw_kernel(code, f"cuwhere_{family}", self._device)
+        return lambda call, grid, block, arguments: call(kernel, grid, block, arguments)
 
 
 def _destination(output: Output, shape: Ints, axes: Ints) -> Destination:
@@ -133,7 +145,7 @@ def raw_kernel(code: str, name: str, device: int) -> Kernel:
 
 
 @functools.cache
-def _general_kernel(code: str, count: int) -> Kernel:
+def _general_kernel(code: str, count: int) -> Start:
     """An ElementwiseKernel takes no structs, so all its arguments come as 64-bit words."""
     names = [f"w{i}" for i in range(count)]
     kernel = cupy.ElementwiseKernel(
@@ -150,12 +162,12 @@ def _general_kernel(code: str, count: int) -> Kernel:
         no_return=True,
     )
 
-    def launch(grid: Ints, _block: Ints, arguments: tuple[Array, ...]) -> None:
+    def launch(call: Caller, grid: Ints, _block: Ints, arguments: tuple[Array, ...]) -> None:
         parts = (
             a.data.ptr.to_bytes(8, "little") if isinstance(a, cupy.ndarray) else a.memory.tobytes()
             for a in arguments
         )
         words = np.frombuffer(b"".join(part.ljust(16, b"\0") for part in parts), np.uint64)
-        kernel(*words, size=grid[0])
+        call(functools.partial(kernel, size=grid[0]), *words)
 
     return launch

@@ -41,6 +41,10 @@ def apply(op: Op | Ufunc, arguments: Sequence[Array], dtype: np.dtype) -> Array:
 
 
 def run(
-    statement: Statement, data: list[Array], shape: Ints, allocations: Sequence[Allocation | None]
+    statement: Statement,
+    data: list[Array],
+    shape: Ints,
+    allocations: Sequence[Allocation | None],
+    results: list[Array] | None,
 ) -> list[Array]:
-    return _numpy.run(statement, data, shape, allocations, cupy, apply)
+    return _numpy.run(statement, data, shape, allocations, results, cupy, apply)

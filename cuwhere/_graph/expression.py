@@ -11,6 +11,7 @@ import numpy as np
 from .._adapters.cupy import empty
 from .._adapters.routing import is_instance, plain
 from .._plan.access import CPU, DASK, FOREIGN, Array
+from .._plan.interrupts import is_interruption
 from . import formula
 from .annotations import DTypeLike, Order
 from .chunks import over_dask
@@ -123,8 +124,9 @@ class Expression(Lazy["Expression"]):
             return Expression(raised(self._node, operands[1]))
         try:
             return _applied(OPERATORS[function], operands, None)
-        except TypeError:
-            if function not in (operator.eq, operator.ne) or self._node.type.home is not CPU:
+        except TypeError as error:
+            is_equality = function in (operator.eq, operator.ne)
+            if not is_equality or self._node.type.home is not CPU or is_interruption(error):
                 raise
             return started(function(*map(plain, values)))  # arrays answer even without a loop
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from .._plan.access import CONSTANT, CPU, Array
 from .._plan.dtypes import BOOL, is_modest, is_number, silent_cast, spelling
+from .._plan.interrupts import silent
 from .._plan.shapes import as_array, stride_order
 from .._plan.tape import Op, Ufunc
 from .node import CACHED, Constants, Node, Rule, Type, constant
@@ -164,7 +165,7 @@ def _converted(rule: Rule, operands: Sequence[Operand], at: int, convert: Conver
     return node
 
 
-@np.errstate(all="ignore")
+@silent
 def _on_samples(
     function: np.ufunc, operands: Sequence[Operand], dtype: np.dtype | None, length: int
 ) -> Array:

@@ -9,6 +9,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from .access import WEAK, Access, Array
+from .interrupts import silent
 
 BOOL, OBJECT = np.dtype(bool), np.dtype(object)
 PYTHON_NUMBERS: tuple[type, ...] = (int, float, complex)  # the weak types; a bool is not one
@@ -97,7 +98,7 @@ def is_modest(number: Array) -> bool:
     return 1e-4 < size < 6e4 or size in (0, math.inf) or size != size
 
 
-@np.errstate(all="ignore")
+@silent
 def silent_cast(value: object, dtype: np.dtype) -> np.ndarray:
     return np.asarray(value, dtype)
 

@@ -2,7 +2,7 @@
 
 from .call import Call, Launch, forget
 from .deferral import deferral
-from .execute import compile_ahead, is_capturing, passes, refuse_temporary, run
+from .execute import compile_ahead, is_capturing, passes, refuse_temporary, run, run_whole
 from .marks import Marks
 
 __all__ = [
@@ -16,4 +16,5 @@ __all__ = [
     "passes",
     "refuse_temporary",
     "run",
+    "run_whole",
 ]

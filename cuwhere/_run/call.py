@@ -23,8 +23,12 @@ from .hazards import Hazards
 
 CACHED_STRUCTURES = 1024
 
-# From the data and a limit on threads to an array for each output.
-Launch = Callable[[list[Array], int | None], list[Array]]
+
+class Launch(Protocol):
+    def __call__(
+        self, data: list[Array], threads: int | None, results: list[Array] | None = None, /
+    ) -> list[Array]:
+        """An array for each output. `results` gets them too, the moment that they are written."""
 
 
 class Launcher(Protocol):

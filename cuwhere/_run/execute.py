@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from .. import _numpy
 from .._plan import signature
 from .._plan.access import Array
+from .._plan.interrupts import finish
 from .._plan.outputs import STORE
 from .._plan.shapes import broadcast_shape
 from .._plan.structure import Request, leaves_of
@@ -20,18 +21,28 @@ call_caches.append(_call.cache_clear)
 
 
 def run(
-    call: Call, data: list[Array], min_size: int | None = None, threads: int | None = None
+    call: Call,
+    data: list[Array],
+    min_size: int | None = None,
+    threads: int | None = None,
+    results: list[Array] | None = None,
 ) -> list[Array]:
-    """An array for each output. `data` is used up."""
+    """An array for each output. `data` is used up. `results` is for `run_whole`."""
     if (call.on_host or call.structure.reason) and deferral(call, min_size):
-        return _by_library(call, data)
+        return _by_library(call, data, results)
     if call.structure.stages:
-        return _in_stages(call, data, min_size, threads)
+        return _in_stages(call, data, min_size, threads, results)
     for at in call.shared.mapped:
         data[at] = data[at].array
     if call.hazards and call.hazards.clobber(data):
-        return _aside(call, data, min_size, threads)
-    return (call.launch or call.bind())(data, threads)
+        return _aside(call, data, min_size, threads, results)
+    return (call.launch or call.bind())(data, threads, results)
+
+
+def run_whole(call: Call, data: list[Array], results: list[Array]) -> None:
+    """As `run`, into the empty list `results`. When an exception escapes, either that is still
+    empty and no target has been touched, or it holds every output, complete."""
+    results[:] = run(call, data, None, None, results)
 
 
 def passes(call: Call) -> Iterator[Call]:
@@ -64,15 +75,19 @@ def is_capturing(device: int) -> bool:
     return streams.is_capturing(device)
 
 
-def _by_library(call: Call, data: list[Array]) -> list[Array]:
+def _by_library(call: Call, data: list[Array], results: list[Array] | None) -> list[Array]:
     if call.on_host:
-        return _numpy.run(call.statement, _expanded(call, data), call.shape, call.allocations)
+        return _numpy.run(
+            call.statement, _expanded(call, data), call.shape, call.allocations, results
+        )
     from .._cuda import library
 
     device = call.request.device
     refuse_temporary(device, f"{call.structure.reason}")
     with library.borrowed(device, data):  # type: ignore[arg-type]
-        return library.run(call.statement, _expanded(call, data), call.shape, call.allocations)
+        return library.run(
+            call.statement, _expanded(call, data), call.shape, call.allocations, results
+        )
 
 
 def _expanded(call: Call, data: list[Array]) -> list[Array]:
@@ -85,7 +100,13 @@ def _expanded(call: Call, data: list[Array]) -> list[Array]:
     return data
 
 
-def _aside(call: Call, data: list[Array], min_size: int | None, threads: int | None) -> list[Array]:
+def _aside(
+    call: Call,
+    data: list[Array],
+    min_size: int | None,
+    threads: int | None,
+    results: list[Array] | None,
+) -> list[Array]:
     """Into new arrays, which are then copied to the targets, in order."""
     (tape, outputs), request = call.statement, call.request
     refuse_temporary(request.device, "out overlaps another operand")
@@ -94,32 +115,49 @@ def _aside(call: Call, data: list[Array], min_size: int | None, threads: int | N
         o._replace(order=axes, target=None) for o, axes in zip(outputs, call.structure.axes)
     )
     aside = _call(Statement(tape, new), leaves, request)
-    results = (aside.launch or aside.bind())(data[: len(leaves)], threads)
+    made = (aside.launch or aside.bind())(data[: len(leaves)], threads)
+    writes = []
     for at, output in enumerate(outputs):
         if output.target is not None:
             copy = Statement((), (output._replace(value=~0, target=1),))
-            pair = signature.of_array(results[at]), call.signatures[output.target]
+            pair = signature.of_array(made[at]), call.signatures[output.target]
             copying = _call(copy, pair, Request(call.shape, request.device))
-            (results[at],) = run(copying, [results[at], data[output.target]], min_size, threads)
-    return results
+            writes.append(_readied(copying, [made[at], data[output.target]], min_size, threads))
+            made[at] = data[output.target]
+    finish(writes, made, results)
+    return made
+
+
+def _readied(
+    call: Call, data: list[Array], min_size: int | None, threads: int | None
+) -> Callable[[], object]:
+    """Compiled now, so that a compiler's failure comes before any target is written."""
+    if not (call.launch or deferral(call, min_size)):
+        call.bind()
+    return lambda: run(call, [*data], min_size, threads)
 
 
 def _in_stages(
-    call: Call, data: list[Array], min_size: int | None, threads: int | None
+    call: Call,
+    data: list[Array],
+    min_size: int | None,
+    threads: int | None,
+    results: list[Array] | None,
 ) -> list[Array]:
     refuse_temporary(call.request.device, "its formula takes more than one pass")
     values = with_leaves([None] * len(call.statement.tape), data)
     *first, (last, last_call) = zip(call.structure.stages, _stage_calls(call))
     for stage, part in first:
-        results = run(part, [values[value] for value in stage.inputs], min_size, threads)
+        made = run(part, [values[value] for value in stage.inputs], min_size, threads)
         for value in reversed(stage.results):
-            values[value] = results.pop()
+            values[value] = made.pop()
         for value in stage.expired:
             values[value] = None
     # A last stage that marks or extracts has no other library to go to.
     floor = min_size if last.statement.outputs[0].kind is STORE else 0
     found = data[len(call.signatures) :]  # what `extract` adds
-    return run(last_call, [*(values[value] for value in last.inputs), *found], floor, threads)
+    inputs = [values[value] for value in last.inputs]
+    return run(last_call, [*inputs, *found], floor, threads, results)
 
 
 def _stage_calls(call: Call) -> list[Call]:
