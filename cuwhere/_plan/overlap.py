@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from .access import Access, Array, Ints, array_at, reach
+from .maps import may_be_twins
 
 # The exact answer can take exponential time. Past this effort an input counts as overlapping.
 EFFORT = 10_000
@@ -39,6 +40,8 @@ def clobbers_host(out: np.ndarray, source: np.ndarray, in_step: bool) -> bool:
     """Whether writing `out` could change an item of `source` that is yet to be read."""
     if source is out:
         return not in_step
+    if out.base is not None and may_be_twins(out, source):
+        return True
     if not np.may_share_memory(out, source) or (in_step and out.ctypes.data == source.ctypes.data):
         return False
     return np.may_share_memory(out, source, max_work=EFFORT)  # type: ignore[arg-type]
@@ -54,8 +57,11 @@ def clobbers_device(out: Array, source: Array, in_step: bool) -> bool:
 
 def bounds_meet(a: Array, b: Array) -> bool:
     """Whether two arrays, each on the host or on a device, may share memory."""
+    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
+        are_views = a.base is not None and b.base is not None
+        return np.may_share_memory(a, b) or (are_views and may_be_twins(a, b))
     if isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
-        return isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and np.may_share_memory(a, b)
+        return False
     first, second = a.data.mem, b.data.mem
     if first is not second and type(first).__name__ == type(second).__name__ == "PooledMemory":
         return False  # the usual case: two blocks of CuPy's own pool
