@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import warnings
 from collections.abc import Callable
 from typing import overload
 
@@ -37,8 +36,10 @@ def lazy(*arrays: Array) -> Expression | tuple[Expression, ...]:
 
 def _values_of(array: Array) -> object:
     if is_instance(array, "numpy.ma", "MaskedArray") and np.count_nonzero(np.ma.getmask(array)):
-        message = "lazy ignores this array's mask; use .filled() to choose the masked items' value"
-        warnings.warn(message, UserWarning, stacklevel=3)
+        raise TypeError(
+            "lazy cannot take an array with masked items; "
+            "pass its .filled(value), or its .data to compute on the hidden values"
+        )
     return unlabelled(array)
 
 
