@@ -65,6 +65,18 @@ MATH2(arctan2, atan2)
 MATH2(hypot, hypot)
 BINARY(float_power, power(a, b))
 
+// A power whose exponent is the same for every item. NumPy is exact for these five, and `pow` is not.
+// The root of -0 is -0 and that of -inf is NaN if KEEPS_SIGN, as in `sqrt`; `pow` makes both positive.
+template <bool KEEPS_SIGN, class T> INLINE T power_by_scalar(T a, T b) {
+  if (equal(b, T(2))) return multiply(a, a);
+  if (equal(b, T(1))) return a;
+  if (equal(b, T(0))) return T(1);
+  if (equal(b, T(-1))) return divide(T(1), a);
+  if (!equal(b, T(0.5))) return power(a, b);
+  const bool drops_sign = !KEEPS_SIGN && (!truth(a) || !isfinite(a));
+  return sqrt(drops_sign ? absolute(a) : a);
+}
+
 // Of integers; the exponent is never negative.
 template <class T> INLINE T power(T base, T exponent) {
   T result = 1;

@@ -23,6 +23,7 @@ class Leaf(NamedTuple):
     dtype: np.dtype
     is_scalar: bool  # passed by value
     is_staged: bool  # read through shared memory
+    is_lone: bool  # a single item
 
     @property
     def is_loaded(self) -> bool:
@@ -68,6 +69,10 @@ class Body:
         # Beside wider items, a bool is better left in a predicate register than packed in a word.
         self._by_words = lanes == 16
         self._dtypes = with_leaves([step.dtype for step in tape], [leaf.dtype for leaf in leaves])
+        self._lone = {~at for at, leaf in enumerate(leaves) if leaf.is_lone}
+        for at, step in enumerate(tape):
+            if self._lone.issuperset(step.arguments):
+                self._lone.add(at)
         self._conditions = conditions(tape, results, len(leaves))
         self._uses = Counter(value for step in tape for value in step.arguments)
         self._uses.update(result.value for result in results)
@@ -108,10 +113,10 @@ class Body:
     def _argument(self, value: int) -> Argument:
         dtype = self._dtypes[value]
         is_computed = value >= 0 and isinstance(self._tape[value].op, Ufunc)
-        return Argument(_pack(value), dtype, is_computed and dtype.kind == "b")
+        return Argument(_pack(value), dtype, is_computed and dtype.kind == "b", value in self._lone)
 
     def _mask(self, value: int) -> str:
-        pack, _, is_one_or_zero = self._argument(value)
+        pack, _, is_one_or_zero, _ = self._argument(value)
         return f"{'mask_of_computed' if is_one_or_zero else 'mask_of'}({pack})"
 
     def _flag(self, value: int) -> str:

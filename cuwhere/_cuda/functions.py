@@ -45,6 +45,7 @@ class Argument(NamedTuple):
     pack: str
     dtype: np.dtype
     is_one_or_zero: bool  # a computed bool; one from memory may be any byte
+    is_lone: bool  # one item stands for all of it
 
 
 def has_function(name: str, dtypes: Sequence[np.dtype]) -> bool:
@@ -75,6 +76,8 @@ def pack_of(step: Step, arguments: Sequence[Argument], by_words: bool) -> str:
     name = function.__name__ + f"{step.op.result}" * (function.nout > 1)
     if first.kind == "b":
         name = OF_BOOLS.get(name, name)
+    if name in ("power", "float_power") and first.kind not in "iu" and arguments[1].is_lone:
+        name = f"power_by_scalar<{int(_root_keeps_sign(function, first))}>"
     if by_words and name in BY_WORDS and first.itemsize == 1:
         call = f"bytes::{name}<{type_name(first)}>({', '.join(map(_word, arguments))})"
         return f"of_words<{result}, N>([&](int w) {{ return {call}; }})"
@@ -82,6 +85,11 @@ def pack_of(step: Step, arguments: Sequence[Argument], by_words: bool) -> str:
     if not (on_bits and name_of(first).endswith("float16")):
         items = [f"widened({item})" for item in items]
     return _of_items(result, f"narrowed<{result}>(ufunc::{name}({', '.join(items)}))")
+
+
+def _root_keeps_sign(power: np.ufunc, dtype: np.dtype) -> bool:
+    """Whether NumPy takes `sqrt` for a scalar exponent of 0.5. It varies by version and dtype."""
+    return bool(np.signbit(power(np.full(2, -0.0, dtype), np.array(0.5, dtype))[0]))
 
 
 def _of_items(kind: str, item: str) -> str:

@@ -92,7 +92,7 @@ def _declarations(one_pass: Pass, geometry: Geometry, variant: Variant) -> Itera
     """What `kernels/evaluate.cuh` and `kernels/outputs.cuh` are written in terms of."""
     tape, outputs, plan = one_pass.tape, one_pass.outputs, one_pass.plan
     leaves = [
-        Leaf(access.dtype, access.home is not CUDA, at in geometry.staged)
+        Leaf(access.dtype, access.home is not CUDA, at in geometry.staged, one_pass.lone[at])
         for at, access in enumerate(plan.inputs)
     ]
     results = [
