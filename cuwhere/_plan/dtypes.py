@@ -72,7 +72,11 @@ def where_dtype(x: Access, y: Access) -> np.dtype:
 
 
 def select_dtype(conditions: Sequence[Access], branches: Sequence[Access]) -> np.dtype:
-    *choices, default = map(sample, branches)
+    """Whether `np.select` can cast a Python number depends on its value, so that is left until
+    the number is converted."""
+    samples = [*map(sample, branches)]
+    common = np.empty(0, np.result_type(*samples))
+    *choices, default = (common if b.home is WEAK else s for b, s in zip(branches, samples))
     return np.select([np.empty(0, c.dtype) for c in conditions], choices, default).dtype
 
 
