@@ -34,6 +34,7 @@ class _Linker:
         host = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
         name = os.environ.get("NUMBA_CPU_NAME", host[0])
         features = os.environ.get("NUMBA_CPU_FEATURES", "" if name == "generic" else host[1])
+        self.processor = name, features
         # Every 64-bit ARM has NEON, but LLVM cannot list the features on every system.
         self.features = features.split(",") + ["+neon"] * triple.startswith(("aarch64", "arm64"))
         target = llvm.Target.from_triple(triple)
@@ -100,7 +101,7 @@ def _load(name: str, variant: tuple[Hashable, ...]) -> int:
 
         module, function = name.split(".")
         make = getattr(importlib.import_module(f".kernels.{module}", __package__), function)
-        code = object_code(make(*variant), symbol, own.machine)
+        code = object_code(make(*variant), symbol, own.machine, own.processor)
         _write(symbol, code)
     own.engine.add_object_file(own.object_file(code))
     own.engine.finalize_object()

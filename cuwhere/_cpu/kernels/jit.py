@@ -5,34 +5,76 @@ A kernel is a function that returns its variant, all of whose arguments are int6
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Mapping
 
 import llvmlite.binding as llvm
 import numba
 from numba.core.ccallback import CFunc
+from numba.core.codegen import JITCPUCodegen
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
 from numba.extending import register_jitable
 
 OPTIONS = {"error_model": "numpy", "boundscheck": False, "no_rewrites": True, "_nrt": False}
+# Numba's defaults. The switches are for a user's own functions; every process shares a kernel.
+CONFIG = {
+    "OPT": numba.config._OptLevel(3),
+    "LOOP_VECTORIZE": 1,
+    "SLP_VECTORIZE": 0,
+    "LLVM_REFPRUNE_PASS": 1,
+    "LLVM_REFPRUNE_FLAGS": "all",
+    "BOUNDSCHECK": None,
+    "DEBUGINFO_DEFAULT": 0,
+    "EXTEND_VARIABLE_LIFETIMES": 0,
+    "DEBUG_JIT": 0,
+    "DISABLE_JIT": 0,
+}
 
 helper = register_jitable(
     forceinline=True, no_cfunc_wrapper=True, no_cpython_wrapper=True, **OPTIONS
 )
 
 
+@contextlib.contextmanager
+def _overriding(owner: object, attributes: Mapping[str, object]) -> Iterator[None]:
+    """Under Numba's lock, so that no other thread compiles with them."""
+    with global_compiler_lock:
+        # Either would otherwise happen inside: one undoing our values, the other keeping them.
+        numba.config.reload_config()
+        cpu_target.target_context.refresh()
+        before = {name: getattr(owner, name) for name in attributes}
+        try:
+            vars(owner).update(attributes)
+            yield
+        finally:
+            vars(owner).update(before)
+
+
 def c_function(function: Callable[..., None], **options: bool) -> CFunc:
     signature = numba.void(*[numba.int64] * function.__code__.co_argcount)
-    # That switch is for debugging one's own functions, and kernels cannot run as Python.
-    disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, False
-    try:
+    with _overriding(numba.config, CONFIG):
         return numba.cfunc(signature, **OPTIONS | options)(function)
-    finally:
-        numba.config.DISABLE_JIT = disabled
 
 
-def object_code(function: Callable[..., None], symbol: str, machine: llvm.TargetMachine) -> bytes:
+@functools.cache
+def _code_generator(name: str, features: str) -> JITCPUCodegen:
+    """Numba's own keeps the processor and the level of optimisation that it was made with."""
+    with _overriding(numba.config, CONFIG | {"CPU_NAME": name, "CPU_FEATURES": features}):
+        return JITCPUCodegen("cuwhere")
+
+
+def object_code(
+    function: Callable[..., None],
+    symbol: str,
+    machine: llvm.TargetMachine,
+    processor: tuple[str, str],
+) -> bytes:
     """Numba's own C wrapper reports errors through its runtime, so it is replaced by one that
     calls what it wraps: `status function(result*, exception*, arguments...)`."""
-    compiled = c_function(function)
+    with _overriding(cpu_target.target_context, {"_internal_codegen": _code_generator(*processor)}):
+        compiled = c_function(function)
     arguments = ", ".join(f"i64 %a{at}" for at in range(function.__code__.co_argcount))
     wrapper = f"""
     define void @{symbol}({arguments}) {{
