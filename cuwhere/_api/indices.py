@@ -15,7 +15,7 @@ from .._graph.expression import as_array
 from .._graph.lowering import Result, lower
 from .._graph.operands import node_of
 from .._plan.access import DASK, FOREIGN, Array
-from .._plan.dtypes import numpy_where
+from .._plan.dtypes import COUNT_TYPE, numpy_where
 from .._plan.outputs import PACK
 from .._plan.shapes import broadcast_shape
 from .._run import Marks, run
@@ -24,7 +24,6 @@ from .fused import in_trace
 
 # NumPy scans one axis of bools so fast that three passes repay only this many times min_size.
 FLAT_SLACK = 16
-_COUNT = type(np.count_nonzero(np.empty(0)))
 
 
 def _is_small(condition: Array, flat: bool) -> bool:
@@ -83,7 +82,7 @@ def _np_argwhere(a: Array) -> Array:
 def _np_count_nonzero(a: Array, axis: Array = None, *, keepdims: bool = False) -> Array:
     if axis is not None or keepdims:
         return NotImplemented
-    return _found(a, np.count_nonzero, lambda marks: _COUNT(marks.count), flat=True)
+    return _found(a, np.count_nonzero, lambda marks: COUNT_TYPE(marks.count), flat=True)
 
 
 @routes(np.extract)

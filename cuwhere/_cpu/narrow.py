@@ -15,13 +15,9 @@ from typing import cast
 import numpy as np
 
 from .._plan.access import Ints
+from .._plan.costs import COSTLY_ON_HOST, COSTLY_ON_HOST_IF_COMPLEX
 from .._plan.dtypes import BOOL
 from .._plan.tape import CAST, CHOOSE, Op, Step, Tape, Ufunc
-
-_COSTLY = """arccos arccosh arcsin arcsinh arctan arctan2 arctanh cbrt cos cosh exp exp2 expm1
-    float_power floor_divide fmod gcd hypot lcm ldexp log log10 log1p log2 logaddexp logaddexp2
-    nextafter power remainder sin sinh spacing tan tanh""".split()
-_COSTLY_IF_COMPLEX = "absolute divide reciprocal sign sqrt".split()
 
 
 class Narrowing(StrEnum):
@@ -53,7 +49,8 @@ def narrowed(
 
 def _is_costly(step: Step, dtypes: Sequence[np.dtype]) -> bool:
     name = step.op.function.__name__ if isinstance(step.op, Ufunc) else ""
-    return name in _COSTLY or (name in _COSTLY_IF_COMPLEX and dtypes[step.arguments[0]].kind == "c")
+    is_complex = dtypes[step.arguments[0]].kind == "c"
+    return name in COSTLY_ON_HOST or (is_complex and name in COSTLY_ON_HOST_IF_COMPLEX)
 
 
 def _guards(tape: Tape, roots: Ints, lone: Sequence[bool]) -> dict[int, Guard]:

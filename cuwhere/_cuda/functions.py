@@ -7,20 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._plan.costs import COSTLY_ON_DEVICE, TRANSCENDENTAL
 from .._plan.dtypes import is_number, name_of
 from .._plan.tape import CAST, Op, Step, Ufunc
 
 # The functions of `kernels/functions.cuh` and `kernels/transcendental.cuh`, by ufunc name.
-CHEAP = """add subtract multiply negative positive conjugate absolute square maximum minimum fmax
-    fmin clip less less_equal greater greater_equal equal not_equal isnan isinf isfinite
-    logical_and logical_or logical_xor logical_not _ones_like""".split()
-CHEAP_REAL = """fabs sign signbit copysign rint floor ceil trunc deg2rad radians rad2deg degrees
-    heaviside bitwise_and bitwise_or bitwise_xor invert left_shift right_shift bitwise_count
-    nextafter spacing""".split()
-COSTLY = ["divide"]
-COSTLY_REAL = """reciprocal sqrt floor_divide remainder fmod gcd lcm ldexp frexp modf power
-    float_power cbrt hypot exp exp2 expm1 log log2 log10 log1p logaddexp logaddexp2 sin cos tan
-    arcsin arccos arctan arctan2 sinh cosh tanh arcsinh arccosh arctanh""".split()
+OF_ANY_NUMBER = """add subtract multiply divide negative positive conjugate absolute square maximum
+    minimum fmax fmin clip less less_equal greater greater_equal equal not_equal isnan isinf
+    isfinite logical_and logical_or logical_xor logical_not _ones_like""".split()
+OF_REALS = TRANSCENDENTAL.union(
+    """fabs sign signbit copysign rint floor ceil trunc deg2rad radians rad2deg degrees heaviside
+    bitwise_and bitwise_or bitwise_xor invert left_shift right_shift bitwise_count nextafter spacing
+    reciprocal sqrt floor_divide remainder fmod gcd lcm ldexp frexp modf""".split()
+)
 # These take 16-bit floats as they are. All others widen them, and round the result.
 ON_BITS = "negative positive conjugate absolute fabs copysign signbit nextafter spacing".split()
 # Those of `kernels/bytes.cuh`.
@@ -50,7 +49,7 @@ class Argument(NamedTuple):
 
 def has_function(name: str, dtypes: Sequence[np.dtype]) -> bool:
     real = all(dtype.kind != "c" for dtype in dtypes)
-    known = name in CHEAP + COSTLY or (real and name in CHEAP_REAL + COSTLY_REAL)
+    known = name in OF_ANY_NUMBER or (real and name in OF_REALS)
     return known and all(map(is_number, dtypes))
 
 
@@ -60,7 +59,7 @@ def type_name(dtype: np.dtype) -> str:
 
 def is_costly(step: Step) -> bool:
     """Whether it pays to test that a pack needs this step."""
-    return isinstance(step.op, Ufunc) and step.op.function.__name__ in COSTLY + COSTLY_REAL
+    return isinstance(step.op, Ufunc) and step.op.function.__name__ in COSTLY_ON_DEVICE
 
 
 def pack_of(step: Step, arguments: Sequence[Argument], by_words: bool) -> str:

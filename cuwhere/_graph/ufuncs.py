@@ -9,6 +9,7 @@ from collections.abc import Callable, Hashable, Sequence
 import numpy as np
 
 from .._plan.access import CONSTANT, CPU, Array
+from .._plan.costs import TRANSCENDENTAL
 from .._plan.dtypes import BOOL, is_modest, is_number, silent_cast, spelling
 from .._plan.interrupts import silent
 from .._plan.shapes import as_array, stride_order
@@ -46,9 +47,6 @@ OPERATORS: dict[Callable[..., object], np.ufunc] = {
 COMPARISONS = {np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal}
 # Arithmetic on times may raise on overflow.
 _SAFE_ON_TIMES = {*COMPARISONS, np.isnat, np.isnan, np.isfinite, np.maximum, np.minimum}
-TRANSCENDENTAL = """power float_power cbrt hypot exp exp2 expm1 log log2 log10 log1p logaddexp
-    logaddexp2 sin cos tan arcsin arccos arctan arctan2 sinh cosh tanh arcsinh arccosh
-    arctanh""".split()
 COSTLY = 17
 CONSTANTS_KEPT = 64  # for each loop
 SHORT_LIST = 32  # np.isin compares with each of up to this many values

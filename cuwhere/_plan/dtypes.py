@@ -13,6 +13,7 @@ from .interrupts import silent
 
 BOOL, OBJECT = np.dtype(bool), np.dtype(object)
 PYTHON_NUMBERS: tuple[type, ...] = (int, float, complex)  # the weak types; a bool is not one
+COUNT_TYPE = type(np.count_nonzero(np.empty(0)))  # it varies by version
 
 _NUMBERS = {
     "bool",
