@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from ._plan.tape import CAST, CHOOSE, Op, Statement, Ufunc, with_leaves
 Apply = Callable[[Op | Ufunc, Sequence[Array], np.dtype], Array]
 
 
-def apply(op: Op | Ufunc, arguments: Sequence[Array], dtype: np.dtype) -> np.ndarray:
+def apply(op: Op | Ufunc, arguments: Sequence[Array], dtype: np.dtype) -> Array:
     if isinstance(op, Ufunc):
         function, at, _, asked = op
         result = function(*arguments) if asked is None else function(*arguments, dtype=asked)
@@ -38,7 +39,7 @@ def apply(op: Op | Ufunc, arguments: Sequence[Array], dtype: np.dtype) -> np.nda
 def evaluate(statement: Statement, leaves: Sequence[Array], apply: Apply = apply) -> list[Array]:
     """The outputs' values. Each other value is dropped after its last use."""
     tape, roots = statement.tape, statement.roots
-    values = with_leaves([None] * len(tape), leaves)
+    values: list[Any] = with_leaves([None] * len(tape), leaves)
     last_use = {value: at for at, step in enumerate(tape) for value in step.arguments}
     for at, (op, arguments, dtype) in enumerate(tape):
         values[at] = apply(op, [values[value] for value in arguments], dtype)
@@ -93,7 +94,7 @@ def empty(new: Allocation, xp: ModuleType = np) -> Array:
     return xp.ndarray(new.shape, new.dtype, strides=new.strides)
 
 
-def cropped(leaves: Sequence[Array], shape: Ints, box: Ints) -> list[Array]:
+def cropped(leaves: Sequence[np.ndarray], shape: Ints, box: Ints) -> list[np.ndarray]:
     corner = tuple(map(slice, box))
     return [np.broadcast_to(leaf, shape)[corner] if leaf.ndim else leaf for leaf in leaves]
 

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import dask.array as da
 
-from .._plan.access import CPU, CUDA, Access, Array
+from .._plan.access import CPU, CUDA, Access, Array, Data
 
 
 def over_chunks(
-    run: Callable[[list[Array]], Array], data: Sequence[Array], signatures: Sequence[Access]
-) -> Array:
+    run: Callable[[list[Any]], object], data: Data, signatures: Sequence[Access]
+) -> da.Array:
     """`run` takes one chunk of each leaf."""
     leaves = [*map(chunked, data, signatures)]
     arrays = [leaf for leaf in leaves if isinstance(leaf, da.Array)]
@@ -28,15 +29,15 @@ def over_chunks(
 
 
 def _run_chunk(
-    run: Callable[[list[Array]], Array], scalars: dict[int, Array], *chunks: Array
-) -> Array:
+    run: Callable[[list[Any]], object], scalars: dict[int, object], *chunks: object
+) -> object:
     leaves = list(chunks)
     for at, scalar in scalars.items():
         leaves.insert(at, scalar)
     return run(leaves)
 
 
-def chunked(leaf: Array, access: Access) -> Array:
+def chunked(leaf: Any, access: Access) -> Any:
     if access.virtual and not access.shape:
         leaf = leaf.materialize()
         return leaf if access.home is CPU else da.from_array(leaf, asarray=False, name=False)
@@ -54,7 +55,7 @@ def chunked(leaf: Array, access: Access) -> Array:
 class _Windows:
     """Lets Dask expand a Bits or a projection one chunk at a time."""
 
-    def __init__(self, whole: Array) -> None:
+    def __init__(self, whole: Any) -> None:
         self._whole, self.shape, self.dtype = whole, whole.shape, whole.dtype
         self.ndim = len(whole.shape)
 

@@ -5,23 +5,25 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import cupy
 import numpy as np
 
 from .._plan import signature
-from .._plan.access import Access, Array, dense_strides, reach
+from .._plan.access import Access, dense_strides, reach
 
 
 class Exported(cupy.ndarray):
     """Each launch asks the `exporter` for its stream."""
 
-    exporter: Array
+    exporter: object
 
-    def __array_finalize__(self, parent: Array) -> None:
+    def __array_finalize__(self, parent: object) -> None:
         self.exporter = getattr(parent, "exporter", None)
 
 
-def view(array: Array) -> Exported:
+def view(array: Any) -> Exported:
     interface = array.__cuda_array_interface__
     name, dtype = type(array).__name__, np.dtype(interface["typestr"])
     if dtype.kind not in "biufc" or not dtype.isnative:

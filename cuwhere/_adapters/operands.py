@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,19 +14,19 @@ from .._plan.dtypes import OBJECT, PYTHON_NUMBERS, numpy_where, spelling
 from .routing import follows_numpy, is_instance, own_array
 from .wrap import HOST_ARRAYS, Wrapped
 
-Described = tuple[Array, Access]
+Described = tuple[Any, Access]
 
 _WEAK = {kind: Access(WEAK, np.dtype(kind)) for kind in (bool, *PYTHON_NUMBERS)}
 _NUMBERS = _WEAK | {d.type: Access(SCALAR, d, d.num) for d in map(np.dtype, "?bhilqBHILQefdFD")}
 
 # For the types met so far whose every instance is used as it is.
-SIGNATURES: dict[type, Callable[[Array], signature.Fields]] = {
+SIGNATURES: dict[type, Callable[[Any], signature.Fields]] = {
     np.ndarray: signature.host_fields,
     **{kind: lambda number: _NUMBERS[type(number)] for kind in _NUMBERS},
 }
 
 
-def describe(operand: Array) -> Described:
+def describe(operand: Any) -> Described:
     """Whatever `np.where` would just convert to an array is converted here, once."""
     kind: Any = type(operand)
     if kind in SIGNATURES:
@@ -62,7 +62,7 @@ def _has_only_array_method(kind: type) -> bool:
     return asks and not any(hasattr(kind, name) for name in others)
 
 
-def _exports(operand: Array) -> bool:
+def _exports(operand: object) -> bool:
     """A wrapper, such as a quantity, may pass on the interface of the array inside it."""
     declared = hasattr(type(operand), "__cuda_array_interface__") or follows_numpy(type(operand))
     return (declared or "__cuda_array_interface__" in getattr(operand, "__dict__", ())) and hasattr(
@@ -70,7 +70,7 @@ def _exports(operand: Array) -> bool:
     )
 
 
-def _is_weak_subclass(operand: Array) -> bool:
+def _is_weak_subclass(operand: object) -> bool:
     is_number = isinstance(operand, PYTHON_NUMBERS) and not isinstance(operand, np.generic)
     return is_number and _subclasses_are_weak()
 
@@ -81,11 +81,11 @@ def _subclasses_are_weak() -> bool:
     return numpy_where(True, np.uint8(0), type("Member", (int,), {})()).dtype == np.uint8
 
 
-def _weakened(number: Array) -> complex:
+def _weakened(number: object) -> complex:
     return next(kind(number) for kind in PYTHON_NUMBERS if isinstance(number, kind))
 
 
-def describe_out(out: Array, dtype: np.dtype | None) -> Described:
+def describe_out(out: Any, dtype: np.dtype | None) -> tuple[Array, Access]:
     out = own_array(out)
     if type(out) in HOST_ARRAYS:
         target, fields, writeable = out, signature.of_host(out), out.flags.writeable
@@ -101,7 +101,7 @@ def describe_out(out: Array, dtype: np.dtype | None) -> Described:
     return target, fields
 
 
-def as_weak_list(name: str, branch: Array, dtype: np.dtype) -> Array:
+def as_weak_list(name: str, branch: Any, dtype: np.dtype) -> object:
     """A list of Python numbers takes a requested dtype as one of them would."""
     kinds = _kinds_in(branch)
     if not kinds <= _WEAK.keys():
@@ -111,7 +111,7 @@ def as_weak_list(name: str, branch: Array, dtype: np.dtype) -> Array:
     return dtypes.cast(name, branch, dtype)
 
 
-def _kinds_in(items: Array) -> set[type]:
+def _kinds_in(items: Sequence[Any]) -> set[type]:
     kinds = set(map(type, items))
     if kinds.isdisjoint((list, tuple)):
         return kinds

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from .._graph.lowering import Result, lower
 from .._graph.node import Node, leaf, type_of
 from .._graph.operands import branch_of
 from .._graph.operations import Operand, assigned, check_order, chosen, completed
-from .._plan.access import CONSTANT, DASK, FOREIGN, Array, Home, Ints
+from .._plan.access import CONSTANT, DASK, FOREIGN, Data, Home, Ints
 from .._plan.choice import operand_names
 from .._plan.dtypes import is_flexible
 from .._plan.placement import place_of_out
@@ -45,9 +45,7 @@ class Choosing(NamedTuple):
                 )
         return None
 
-    def lowered(
-        self, box: Ints | None = None, kernel: str | None = None
-    ) -> tuple[Call, list[Array]]:
+    def lowered(self, box: Ints | None = None, kernel: str | None = None) -> tuple[Call, Data]:
         """With a box, the target is that corner of the whole."""
         node, target = chosen(self.operands, self.is_select, self.dtype, self.order), self.target
         if target:
@@ -64,7 +62,7 @@ class Choosing(NamedTuple):
         operands = [o if isinstance(o, Node) else type(o)(0) for o in self.operands]
         return self._replace(operands=operands).lowered(None, kernel)[0]
 
-    def result(self, threads: int | None = None) -> Array:
+    def result(self, threads: int | None = None) -> Any:
         library = self.other_library()
         if library is None:
             return run(*self.lowered(), None, threads)[0]
@@ -100,12 +98,12 @@ def choosing(
     return arguments
 
 
-def _chunk_result(is_select: bool, dtype: np.dtype | None, order: str, *values: object) -> Array:
+def _chunk_result(is_select: bool, dtype: np.dtype | None, order: str, *values: object) -> object:
     # Dask runs a task on each core already.
     return choosing(values, is_select, None, dtype, order).result(threads=1)
 
 
-def _with_foreign(arguments: Choosing) -> Array:
+def _with_foreign(arguments: Choosing) -> object:
     """A type with its own `__array_function__` gets NumPy's call, untouched."""
     operands, is_select, target, dtype, order = arguments
     values, count = [*map(_as_given, operands)], len(operands) // 2
@@ -128,7 +126,7 @@ def _with_foreign(arguments: Choosing) -> Array:
     return choosing(values, False, target and target.data, dtype, order).result()
 
 
-def _as_given(operand: Operand) -> Array:
+def _as_given(operand: Operand) -> Any:
     if not isinstance(operand, Node):
         return operand
     is_scalar = operand.type.home is CONSTANT and isinstance(

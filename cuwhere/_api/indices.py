@@ -14,7 +14,7 @@ from .._graph.evaluate import extracted, marked
 from .._graph.expression import as_array
 from .._graph.lowering import Result, lower
 from .._graph.operands import node_of
-from .._plan.access import DASK, FOREIGN, Array
+from .._plan.access import DASK, FOREIGN
 from .._plan.dtypes import COUNT_TYPE, numpy_where
 from .._plan.outputs import PACK
 from .._plan.shapes import broadcast_shape
@@ -26,7 +26,7 @@ from .fused import in_trace
 FLAT_SLACK = 16
 
 
-def _is_small(condition: Array, flat: bool) -> bool:
+def _is_small(condition: Any, flat: bool) -> bool:
     if type(condition) not in (np.ndarray, Wrapped):
         return False
     quick = (flat or condition.ndim == 1) and condition.dtype.kind == "b"
@@ -35,11 +35,11 @@ def _is_small(condition: Array, flat: bool) -> bool:
 
 
 def _found(
-    condition: Array,
-    function: Callable[[Array], Array],
-    finish: Callable[[Marks], Array],
+    condition: object,
+    function: Callable[[Any], object],
+    finish: Callable[[Marks], object],
     flat: bool,
-) -> Array:
+) -> object:
     """`finish` of the marks if the kernels serve the condition, else the library's `function`."""
     if _is_small(condition, flat):
         return function(plain(condition))
@@ -55,7 +55,7 @@ def _found(
         return function(array)
 
 
-def nonzero(condition: Array) -> Array:
+def nonzero(condition: object) -> Any:
     if type(condition) is np.ndarray and condition.size < settings.min_size:
         return numpy_where(condition)
     if (found := in_trace("where", nonzero, [condition])) is not None:
@@ -64,29 +64,29 @@ def nonzero(condition: Array) -> Array:
 
 
 @routes(np.nonzero)
-def _np_nonzero(a: Array) -> Array:
+def _np_nonzero(a: object) -> object:
     return nonzero(a)
 
 
 @routes(np.flatnonzero)
-def _np_flatnonzero(a: Array) -> Array:
+def _np_flatnonzero(a: object) -> object:
     return _found(a, np.flatnonzero, lambda marks: marks.indices(flat=True)[:, 0], flat=True)
 
 
 @routes(np.argwhere)
-def _np_argwhere(a: Array) -> Array:
+def _np_argwhere(a: object) -> object:
     return _found(a, np.argwhere, lambda marks: marks.indices(order="F"), flat=False)
 
 
 @routes(np.count_nonzero)
-def _np_count_nonzero(a: Array, axis: Array = None, *, keepdims: bool = False) -> Array:
+def _np_count_nonzero(a: object, axis: object = None, *, keepdims: bool = False) -> object:
     if axis is not None or keepdims:
         return NotImplemented
     return _found(a, np.count_nonzero, lambda marks: COUNT_TYPE(marks.count), flat=True)
 
 
 @routes(np.extract)
-def _np_extract(condition: Array, arr: Array) -> Array:
+def _np_extract(condition: object, arr: object) -> object:
     """It flattens its arguments instead of broadcasting them, and keeps a subclass."""
     shapes = {getattr(operand, "shape", None) for operand in (condition, arr)}
     keeps_type = isinstance(arr, np.ndarray) and type(arr) not in (np.ndarray, Wrapped)
@@ -100,7 +100,7 @@ def _np_extract(condition: Array, arr: Array) -> Array:
 def extract(condition: HostOperand, x: HostOperand, /) -> np.ndarray: ...
 @overload
 def extract(condition: object, x: object, /) -> Any: ...
-def extract(condition: Array, x: Array, /) -> Array:
+def extract(condition: object, x: object, /) -> Any:
     """`x[condition != 0]`, after broadcasting the two together."""
     if type(x) is np.ndarray is type(condition) and x.shape == condition.shape and x.ndim:  # noqa: SIM102
         if condition.dtype.kind == "b" and _is_small(condition, flat=False):
@@ -112,7 +112,7 @@ def extract(condition: Array, x: Array, /) -> Array:
     return _extracted(*map(as_array, nodes)) if result is None else result
 
 
-def _extracted(condition: Array, x: Array) -> Array:
+def _extracted(condition: Any, x: Any) -> Any:
     """By the array library."""
     condition, x = (a if hasattr(a, "ndim") else np.asarray(a) for a in (condition, x))
     if is_instance(condition, "dask.array", "Array") or is_instance(x, "dask.array", "Array"):
@@ -134,7 +134,7 @@ def _extracted(condition: Array, x: Array) -> Array:
 def pack(mask: HostOperand, /) -> np.ndarray[Any, np.dtype[np.uint8]]: ...
 @overload
 def pack(mask: object, /) -> Any: ...
-def pack(mask: Array, /) -> Array:
+def pack(mask: object, /) -> object:
     """Pack the truth of `mask` along its last axis into uint8, least significant bit first."""
     if (result := in_trace("pack", pack, [mask])) is not None:
         return result

@@ -9,16 +9,16 @@ import functools
 import sys
 from collections.abc import Callable
 from types import ModuleType
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from .._adapters.routing import StandIn, is_stand_in, items_in
 from .._graph.lazy import Lazy
-from .._plan.access import CUDA, Array
+from .._plan.access import CUDA
 from .where import where
 
-Function = Callable[..., Array]
+Function = Callable[..., Any]
 
 # These refuse anything but a `cupy.ndarray`, and NumPy has a function of the same name.
 REFUSING = ("select", "nonzero", "any", "all", "nan_to_num", "putmask")
@@ -72,14 +72,14 @@ def uninstall() -> None:
 
 def _taking_ours(name: str, own: Function) -> Function:
     @functools.wraps(own)
-    def function(*args: object, **kwargs: object) -> Array:
+    def function(*args: object, **kwargs: object) -> object:
         has_ours = any(isinstance(value, StandIn) for value in items_in([*args, *kwargs.values()]))
         return (getattr(np, name) if has_ours else _replaced[name])(*args, **kwargs)
 
     return function
 
 
-def _get_array_module(*args: Array) -> ModuleType:
+def _get_array_module(*args: Any) -> ModuleType:
     """`cupy.get_array_module`, which also knows expressions and the stand-ins of `fuse`."""
     for value in args:
         if isinstance(value, Lazy) or is_stand_in(value):
@@ -89,13 +89,13 @@ def _get_array_module(*args: Array) -> ModuleType:
     return _replaced["get_array_module"](*args)
 
 
-def _cupy_where(condition: Array, x: Array = None, y: Array = None) -> Array:
+def _cupy_where(condition: Any, x: Any = None, y: Any = None) -> object:
     """`cupy.where`, served by cuwhere's kernels."""
     if _private.is_fusing():
         return _private.own_where(condition, x, y)
     if type(condition) is _ndarray and type(x) in _BASIC and type(y) in _BASIC:
         return where(condition, x, y, order="C")
-    arrays: list[Array] = [o for o in (condition, x, y) if isinstance(o, (_ndarray, StandIn))]
+    arrays: list[Any] = [o for o in (condition, x, y) if isinstance(o, (_ndarray, StandIn))]
     if (x is None) != (y is None) or not arrays:
         return _private.own_where(condition, x, y)
     if x is None:

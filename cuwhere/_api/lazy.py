@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import overload
+from typing import Any, overload
 
 import numpy as np
 
@@ -14,14 +14,14 @@ from .._graph.lazy import Lazy
 from .._graph.node import Node
 from .._graph.operands import node_of, operand_of, unlabelled
 from .._graph.ufuncs import clipped, is_among
-from .._plan.access import CONSTANT, CPU, FOREIGN, SCALAR, Array
+from .._plan.access import CONSTANT, CPU, FOREIGN, SCALAR
 
 
 @overload
 def lazy(array: object, /) -> Expression: ...
 @overload
 def lazy(array: object, other: object, /, *more: object) -> tuple[Expression, ...]: ...
-def lazy(*arrays: Array) -> Expression | tuple[Expression, ...]:
+def lazy(*arrays: object) -> Expression | tuple[Expression, ...]:
     """Each array as an `Expression`, on which operators and ufuncs compute nothing."""
     if not arrays:
         raise TypeError("lazy takes at least one array")
@@ -34,7 +34,7 @@ def lazy(*arrays: Array) -> Expression | tuple[Expression, ...]:
     return expressions[0] if len(arrays) == 1 else tuple(expressions)
 
 
-def _values_of(array: Array) -> object:
+def _values_of(array: Any) -> object:
     if is_instance(array, "numpy.ma", "MaskedArray") and np.count_nonzero(np.ma.getmask(array)):
         raise TypeError(
             "lazy cannot take an array with masked items; "
@@ -44,7 +44,7 @@ def _values_of(array: Array) -> object:
 
 
 @routes(np.clip)
-def _np_clip(a: object, *limits: object, **named: object) -> Array:
+def _np_clip(a: object, *limits: object, **named: object) -> object:
     given = [a, *limits, *named.values()]
     builds = any(isinstance(value, Expression) for value in given)
     if not (builds and len(limits) <= 2 and named.keys() <= {"a_min", "a_max", "min", "max"}):
@@ -64,7 +64,7 @@ def _np_isin(
     assume_unique: bool = False,
     invert: bool = False,
     **others: object,
-) -> Array:
+) -> object:
     if others or not isinstance(element, Expression) or isinstance(test_elements, Lazy):
         return NotImplemented
     values = node_of(test_elements)
@@ -87,11 +87,11 @@ def _laid_out_as(value: object) -> object:
 
 
 def _without_values(
-    function: Callable[..., Array], replace: Callable[[object], object], count: int | None
+    function: Callable[..., object], replace: Callable[[object], object], count: int | None
 ) -> None:
     """Route a function that does not read the items of its first `count` arguments."""
 
-    def route(*args: object, **kwargs: object) -> Array:
+    def route(*args: object, **kwargs: object) -> object:
         if not any(isinstance(value, Expression) for value in args[:count]):
             return NotImplemented
         return function(*map(replace, args[:count]), *args[count or len(args) :], **kwargs)
@@ -105,7 +105,7 @@ for _maker in (np.empty_like, np.zeros_like, np.ones_like, np.full_like):
     _without_values(_maker, _laid_out_as, 1)
 
 
-def _np_test(name: str, a: object, *args: object, **kwargs: object) -> Array:
+def _np_test(name: str, a: object, *args: object, **kwargs: object) -> object:
     is_whole = isinstance(a, Expression) and not (args or kwargs)
     return getattr(a, name)() if is_whole else NotImplemented
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Hashable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -46,7 +47,7 @@ class PlainWhere:
             signatures[at] = items[at]
         self.call = Call(statement, tuple(signatures), Request(shape, device))
 
-    def run(self, data: list[Array], min_size: int | None = None) -> Array:
+    def run(self, data: list[Any], min_size: int | None = None) -> Array:
         if scalars := self._scalars:
             for at, item in zip(scalars, self._choice.items([data[at] for at in scalars])):
                 data[at] = item

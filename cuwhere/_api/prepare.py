@@ -19,7 +19,7 @@ from .._run import Call, compile_ahead, passes, run
 from .choosing import choosing
 from .plain import PlainWhere
 
-Operands = tuple[Array, Array, Array]
+Operands = tuple[object, object, object]
 Part = tuple[Home, np.dtype, Ints | None]
 Outline = tuple[Part, ...]
 
@@ -109,15 +109,15 @@ class Prepared:
     ) -> Any: ...
     def __call__(
         self,
-        condition: Array,
-        x: Array,
-        y: Array,
+        condition: object,
+        x: object,
+        y: object,
         /,
         *,
-        out: Array = None,
+        out: Any = None,
         valid: int | Sequence[int] | None = None,
         resize: bool = False,
-    ) -> Array:
+    ) -> object:
         """Select. `valid` limits the work to a leading box; `resize` takes `out` as capacity."""
         if valid is None and not resize:
             try:
@@ -138,8 +138,8 @@ class Prepared:
         return self._replanned((condition, x, y), out, valid, resize)
 
     def _replanned(
-        self, operands: Operands, out: Array, valid: int | Sequence[int] | None, resize: bool
-    ) -> Array:
+        self, operands: Operands, out: Any, valid: int | Sequence[int] | None, resize: bool
+    ) -> object:
         outlines = tuple(map(_outline, operands))
         if outlines != self._outlines:
             self._refuse_unless_equivalent(operands, outlines)
@@ -185,11 +185,11 @@ class Prepared:
         return f"<prepared where: kernel {self.kernel!r} -> {self.dtype} {self.shape}>"
 
 
-def _takes_writes(out: Array) -> bool:
+def _takes_writes(out: Any) -> bool:
     return out.flags.writeable if type(out) is np.ndarray else type(out) in SIGNATURES
 
 
-def _outline(operand: Array) -> Outline:
+def _outline(operand: object) -> Outline:
     """What must stay the same from call to call: the home, dtype and shape of each array. That
     of a formula starts with its own dtype, as a scalar's, and lists arrays that are alike
     once, as they may be one array in the next call."""
@@ -217,7 +217,7 @@ def _words(outline: Outline) -> str:
     return f"a {dtype} {shape} {home} array" if home in ("cpu", "cuda") else f"a {home} object"
 
 
-def _start_of(buffer: Array, shape: Ints, axes: Ints) -> Array:
+def _start_of(buffer: Any, shape: Ints, axes: Ints) -> Array:
     """The first items of a contiguous buffer, as a result of this shape and memory order."""
     if buffer is None:
         raise ValueError("resize=True needs out")

@@ -10,7 +10,6 @@ import numpy as np
 from .._adapters.routing import routes
 from .._graph.annotations import DTypeLike, HostOperand, Order, Out
 from .._graph.expression import Expression
-from .._plan.access import Array
 from .._plan.dtypes import PYTHON_NUMBERS
 from .._settings import settings
 from . import small
@@ -53,10 +52,10 @@ def select(
     choices: Iterable[object],
     default: object = 0,
     *,
-    out: Array = None,
+    out: object = None,
     dtype: DTypeLike = None,
     order: str = "K",
-) -> Array:
+) -> object:
     """For each element, the choice of the first true condition, exactly as `np.select`.
 
     `out`, `dtype` and `order` are as in `where`. "K" gives C order, as `np.select` does.
@@ -65,7 +64,7 @@ def select(
     count = len(conditions)
     if count != len(choices) or not count:
         return np.select([False] * count, [0] * len(choices))  # raises
-    operands: list[Array] = [*conditions, *map(_strong, (*choices, default))]
+    operands: list[Any] = [*conditions, *map(_strong, (*choices, default))]
     if Expression in map(type, operands):
         operands = small.computed(operands) or operands
     if out is None and dtype is None and order == "K" and _is_small(operands):
@@ -74,7 +73,7 @@ def select(
     return _select(*operands, out=out, dtype=dtype, order=order) if result is None else result
 
 
-def _select(*operands: object, out: Array, dtype: DTypeLike, order: str) -> Array:
+def _select(*operands: object, out: object, dtype: DTypeLike, order: str) -> object:
     result = choosing(operands, True, out, dtype, order).result()
     return result if out is None else out
 
@@ -85,7 +84,7 @@ def _strong(choice: object) -> object:
     return np.asarray(choice) if is_subclass else choice
 
 
-def _is_small(operands: list[Array]) -> bool:
+def _is_small(operands: list[Any]) -> bool:
     if not all([type(o) is np.ndarray or type(o) in small.SCALARS for o in operands]):
         return False
     sizes = {o.shape: o.size for o in operands if type(o) is np.ndarray}
@@ -93,5 +92,7 @@ def _is_small(operands: list[Array]) -> bool:
 
 
 @routes(np.select)
-def _np_select(condlist: Array, choicelist: Array, default: object = 0) -> Array:
+def _np_select(
+    condlist: Iterable[object], choicelist: Iterable[object], default: object = 0
+) -> object:
     return select(condlist, choicelist, default)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from .._adapters.wrap import HOST_ARRAYS
 from .._graph.annotations import DTypeLike
 from .._graph.expression import Expression
 from .._graph.node import Node
-from .._plan.access import CPU, Array
+from .._plan.access import CPU
 from .._plan.dtypes import PYTHON_NUMBERS, casts_safely, numpy_where, silent_cast
 from .._plan.interrupts import is_interruption, silent
 from .._plan.tape import Ufunc
@@ -34,7 +35,7 @@ def is_new(shape: tuple[int, ...]) -> bool:
     return True
 
 
-def broadcast_size(condition: np.ndarray, x: Array, y: Array) -> int | None:
+def broadcast_size(condition: np.ndarray, x: Any, y: Any) -> int | None:
     """At least the result's size, and exact unless that is small. None if it takes planning."""
     if type(x) not in PLAIN or type(y) not in PLAIN:
         return None
@@ -48,7 +49,7 @@ def broadcast_size(condition: np.ndarray, x: Array, y: Array) -> int | None:
 
 
 def where_as(
-    condition: np.ndarray, x: Array, y: Array, out: Array, dtype: DTypeLike
+    condition: np.ndarray, x: object, y: object, out: object, dtype: DTypeLike
 ) -> np.ndarray | None:
     """With `out` or `dtype`, in their usual forms. None leaves any doubt to the executor."""
     if out is None:
@@ -73,7 +74,7 @@ def where_as(
     return out
 
 
-def _cast(branch: Array, dtype: np.dtype) -> np.ndarray:
+def _cast(branch: Any, dtype: np.dtype) -> np.ndarray:
     kind = type(branch)
     if kind in PYTHON_NUMBERS:
         if casts_safely(kind, dtype):  # type: ignore[arg-type]
@@ -91,7 +92,7 @@ class _TooMuch(Exception):
     """The formula is left to the executor."""
 
 
-def computed(operands: Sequence[Array]) -> list[Array] | None:
+def computed(operands: Sequence[object]) -> list[Any] | None:
     """The operands with each expression as NumPy computes it, if all are small and short."""
     for operand in operands:
         if type(operand) is Expression:
@@ -107,7 +108,7 @@ def computed(operands: Sequence[Array]) -> list[Array] | None:
 
 
 @silent
-def _computed(operands: Sequence[Array]) -> list[Array]:
+def _computed(operands: Sequence[object]) -> list[Any]:
     return [_value(o._node, DEEPEST) if type(o) is Expression else o for o in operands]
 
 

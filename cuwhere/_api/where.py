@@ -12,7 +12,6 @@ from .._adapters.wrap import HOST_ARRAYS, Wrapped, rewrapped
 from .._graph.annotations import DeviceArray, DTypeLike, HostOperand, Order, Out
 from .._graph.comparison import Comparison
 from .._graph.expression import Expression
-from .._plan.access import Array
 from .._plan.dtypes import is_flexible, numpy_where, spelling
 from .._settings import settings
 from . import small
@@ -70,15 +69,15 @@ def where(
     order: Order = "K",
 ) -> Any: ...
 def where(
-    condition: Array,
-    x: Array = _MISSING,
-    y: Array = _MISSING,
+    condition: Any,
+    x: Any = _MISSING,
+    y: Any = _MISSING,
     /,
     *,
-    out: Array = None,
+    out: Any = None,
     dtype: DTypeLike = None,
     order: Order = "K",
-) -> Array:
+) -> object:
     """Elements of `x` where `condition` is true and of `y` elsewhere, exactly as `np.where`.
 
     out: the array to fill and return. It may be one of the operands.
@@ -142,6 +141,6 @@ def where(
 
 
 @routes(np.where)
-def _np_where(*operands: Array) -> Array:
+def _np_where(*operands: Any) -> object:
     unwrapped = [plain(o) if type(o) is Wrapped else o for o in operands]
     return rewrapped(where(*unwrapped), operands)

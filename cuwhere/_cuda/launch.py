@@ -6,12 +6,13 @@ import functools
 import math
 from array import array
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import cupy
 import numpy as np
 from cupy.cuda.runtime import getDevice
 
-from .._plan.access import CUDA, Access, Array, Ints
+from .._plan.access import CUDA, Access, Array, Data, Ints
 from .._plan.interrupts import Caller, delivering
 from .._plan.outputs import COUNT, EXTRACT, STORE, Output
 from .._plan.structure import Pass
@@ -22,7 +23,7 @@ from .streams import ordered
 
 tuning = Tuning()
 
-Start = Callable[[Caller, Ints, Ints, tuple[Array, ...]], object]  # then grid, block and arguments
+Start = Callable[[Caller, Ints, Ints, tuple[Any, ...]], object]  # then grid, block and arguments
 Ready = tuple[Start, Ints, ByValue]  # with its grid and its geometry
 # An output: where it is among the call's data, or else the arguments of `cupy.ndarray`.
 Destination = int | tuple[object, ...]
@@ -62,7 +63,7 @@ class Launcher:
         self,
         ready: Ready | None,
         destinations: list[Destination],
-        data: list[Array],
+        data: Data,
         _: int | None,
         results: list[Array] | None = None,
     ) -> list[Array]:
@@ -86,7 +87,7 @@ class Launcher:
         self,
         ready: Ready | None,
         destinations: list[Destination],
-        data: list[Array],
+        data: Data,
         _: int | None,
         results: list[Array] | None = None,
     ) -> list[Array]:
@@ -162,7 +163,7 @@ def _general_kernel(code: str, count: int) -> Start:
         no_return=True,
     )
 
-    def launch(call: Caller, grid: Ints, _block: Ints, arguments: tuple[Array, ...]) -> None:
+    def launch(call: Caller, grid: Ints, _block: Ints, arguments: tuple[Any, ...]) -> None:
         parts = (
             a.data.ptr.to_bytes(8, "little") if isinstance(a, cupy.ndarray) else a.memory.tobytes()
             for a in arguments

@@ -9,7 +9,7 @@ import cupy
 import numpy as np
 
 from .. import _numpy
-from .._plan.access import Array, Ints
+from .._plan.access import Array, Data, Ints
 from .._plan.outputs import Allocation
 from .._plan.tape import CAST, CHOOSE, Op, Statement, Ufunc
 from .private import own_where
@@ -17,9 +17,9 @@ from .streams import ordered
 
 
 @contextlib.contextmanager
-def borrowed(device: int, data: Sequence[Array]) -> Iterator[None]:
+def borrowed(device: int, data: Data) -> Iterator[None]:
     """On the operands' device, and in order with their exporters."""
-    arrays = [getattr(leaf, "array", leaf) for leaf in data]
+    arrays: Data = [getattr(leaf, "array", leaf) for leaf in data]
     with cupy.cuda.Device(device if device >= 0 else None), ordered(arrays):
         yield
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from array import array
 from collections.abc import Callable
 
-from .._plan.access import Array, Ints
+from .._plan.access import Ints
 from .version import checked_cupy
 
 cupy = checked_cupy()  # first, as an older one may lack what follows
@@ -16,7 +16,7 @@ from cupy.cuda.function import CPointer  # noqa: E402
 
 __all__ = ["ByValue", "Kernel", "by_value", "compiled", "is_fusing", "own_where"]
 
-Kernel = Callable[[Ints, Ints, tuple[Array, ...]], None]  # grid, block, arguments
+Kernel = Callable[[Ints, Ints, tuple[object, ...]], None]  # grid, block, arguments
 
 
 class ByValue(CPointer):

@@ -28,7 +28,7 @@ class Bits(Mapped):
 
     def __init__(
         self,
-        words: Array,
+        words: Any,
         length: int | None = None,
         *,
         offset: int = 0,
@@ -61,7 +61,7 @@ class Bits(Mapped):
         super().__init__(words, _bit_access(access, length, offset % size, bitorder))
 
     @classmethod
-    def from_arrow(cls, array: Array) -> Bits:
+    def from_arrow(cls, array: Any) -> Bits:
         """View a pyarrow array's validity bitmap: true where a value is present."""
         if not is_instance(array, "pyarrow", "Array"):
             raise TypeError(
@@ -105,7 +105,7 @@ class Bits(Mapped):
         )
 
 
-def _nulls_are_in_bitmap(arrow: ModuleType, array: Array) -> bool:
+def _nulls_are_in_bitmap(arrow: ModuleType, array: Any) -> bool:
     """A dictionary's entries may be null themselves."""
     if isinstance(array, arrow.ExtensionArray):
         return _nulls_are_in_bitmap(arrow, array.storage)

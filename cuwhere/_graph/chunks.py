@@ -5,8 +5,8 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
+from typing import Any
 
-from .._plan.access import Array
 from .evaluate import with_scalars_computed
 from .formula import Entry, flattened, replayed
 from .operands import node_of
@@ -14,8 +14,8 @@ from .operations import Operand
 
 
 def over_dask(
-    finish: Callable[..., Array], operands: Sequence[Operand], start: Callable[..., Array]
-) -> Array:
+    finish: Callable[..., object], operands: Sequence[Operand], start: Callable[..., object]
+) -> Any:
     """A Dask array of `finish(*operands)`. `start` makes an expression of a chunk."""
     from .._adapters.dask import over_chunks
 
@@ -28,13 +28,13 @@ def over_dask(
 
 
 def _run_chunk(
-    finish: Callable[..., Array],
-    start: Callable[..., Array],
+    finish: Callable[..., object],
+    start: Callable[..., object],
     recipe: Sequence[Entry],
     slots: Sequence[int],
     roots: Sequence[int],
-    chunks: Sequence[Array],
-) -> Array:
+    chunks: Sequence[object],
+) -> object:
     entries = [*recipe]
     for at, chunk in zip(slots, chunks):
         entries[at] = "array", chunk

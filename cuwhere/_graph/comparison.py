@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from .._adapters.routing import plain
-from .._plan.access import CUDA, Array
+from .._plan.access import CUDA
 from .._plan.dtypes import BOOL, is_modest, is_number
 from .._plan.shapes import broadcast_shape
 from .._settings import settings
@@ -55,7 +55,7 @@ class Comparison(Lazy[Any]):
     __slots__ = ("_graph", "_op", "_operands", "_source", "shape")
     dtype = BOOL
 
-    def __init__(self, op: str, a: Array, *b: Array) -> None:
+    def __init__(self, op: str, a: Any, *b: Any) -> None:
         self._op, self._operands, self._source = op, [a, *b], None
         self._graph: Node | None = None
         is_real = type(a) is np.ndarray and a.ndim and a.dtype.kind in "iuf"
@@ -71,7 +71,7 @@ class Comparison(Lazy[Any]):
         given = self._operands
         if any(type(o) is Comparison and not o._has_node() for o in given):
             return None
-        operands: list[Array] = [operand_of(o, converts=False) for o in given]
+        operands: list[Any] = [operand_of(o, converts=False) for o in given]
         if None in operands:
             return None
         for at, operand in enumerate(operands):
@@ -119,11 +119,11 @@ class Comparison(Lazy[Any]):
         return f"compare({a}, {self._op!r}, {b[0]})" if b else f"{self._op}({a})"
 
 
-def _shape_of(operand: Array) -> tuple[int, ...]:
+def _shape_of(operand: Any) -> tuple[int, ...]:
     return operand.shape if hasattr(operand, "shape") else np.shape(operand)
 
 
-def _shown(operand: Array) -> str:
+def _shown(operand: Any) -> str:
     is_array = getattr(operand, "ndim", 0) and hasattr(operand, "dtype")
     return (
         f"<{operand.dtype} {operand.shape}>"

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from .._plan.access import DASK, FOREIGN, SCALAR, Array
 from .._plan.outputs import COUNT, EXTRACT, MARK
 from .._plan.shapes import stride_order
@@ -34,7 +36,7 @@ def with_scalars_computed(roots: Sequence[Operand]) -> list[Operand]:
         if not made.keys().isdisjoint(node.operands):
             made[node] = Node(node.type, rule, [made.get(o, o) for o in node.operands])
         if node.type.home is SCALAR and isinstance(rule.op, Ufunc) and rule.op.opaque:
-            item = stored(made.get(node, node))
+            item = np.asarray(stored(made.get(node, node)))
             made[node] = constant(item, item[()])
     return [made.get(root, root) for root in roots]
 

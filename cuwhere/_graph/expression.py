@@ -10,7 +10,7 @@ import numpy as np
 
 from .._adapters.cupy import empty
 from .._adapters.routing import is_instance, plain
-from .._plan.access import CPU, DASK, FOREIGN, Array
+from .._plan.access import CPU, DASK, FOREIGN
 from .._plan.interrupts import is_interruption
 from . import formula
 from .annotations import DTypeLike, Order
@@ -172,30 +172,30 @@ def _plainly(function: Callable[..., Any], values: Sequence[object]) -> Any:
     return started(result) if is_array and any(map(is_foreign_scalar, values)) else result
 
 
-def started(array: Array, *written: object) -> Array:
+def started(array: object, *written: object) -> Any:
     """An expression of an array, or of a constant and how it was written. An array that has its
     own `np.where` stays as it is."""
     node = constant(np.asarray(array), *written) if written else node_of(array)
     return array if node.type.home is FOREIGN else Expression(node)
 
 
-def materialized(node: Node) -> Array:
+def materialized(node: Node) -> Any:
     """A new array. A Dask array computes nothing yet."""
     return over_dask(_stored_chunk, [node], started) if node.type.home is DASK else stored(node)
 
 
-def _stored_chunk(value: Array) -> Array:
+def _stored_chunk(value: object) -> object:
     # Dask runs a task on each core already.
     return stored(value._node, threads=1) if isinstance(value, Expression) else value
 
 
-def as_array(node: Node) -> Array:
+def as_array(node: Node) -> Any:
     """Its value for another library to read: no copy of a plain leaf."""
     is_at_hand = node.rule is None and not node.type.access.virtual
     return node.data if is_at_hand else materialized(node)
 
 
-def unwritten(node: Node) -> Array:
+def unwritten(node: Node) -> Any:
     """An array with its shape, dtype and order, whose items are never to be read."""
     access = cast(node, node.type.dtype).type.access
     return materialized(node) if access.home is DASK else empty(access)

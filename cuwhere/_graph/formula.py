@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from .._plan.access import CONSTANT, Array
+from .._plan.access import CONSTANT
 from .._plan.tape import CAST, Ufunc
 from .node import Node, in_order
 from .operations import Operand
@@ -99,10 +99,10 @@ def flattened(roots: Sequence[Operand]) -> tuple[list[Entry], list[int]]:
     return entries, [*map(position, roots)]
 
 
-def replayed(entries: Sequence[Entry], start: Callable[..., Array]) -> list[Array]:
+def replayed(entries: Sequence[Entry], start: Callable[..., Any]) -> list[Any]:
     """Each entry's value, by the same Python on what `start` makes of each array or constant.
     So it is typed by the arrays that it meets now."""
-    values: list[Array] = []
+    values: list[Any] = []
     for kind, first, *rest in entries:
         if kind in ("array", "constant", "number"):
             values.append(first if kind == "number" else start(first, *rest))

@@ -16,7 +16,7 @@ from .node import Node
 
 R = TypeVar("R")  # what an operator gives
 
-Binary = Callable[[Array, Array], Array]
+Binary = Callable[[Any, Any], object]
 
 # These write into their first argument, which would be a copy that nobody sees.
 _WRITERS = {np.copyto, np.putmask, np.place, np.put, np.put_along_axis, np.fill_diagonal}
@@ -30,7 +30,7 @@ def _both(function: Binary) -> tuple[Callable[[Lazy[R], object], R], ...]:
     return _binary(function), _binary(function, -1)
 
 
-def _unary(function: Callable[[Array], Array]) -> Callable[[Lazy[R]], R]:
+def _unary(function: Callable[[Any], object]) -> Callable[[Lazy[R]], R]:
     return lambda self: self._operate(function, self)
 
 
@@ -46,7 +46,7 @@ class Lazy(StandIn, Generic[R]):
         """The plain array that this stands for."""
         raise NotImplementedError
 
-    def _plain(self) -> Array:
+    def _plain(self) -> Any:
         return self.materialize()
 
     def _operate(self, function: Callable[..., Any], *operands: object) -> Any:
@@ -80,7 +80,7 @@ class Lazy(StandIn, Generic[R]):
             raise TypeError("len() of unsized object")
         return self.shape[0]
 
-    def __iter__(self) -> Iterator[Array]:
+    def __iter__(self) -> Iterator[Any]:
         """With `__len__`, this makes pandas take it for a column and not for one item."""
         return iter(self.materialize())
 
@@ -104,7 +104,7 @@ class Lazy(StandIn, Generic[R]):
         return call_plainly(getattr(ufunc, method), inputs, kwargs, Lazy)  # wrapped stays wrapped
 
     def __cupy_override_elementwise_kernel__(
-        self, kernel: Array, *args: object, **kwargs: Any
+        self, kernel: Any, *args: object, **kwargs: Any
     ) -> Any:
         _refuse_writes(*args[kernel.nin :], kwargs.get("out"))
         function = numpy_function(kernel)

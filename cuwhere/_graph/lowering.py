@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._plan.access import CUDA, Access, Array, Ints
+from .._plan.access import CUDA, Access, Data, Ints
 from .._plan.dtypes import spelling
 from .._plan.outputs import COUNT, STORE, Kind, Output
 from .._plan.shapes import memory_order
@@ -34,11 +34,11 @@ class Result(NamedTuple):
 
 def lower(
     results: Sequence[Result], box: Ints | None = None, kernel: str | None = None
-) -> tuple[Call, list[Array]]:
+) -> tuple[Call, Data]:
     """One call for results of one shape and place, with stores before counts. An array that is used
     twice is one leaf. Constants stay apart, so that the tape never depends on their values."""
     form: list[Rule | Type | int] = []
-    data: list[Array] = []
+    data: Data = []
     first: dict[Hashable, int] = {}
     uses = [result.node for result in results]
     for at, node in enumerate(uses):

@@ -77,7 +77,7 @@ def namespace(array: Array) -> ModuleType:
     return np if isinstance(array, np.ndarray) else sys.modules["cupy"]
 
 
-def private_view(name: str, array: Array) -> tuple[Array, Access]:
+def private_view(name: str, array: Any) -> tuple[Array, Access]:
     array = own_array(array)
     if isinstance(array, list | tuple) or type(array) in HOST_ARRAYS:
         array = np.asarray(array).view()

@@ -9,10 +9,11 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
-from .._plan.access import CONSTANT, SCALARS, Access, Array
+from .._plan.access import CONSTANT, SCALARS, Access
 from .._plan.dtypes import spelling
 from .._plan.tape import Op, Ufunc
 from .slicing import View
@@ -65,7 +66,7 @@ class Node:
     __slots__ = ("base", "data", "key", "memory", "operands", "rule", "source", "type", "view")
 
     # Only a leaf has these. A view has the source and the memory of its base.
-    data: Array
+    data: Any  # an `Array`, or by its type's access a `Mapped`, a Dask array or a foreign object
     key: Hashable  # equal for two uses of one array; None for a constant, whose uses stay apart
     source: object  # the object that the data came from, or a scalar as it was written
     memory: object  # the record that a trace keeps of the data's memory, if any
@@ -78,7 +79,7 @@ class Node:
     def become_leaf(
         self,
         result: Type,
-        data: Array,
+        data: object,
         key: Hashable,
         *,
         source: object = None,
@@ -95,7 +96,7 @@ class Node:
 
 def leaf(
     result: Type,
-    data: Array,
+    data: object,
     key: Hashable,
     *,
     source: object = None,

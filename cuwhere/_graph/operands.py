@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from .._adapters.operands import SIGNATURES, describe
 from .._adapters.routing import is_instance
 from .._adapters.wrap import HOST_ARRAYS
 from .._plan import signature
-from .._plan.access import CPU, CUDA, FOREIGN, SCALAR, WEAK, Access, Array
+from .._plan.access import CPU, CUDA, FOREIGN, SCALAR, WEAK, Access
 from .._plan.dtypes import PYTHON_NUMBERS
 from .lazy import Lazy
 from .node import Node, constant, leaf, type_of
@@ -24,7 +26,7 @@ def node_of(value: object) -> Node:
     return _leaf(*describe(value), value)
 
 
-def _leaf(data: Array, access: Access, source: object) -> Node:
+def _leaf(data: Any, access: Access, source: object) -> Node:
     is_scalar = access.home is SCALAR and not hasattr(source, "__array__")
     if access.home is WEAK or is_scalar or isinstance(source, np.generic):
         return constant(np.array(data), source)
@@ -71,7 +73,7 @@ def operand_of(value: object, converts: bool = True) -> Operand | None:
     return data if access.home is WEAK and type(data) is not bool else _leaf(data, access, value)
 
 
-def unlabelled(value: Array) -> object:
+def unlabelled(value: Any) -> object:
     """A `DataArray`'s own array, which converting it would compute or copy to the host."""
     is_labelled = is_instance(value, "xarray", "DataArray") or is_instance(
         value, "xarray", "Variable"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Hashable, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -17,7 +17,6 @@ from .._plan.access import (
     SCALAR,
     WEAK,
     Access,
-    Array,
     Ints,
     dense_strides,
 )
@@ -155,7 +154,7 @@ def chosen(
     return result
 
 
-def _scalar(operand: Operand) -> Array:
+def _scalar(operand: Operand) -> object:
     if not isinstance(operand, Node):
         return operand
     return operand.source if isinstance(operand.source, np.number | np.bool_) else operand.data
@@ -174,7 +173,9 @@ def _choice_rule(
 
 
 @functools.lru_cache(maxsize=256)
-def _choice(is_select: bool, dtype: np.dtype | None, _: Hashable, *outlines: Array) -> Choice:
+def _choice(
+    is_select: bool, dtype: np.dtype | None, _: Hashable, *outlines: tuple[Any, ...]
+) -> Choice:
     """An outline is an operand's home, dtype and spelling."""
     operands = [Access(*outline) for outline in outlines]
     strict = meeting_place(operands, operand_names(len(operands), is_select))[0] is CUDA

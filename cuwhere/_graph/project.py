@@ -27,7 +27,7 @@ def project(array: object, shape: int | Sequence[int], index: Callable[..., Any]
 
 
 class Projection(Mapped):
-    def __init__(self, array: Array, shape: Ints, expressions: Sequence[Index]) -> None:
+    def __init__(self, array: object, shape: Ints, expressions: Sequence[Index]) -> None:
         array, plain = private_view("array", array)
         if len(expressions) != array.ndim:
             raise TypeError(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -118,7 +118,7 @@ def _along(axis: Axis, step: int, extent: int) -> Axis:
 
 
 @functools.lru_cache(maxsize=VIEWS_KEPT)
-def _indexed(view: View, *parts: Array) -> View | None:
+def _indexed(view: View, *parts: Any) -> View | None:
     """Slices come as tuples."""
     spare = len(view.axes) - sum(part is not None and part is not Ellipsis for part in parts)
     dots = [at for at, part in enumerate(parts) if part is Ellipsis] or [len(parts)]

@@ -5,10 +5,11 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Hashable, Sequence
+from typing import Any
 
 import numpy as np
 
-from .._plan.access import CONSTANT, CPU, Array
+from .._plan.access import CONSTANT, CPU
 from .._plan.costs import TRANSCENDENTAL
 from .._plan.dtypes import BOOL, is_modest, is_number, silent_cast, spelling
 from .._plan.interrupts import silent
@@ -17,7 +18,7 @@ from .._plan.tape import Op, Ufunc
 from .node import CACHED, Constants, Node, Rule, Type, constant
 from .operations import Operand, OperandType, cast, result_type, types_of
 
-Convert = Callable[[Array, np.dtype], np.ndarray]
+Convert = Callable[[Any, np.dtype], np.ndarray]
 
 OPERATORS: dict[Callable[..., object], np.ufunc] = {
     operator.add: np.add,
@@ -107,7 +108,9 @@ def ufunc_rule(
 
 @functools.lru_cache(maxsize=1024)
 def _resolved(
-    function: np.ufunc, asked: tuple[np.dtype, Hashable] | None, *described: tuple[Array, Hashable]
+    function: np.ufunc,
+    asked: tuple[np.dtype, Hashable] | None,
+    *described: tuple[np.dtype | type, Hashable],
 ) -> tuple[tuple[np.dtype, ...], bool, Constants]:
     """The dtypes of NumPy's loop, whether it can raise or is another library's, and a place for the
     numbers that have been converted for it."""
@@ -166,7 +169,7 @@ def _converted(rule: Rule, operands: Sequence[Operand], at: int, convert: Conver
 @silent
 def _on_samples(
     function: np.ufunc, operands: Sequence[Operand], dtype: np.dtype | None, length: int
-) -> Array:
+) -> Any:
     samples = [np.zeros(length, o.type.dtype) if isinstance(o, Node) else o for o in operands]
     return function(*samples, dtype=dtype)
 
@@ -209,11 +212,11 @@ def cost(root: Node, limit: int) -> int:
 class _Spy(np.ndarray):
     """An empty array that answers a ufunc with that ufunc and its inputs."""
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Array, **_: object) -> Array:  # type: ignore[override]
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: object, **_: object) -> object:  # type: ignore[override]
         return ufunc, inputs
 
 
-def _as_spied(node: Node, ufunc: np.ufunc, inputs: Sequence[Array]) -> Node:
+def _as_spied(node: Node, ufunc: np.ufunc, inputs: Sequence[Any]) -> Node:
     spy, *others = inputs
     if spy.dtype != node.type.dtype:  # NumPy 2.0 casts integers before it squares them
         node = cast(node, spy.dtype)
@@ -230,7 +233,7 @@ def raised(base: Node, exponent: Operand) -> Node:
 
 
 @functools.lru_cache(maxsize=256, typed=True)
-def _spied_power(dtype: np.dtype, exponent: Array) -> Array:
+def _spied_power(dtype: np.dtype, exponent: Any) -> Any:
     return _Spy(0, dtype) ** exponent
 
 

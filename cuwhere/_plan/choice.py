@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from . import dtypes
-from .access import SCALAR, Access, Array
+from .access import SCALAR, Access
 from .dtypes import BOOL, numpy_where
 
 SCALARS_KEPT = 64
@@ -51,7 +52,7 @@ class Choice:
         wraps = not is_select and self.dtype.kind in "iu"
         self._one_by_one = dtype is not None or (strict and wraps)
         # By the scalars' ids, as a loop passes the same objects again. An entry keeps them alive.
-        self._known: dict[tuple[int, ...], tuple[list[Array], list[np.ndarray]]] = {}
+        self._known: dict[tuple[int, ...], tuple[list[Any], list[np.ndarray]]] = {}
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_known": {}}  # a copy's scalars would have other ids
@@ -60,7 +61,7 @@ class Choice:
         """Of a scalar, once it is converted."""
         return BOOL if position < self._count else self.dtype
 
-    def items(self, scalars: list[Array]) -> list[np.ndarray]:
+    def items(self, scalars: list[Any]) -> list[np.ndarray]:
         """Each scalar as NumPy would convert it, with its warnings and errors. The items are
         copies, since a scalar may view `out`."""
         key = tuple(map(id, scalars))
@@ -73,7 +74,7 @@ class Choice:
             self._known[key] = scalars, items
         return items
 
-    def _converted(self, scalars: dict[int, Array]) -> list[np.ndarray]:
+    def _converted(self, scalars: dict[int, Any]) -> list[np.ndarray]:
         count = self._count
         tests = [numpy_where(value, True, False) for at, value in scalars.items() if at < count]
         given = {at: value for at, value in scalars.items() if at >= count}

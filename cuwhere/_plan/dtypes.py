@@ -5,10 +5,11 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Hashable, Sequence
+from typing import Any
 
 import numpy as np
 
-from .access import WEAK, Access, Array
+from .access import WEAK, Access
 from .interrupts import silent
 
 BOOL, OBJECT = np.dtype(bool), np.dtype(object)
@@ -60,7 +61,7 @@ def is_castable(source: np.dtype, target: np.dtype) -> bool:
     return target.isnative and (source.kind != "c" or target.kind in "cb")
 
 
-def sample(branch: Access) -> Array:
+def sample(branch: Access) -> np.ndarray | complex:
     """Promotes as `branch` does, and has no item that a cast could refuse."""
     return branch.dtype.type(0).item() if branch.home is WEAK else np.empty(0, branch.dtype)
 
@@ -95,7 +96,7 @@ def check_cast(name: str, branch: Access, dtype: np.dtype) -> None:
         )
 
 
-def is_modest(number: Array) -> bool:
+def is_modest(number: Any) -> bool:
     """Whether this is a real number that every float takes without a warning."""
     if type(number) not in _REAL:
         return False

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 from .. import _numpy
 from .._plan import signature
-from .._plan.access import Array
+from .._plan.access import Array, Data
 from .._plan.interrupts import finish
 from .._plan.outputs import STORE
 from .._plan.shapes import broadcast_shape
@@ -22,7 +22,7 @@ call_caches.append(_call.cache_clear)
 
 def run(
     call: Call,
-    data: list[Array],
+    data: Data,
     min_size: int | None = None,
     threads: int | None = None,
     results: list[Array] | None = None,
@@ -39,7 +39,7 @@ def run(
     return (call.launch or call.bind())(data, threads, results)
 
 
-def run_whole(call: Call, data: list[Array], results: list[Array]) -> None:
+def run_whole(call: Call, data: Data, results: list[Array]) -> None:
     """As `run`, into the empty list `results`. When an exception escapes, either that is still
     empty and no target has been touched, or it holds every output, complete."""
     results[:] = run(call, data, None, None, results)
@@ -75,7 +75,7 @@ def is_capturing(device: int) -> bool:
     return streams.is_capturing(device)
 
 
-def _by_library(call: Call, data: list[Array], results: list[Array] | None) -> list[Array]:
+def _by_library(call: Call, data: Data, results: list[Array] | None) -> list[Array]:
     if call.on_host:
         return _numpy.run(
             call.statement, _expanded(call, data), call.shape, call.allocations, results
@@ -90,7 +90,7 @@ def _by_library(call: Call, data: list[Array], results: list[Array] | None) -> l
         )
 
 
-def _expanded(call: Call, data: list[Array]) -> list[Array]:
+def _expanded(call: Call, data: Data) -> list[Array]:
     """As the array library takes them."""
     for at in call.shared.mapped:
         data[at] = data[at].expand()
@@ -102,7 +102,7 @@ def _expanded(call: Call, data: list[Array]) -> list[Array]:
 
 def _aside(
     call: Call,
-    data: list[Array],
+    data: Data,
     min_size: int | None,
     threads: int | None,
     results: list[Array] | None,
@@ -129,7 +129,7 @@ def _aside(
 
 
 def _readied(
-    call: Call, data: list[Array], min_size: int | None, threads: int | None
+    call: Call, data: Data, min_size: int | None, threads: int | None
 ) -> Callable[[], object]:
     """Compiled now, so that a compiler's failure comes before any target is written."""
     if not (call.launch or deferral(call, min_size)):
@@ -139,7 +139,7 @@ def _readied(
 
 def _in_stages(
     call: Call,
-    data: list[Array],
+    data: Data,
     min_size: int | None,
     threads: int | None,
     results: list[Array] | None,

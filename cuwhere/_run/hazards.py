@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from .._plan import overlap
-from .._plan.access import CONSTANT, CUDA, Access, Array
+from .._plan.access import CONSTANT, CUDA, Access, Data
 from .._plan.structure import Request
 from .._plan.tape import Statement
 
@@ -29,7 +29,7 @@ class Hazards:
             if overlap.overlaps_itself(out.shape, out.strides, out.width):
                 raise ValueError(f"out overlaps itself: shape {out.shape}, strides {out.strides}")
 
-    def clobber(self, data: Sequence[Array]) -> bool:
+    def clobber(self, data: Data) -> bool:
         if self._pairs is None:
             self._pairs = [*self._find_pairs(data)]
         for target, other, in_step, zone in self._pairs:
@@ -42,7 +42,7 @@ class Hazards:
                     return True
         return False
 
-    def _find_pairs(self, data: Sequence[Array]) -> Iterator[Pair]:
+    def _find_pairs(self, data: Data) -> Iterator[Pair]:
         for target in self._targets:
             out = self._signatures[target]._replace(shape=self._shape)
             for at, source in enumerate(self._signatures[:target]):

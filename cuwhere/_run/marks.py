@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from .._plan.access import Array
+from .._plan.access import Array, Data
 from .call import Call, back_end
 from .execute import refuse_temporary, run
 
@@ -14,7 +14,7 @@ from .execute import refuse_temporary, run
 class Marks:
     """Runs a call whose output is a MARK. On a device this waits, for the count."""
 
-    def __init__(self, call: Call, data: list[Array]) -> None:
+    def __init__(self, call: Call, data: Data) -> None:
         refuse_temporary(call.request.device, "the size of its result depends on the data")
         self._kernels, self._shape = back_end(call.request.device).index_kernels(), call.shape
         (self._bits,) = run(call, data, 0)
@@ -28,7 +28,7 @@ class Marks:
             self._kernels.emit(self._bits, self._ranks, shape, out)
         return out
 
-    def extract(self, call: Call, data: list[Array]) -> Array:
+    def extract(self, call: Call, data: Data) -> Array:
         """Runs a call whose output is an EXTRACT."""
         out = self._kernels.empty(self._bits, (self.count,), call.statement.outputs[0].dtype)
         if self.count:
