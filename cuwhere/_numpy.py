@@ -59,8 +59,9 @@ def run(
     apply: Apply = apply,
 ) -> list[Array]:
     """An array for each output. `xp` and `apply` let CuPy take NumPy's place."""
-    outputs, made, writes = statement.outputs, list[Array](), list[Callable[[], object]]()
-    targets = [data[output.target] for output in outputs if output.target is not None]
+    outputs = statement.outputs
+    made: list[Array] = []
+    writes: list[Callable[[], object]] = []
     for output, value, new in zip(outputs, evaluate(statement, data, apply), allocations):
         is_leaf = output.value < 0
         if output.kind is not STORE:
@@ -71,6 +72,7 @@ def run(
             out = value if is_ready else _assign(empty(new, xp), value, xp)
         else:
             assert output.target is not None
+            targets = [data[o.target] for o in outputs if o.target is not None]
             if is_leaf and any([bounds_meet(value, target) for target in targets]):
                 value = value.copy()  # or a write would change it
             out = data[output.target]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from enum import StrEnum
 from types import SimpleNamespace
 from typing import Any, NamedTuple, Protocol
@@ -42,6 +42,7 @@ class Array(Protocol):
     @property
     def flags(self) -> Any: ...
 
+    def __iter__(self) -> Iterator[Any]: ...
     def __getitem__(self, index: Any, /) -> Any: ...
     def __setitem__(self, index: Any, value: Any, /) -> None: ...
     def astype(self, dtype: Any, /) -> Array: ...
