@@ -1,11 +1,10 @@
-"""CuPy's hooks and its current stream. CuPy is imported by whoever made an array of it."""
+"""CuPy's hooks and its allocation. CuPy is imported by whoever made an array of it."""
 
 from __future__ import annotations
 
-import contextlib
 import sys
-from collections.abc import Iterator
 from types import FrameType
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from .._plan.access import CUDA, Access, Array
 from .._plan.outputs import Allocation
 
 
-def numpy_function(kernel: Array) -> Array:
+def numpy_function(kernel: Any) -> Any:
     """The NumPy function that a CuPy ufunc stands for, if any."""
     if type(kernel).__name__ != "ufunc":
         return None
@@ -40,25 +39,11 @@ def empty(access: Access) -> Array:
         return allocate(new, cupy)
 
 
-class Place:
-    """The device and the stream that were current when this was made."""
-
-    def __init__(self) -> None:
-        self._cuda = cuda = sys.modules["cupy"].cuda
-        self._get_device, self._get_stream = cuda.runtime.getDevice, cuda.get_current_stream
-        self._device, self._stream = self._get_device(), self._get_stream()
-
-    def is_current(self) -> bool:
-        return self._get_device() == self._device and self._get_stream(self._device) is self._stream
-
-    @contextlib.contextmanager
-    def in_order(self) -> Iterator[None]:
-        """Work that was meant for this stream runs on the current one, but in this one's order."""
-        now = self._get_stream(self._device)
-        with self._cuda.Device(self._device):
-            now.wait_event(self._stream.record())
-        try:
-            yield
-        finally:
-            with self._cuda.Device(self._device):
-                self._stream.wait_event(now.record())
+def lasting_copy(array: Any) -> Any:
+    """A copy that any stream may use, for as long as it exists. The pool would hand its memory on
+    in the order of one stream alone, whereas freeing memory waits for them all."""
+    cupy = sys.modules["cupy"]
+    with array.device, cupy.cuda.using_allocator(None):
+        copy = array.copy("K")
+        cupy.cuda.get_current_stream().synchronize()
+    return copy

@@ -3,23 +3,12 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 
-F = TypeVar("F", bound=Callable[..., Any])
-
-# Each takes its NumPy function's arguments, and may return NotImplemented to decline them.
-ROUTES: dict[Callable[..., Any], Callable[..., Any]] = {}
-
-
-def routes(function: Callable[..., Any]) -> Callable[[F], F]:
-    def register(handler: F) -> F:
-        ROUTES[function] = handler
-        return handler
-
-    return register
+from .nests import replaced
 
 
 class StandIn:
@@ -38,28 +27,13 @@ def is_stand_in(value: object) -> bool:
 
 
 def own_array(value: Any) -> Any:
-    """The array behind a stand-in of `fuse`, which is plain memory from now on."""
+    """The array behind a stand-in of `fuse`."""
     return value._plain() if is_stand_in(value) else value
 
 
 def plain(value: Any, kind: type[StandIn] = StandIn) -> Any:
     """What NumPy should see in place of an argument of this kind, or of a list of them."""
-    if isinstance(value, kind):
-        return value._plain()
-    if type(value) in (list, tuple):
-        items = [plain(item, kind) for item in value]
-        if any(new is not old for new, old in zip(items, value)):
-            return type(value)(items)
-    return value
-
-
-def items_in(values: Sequence[object]) -> Iterator[Any]:
-    """Through any nest of lists and tuples."""
-    for value in values:
-        if isinstance(value, list | tuple):
-            yield from items_in(value)
-        else:
-            yield value
+    return replaced(value, lambda item: item._plain() if isinstance(item, kind) else item)
 
 
 def call_plainly(

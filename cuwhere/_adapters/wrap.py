@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .routing import ROUTES, StandIn, all_served, call_plainly, own_array
+from .operations import route_of
+from .routing import StandIn, all_served, call_plainly, own_array
 
 ArrayT = TypeVar("ArrayT", bound=np.ndarray)
 
@@ -19,8 +20,8 @@ class Wrapped(np.ndarray, StandIn):
     def __array_function__(
         self, func: Callable[..., Any], types: Iterable[type], args: Any, kwargs: Any
     ) -> Any:
-        if func in ROUTES and all_served(types, ("cupy", "ndarray")):
-            result = ROUTES[func](*args, **kwargs)
+        if (route := route_of(func)) and all_served(types, ("cupy", "ndarray")):
+            result = route(*args, **kwargs)
             if result is not NotImplemented:
                 return result
         if HOST_ARRAYS.issuperset(types):

@@ -6,10 +6,14 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, ParamSpec, TypeVar, overload
 
+from .._adapters.operations import defers, writes_nothing, writes_out
 from .._cpu.loading import loading
+from .indices import extract, pack
+from .select import select
+from .where import where
 
 if TYPE_CHECKING:
-    from .._trace.function import Fused
+    from .._follow.function import Fused
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -27,9 +31,20 @@ def fuse(function: Callable[P, R] | None = None, /, *, trace_once: bool = False)
     if function is None:
         return functools.partial(fuse, trace_once=trace_once)
     with loading():
-        from .._trace.function import Fused
+        from .._follow.function import Fused
 
+        _enter_own_functions()
     return Fused(function, trace_once)
+
+
+@functools.cache
+def _enter_own_functions() -> None:
+    from .._rules import choices, indices
+
+    for function, rule in ((where, choices.cuwhere_where), (select, choices.cuwhere_select)):
+        defers(function, written=writes_out(3))(rule)
+    for other in (extract, pack):
+        defers(other, written=writes_nothing)(functools.partial(indices.by_kernels, other))
 
 
 fuse.__module__ = "cuwhere"  # the name that a pickle holds

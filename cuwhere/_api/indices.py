@@ -7,7 +7,8 @@ from typing import Any, overload
 
 import numpy as np
 
-from .._adapters.routing import is_instance, plain, routes
+from .._adapters.operations import routes
+from .._adapters.routing import is_instance, plain
 from .._adapters.wrap import Wrapped
 from .._graph.annotations import HostOperand
 from .._graph.evaluate import extracted, marked
@@ -20,7 +21,6 @@ from .._plan.outputs import PACK
 from .._plan.shapes import broadcast_shape
 from .._run import Marks, run
 from .._settings import settings
-from .fused import in_trace
 
 # NumPy scans one axis of bools so fast that three passes repay only this many times min_size.
 FLAT_SLACK = 16
@@ -58,8 +58,6 @@ def _found(
 def nonzero(condition: object) -> Any:
     if type(condition) is np.ndarray and condition.size < settings.min_size:
         return numpy_where(condition)
-    if (found := in_trace("where", nonzero, [condition])) is not None:
-        return found
     return _found(condition, np.nonzero, lambda marks: tuple(marks.indices().T), flat=False)
 
 
@@ -105,8 +103,6 @@ def extract(condition: object, x: object, /) -> Any:
     if type(x) is np.ndarray is type(condition) and x.shape == condition.shape and x.ndim:  # noqa: SIM102
         if condition.dtype.kind == "b" and _is_small(condition, flat=False):
             return x[condition]
-    if (result := in_trace("extract", extract, (condition, x))) is not None:
-        return result
     nodes = node_of(condition), node_of(x)
     result = extracted(*nodes)
     return _extracted(*map(as_array, nodes)) if result is None else result
@@ -136,8 +132,6 @@ def pack(mask: HostOperand, /) -> np.ndarray[Any, np.dtype[np.uint8]]: ...
 def pack(mask: object, /) -> Any: ...
 def pack(mask: object, /) -> object:
     """Pack the truth of `mask` along its last axis into uint8, least significant bit first."""
-    if (result := in_trace("pack", pack, [mask])) is not None:
-        return result
     node = node_of(mask)
     if node.type.home is DASK:
         raise TypeError("pack takes a host or device array, not a Dask array")

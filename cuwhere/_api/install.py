@@ -13,7 +13,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._adapters.routing import StandIn, is_stand_in, items_in
+from .._adapters.nests import items_in
+from .._adapters.routing import StandIn
 from .._graph.lazy import Lazy
 from .._plan.access import CUDA
 from .where import where
@@ -51,6 +52,8 @@ class install:
         if not _ours:
             _ours.update({name: _taking_ours(name, getattr(cupy, name)) for name in REFUSING})
             _ours.update(where=_cupy_where, get_array_module=_get_array_module)
+            for name, function in _ours.items():
+                function.__name__ = name
         self._found = {name: getattr(cupy, name) for name in _ours}
         _replaced.update({n: found for n, found in self._found.items() if found is not _ours[n]})
         vars(cupy).update(_ours)
@@ -80,12 +83,9 @@ def _taking_ours(name: str, own: Function) -> Function:
 
 
 def _get_array_module(*args: Any) -> ModuleType:
-    """`cupy.get_array_module`, which also knows expressions and the stand-ins of `fuse`."""
-    for value in args:
-        if isinstance(value, Lazy) or is_stand_in(value):
-            node = value._node if isinstance(value, Lazy) else value._buffer.node
-            if node.type.home is CUDA:
-                return sys.modules["cupy"]
+    """`cupy.get_array_module`, which also knows expressions."""
+    if any(isinstance(value, Lazy) and value._node.type.home is CUDA for value in args):
+        return sys.modules["cupy"]
     return _replaced["get_array_module"](*args)
 
 

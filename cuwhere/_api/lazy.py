@@ -8,7 +8,8 @@ from typing import Any, overload
 
 import numpy as np
 
-from .._adapters.routing import ROUTES, is_instance, routes
+from .._adapters.operations import routes
+from .._adapters.routing import is_instance
 from .._graph.expression import Expression, unwritten
 from .._graph.lazy import Lazy
 from .._graph.node import Node
@@ -96,7 +97,7 @@ def _without_values(
             return NotImplemented
         return function(*map(replace, args[:count]), *args[count or len(args) :], **kwargs)
 
-    ROUTES[function] = route
+    routes(function)(route)
 
 
 for _function in (np.shape, np.ndim, np.size, np.iscomplexobj, np.isrealobj, np.result_type):
@@ -110,4 +111,5 @@ def _np_test(name: str, a: object, *args: object, **kwargs: object) -> object:
     return getattr(a, name)() if is_whole else NotImplemented
 
 
-ROUTES[np.any], ROUTES[np.all] = (functools.partial(_np_test, name) for name in ("any", "all"))
+for _function in (np.any, np.all):
+    routes(_function)(functools.partial(_np_test, _function.__name__))

@@ -7,14 +7,13 @@ from typing import Any, overload
 
 import numpy as np
 
-from .._adapters.routing import routes
+from .._adapters.operations import routes
 from .._graph.annotations import DTypeLike, HostOperand, Order, Out
 from .._graph.expression import Expression
 from .._plan.dtypes import PYTHON_NUMBERS
 from .._settings import settings
 from . import small
 from .choosing import choosing
-from .fused import in_trace
 
 
 @overload
@@ -69,11 +68,6 @@ def select(
         operands = small.computed(operands) or operands
     if out is None and dtype is None and order == "K" and _is_small(operands):
         return np.select(operands[:count], operands[count:-1], operands[-1])
-    result = in_trace("select", _select, operands, out=out, dtype=dtype, order=order)
-    return _select(*operands, out=out, dtype=dtype, order=order) if result is None else result
-
-
-def _select(*operands: object, out: object, dtype: DTypeLike, order: str) -> object:
     result = choosing(operands, True, out, dtype, order).result()
     return result if out is None else out
 

@@ -7,7 +7,8 @@ from typing import Any, overload
 import numpy as np
 
 from .._adapters.operands import SIGNATURES, describe_out
-from .._adapters.routing import is_stand_in, plain, routes
+from .._adapters.operations import routes
+from .._adapters.routing import plain
 from .._adapters.wrap import HOST_ARRAYS, Wrapped, rewrapped
 from .._graph.annotations import DeviceArray, DTypeLike, HostOperand, Order, Out
 from .._graph.comparison import Comparison
@@ -16,7 +17,6 @@ from .._plan.dtypes import is_flexible, numpy_where, spelling
 from .._settings import settings
 from . import small
 from .choosing import choosing
-from .fused import in_trace
 from .indices import nonzero
 from .plain import plain_where
 from .small import SCALARS
@@ -117,7 +117,7 @@ def where(
                 return result
 
     are_plain = kind in SIGNATURES and x_kind in SIGNATURES and y_kind in SIGNATURES
-    if are_plain and order in _ORDERS and (out is None or not is_stand_in(out)):
+    if are_plain and order in _ORDERS:
         a, b, c = SIGNATURES[kind](condition), SIGNATURES[x_kind](x), SIGNATURES[y_kind](y)
         if out is None and dtype is None:
             return plain_where(order, None, None, a, b, c).run([condition, x, y])
@@ -133,9 +133,6 @@ def where(
     elif Expression in (kind, x_kind, y_kind) and (arrays := small.computed((condition, x, y))):
         mask, x, y = arrays
         return where(mask, x, y, out=out, dtype=dtype, order=order)
-    result = in_trace("where", where, (condition, x, y), out=out, dtype=dtype, order=order)
-    if result is not None:
-        return result
     result = choosing((condition, x, y), False, out, dtype, order).result()
     return result if out is None else out
 

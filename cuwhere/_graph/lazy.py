@@ -10,7 +10,8 @@ from typing import Any, Generic, NoReturn, TypeVar
 import numpy as np
 
 from .._adapters.cupy import is_asnumpy, numpy_function
-from .._adapters.routing import ROUTES, StandIn, all_served, call_plainly, plain
+from .._adapters.operations import route_of
+from .._adapters.routing import StandIn, all_served, call_plainly, plain
 from .._plan.access import Array
 from .node import Node
 
@@ -111,7 +112,7 @@ class Lazy(StandIn, Generic[R]):
         builds = any(isinstance(a, Lazy) and a._builds for a in args)
         if builds and function is not None and len(args) == kernel.nin and "out" not in kwargs:
             if function is np.where:
-                return ROUTES[np.where](*args)
+                return self.__array_function__(np.where, (), args, {})
             builder = next(a for a in args if isinstance(a, Lazy) and a._builds)
             return builder.__array_ufunc__(function, "__call__", *args, **kwargs)
         return call_plainly(kernel, args, kwargs)
@@ -119,8 +120,9 @@ class Lazy(StandIn, Generic[R]):
     def __array_function__(
         self, func: Callable[..., Any], types: Collection[type], args: Any, kwargs: Any
     ) -> Any:
-        if func in ROUTES and all_served(types, ("cupy", "ndarray"), ("dask.array", "Array")):
-            result = ROUTES[func](*args, **kwargs)
+        route = route_of(func)
+        if route and all_served(types, ("cupy", "ndarray"), ("dask.array", "Array")):
+            result = route(*args, **kwargs)
             if result is not NotImplemented:
                 return result
         _refuse_writes(kwargs.get("out"), *args[: func in _WRITERS])

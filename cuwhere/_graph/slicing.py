@@ -70,7 +70,10 @@ class View(NamedTuple):
         array = array[picks]
         if order:
             array = array.transpose(order)
-        return array[spread] if spread else array
+        if not spread:
+            return array
+        array, shape = array[spread], self.shape
+        return array if array.shape == shape else np.broadcast_to(array, shape)  # type: ignore[call-overload]
 
     def spans(self) -> list[range]:
         """The indices that it takes along each axis of the source."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -194,9 +194,9 @@ def _is_natural(exponent: Node, result: Type) -> bool:
     return True
 
 
-def cost(root: Node, limit: int) -> int:
+def cost(root: Node, limit: int, stored: Collection[Node] = ()) -> int:
     """Roughly, in additions for each item. The count stops once it is over the limit."""
-    total, nodes, seen = 0, [root], set[Node]()
+    total, nodes, seen = 0, [root], {*stored}
     for node in nodes:
         if node.rule is None or node in seen or total > limit:
             continue

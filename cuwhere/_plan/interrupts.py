@@ -22,7 +22,7 @@ T = TypeVar("T")
 # Calls its first argument, a C function that writes a pass's outputs, with the others.
 Caller = Callable[..., object]
 
-_NO_HANDLERS = {"cuwhere", "numpy", *sys.stdlib_module_names}
+_NO_HANDLERS = {"cuwhere", "numpy", "cupy", *sys.stdlib_module_names}
 
 
 def delivering(outputs: list[T], results: list[T] | None) -> Caller:

@@ -2,18 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from .._graph.lowering import Result
 from .._plan.access import Access, Array
 from .._run import Call
 
+Cause = object  # words, or the function whose call it is
+# A line of these packages is not where the user should look.
+_LIBRARIES = ("cuwhere", "numpy", "cupy", "xarray", "contextlib")
+
+
+def words_for(cause: Cause) -> str:
+    return cause if isinstance(cause, str) else getattr(cause, "__name__", type(cause).__name__)
+
+
+def users_line() -> str:
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES:
+        frame = frame.f_back
+    return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
+
 
 class Done(NamedTuple):
     """One call of the executor."""
 
-    cause: str
+    cause: Cause
     call: Call
     results: Sequence[Result]
     data: Sequence[Array]
@@ -23,11 +40,12 @@ class Done(NamedTuple):
 class Observer:
     # Whether the trace must hold for other values, so that none may be looked at.
     is_recording = False
+    takes_any_size = False  # whether `min_size` does not apply
 
-    def started(self, stand_ins: Mapping[int, Array]) -> None:
-        """The stand-ins of the arguments, by the id of each array."""
+    def started(self, stand_ins: Sequence[Any]) -> None:
+        """Those of the array arguments, each once, if the function is given any."""
 
-    def returning(self, result: Array) -> None:
+    def returning(self, result: object) -> None:
         """The function's result, once all is computed but while it still holds stand-ins."""
 
     def ran(self, done: Done) -> None:
@@ -36,14 +54,14 @@ class Observer:
     def allocated(self, array: Array, access: Access) -> None:
         """An array whose items are not set."""
 
-    def needs_values(self, cause: str) -> None:
-        """Before anything that depends on the items, or that is not deferred."""
+    def needs_values(self, cause: Cause) -> None:
+        """Before anything that depends on a stand-in's items, or that needs its real array."""
 
-    def left(self, cause: str, why: str) -> None:
-        """An operation that the array library runs."""
+    def left(self, cause: Cause, why: str) -> None:
+        """An operation on large arrays that the array library runs."""
 
-    def extracted(self, cause: str) -> None:
+    def extracted(self, cause: Cause) -> None:
         """The items of a selection."""
 
-    def exposed(self, cause: str) -> None:
-        """Memory that is plain from now on."""
+    def paused(self, cause: Cause, why: str) -> None:
+        """Unread code is about to run, with large arrays or with work pending."""

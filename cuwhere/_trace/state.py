@@ -3,59 +3,62 @@
 from __future__ import annotations
 
 import operator
+import sys
 import threading
 import weakref
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any
 
 import numpy as np
 
-from .._adapters.errstate import error_state
 from .._adapters.routing import StandIn
 from .._graph.node import Node, Type, leaf, type_of
 from .._graph.views import View, viewed_type
 from .._plan import signature
 from .._plan.access import Array
-
-if TYPE_CHECKING:
-    from .._adapters.cupy import Place
-    from .observer import Observer
+from .._settings import settings
+from .observer import Observer
 
 # Pending work is computed once it amounts to this many operations. An array that only a formula
 # may keep alive counts as many.
 BUDGET, ARRAY_WORK = 512, 64
+HOLDERS_KEPT = 64  # before those that the function has let go of are looked for
+# Rough costs, from which `saved` is estimated: of a hook, of deferring an operation, of planning and
+# starting a pass, and of each byte that an operation of NumPy's or a pass writes.
+HOOK_NS, RULE_NS, PASS_NS, BYTE_NS = 300, 5_000, 50_000, 0.1
 
 
 class Memory:
-    """An allocation, or several that may overlap."""
+    """A real array that the trace reads or writes. Two may overlap."""
 
-    __slots__ = ("exposed", "shared", "writer")
+    __slots__ = ("__weakref__", "array", "buffer")
 
-    def __init__(self) -> None:
-        self.exposed = False  # whether code that we do not see can reach it
-        self.shared = False  # whether several buffers lie in it
-        self.writer: Buffer | None = None  # if shared, the one buffer that may have pending writes
+    def __init__(self, array: Array) -> None:
+        self.array = array
+        self.buffer: weakref.ref[Buffer] | None = None
 
 
 class Buffer:
     """What NumPy would hold in one array. A pending buffer has a value that is not in memory yet.
 
     That value is `node` as a whole, or else what is in memory but for `patches`. A selection,
-    `x[m]`, is the full-size node with its `mask` beside it.
+    `x[m]`, is the full-size node with its `mask` beside it. After a barrier only `array` is left.
     """
 
-    __slots__ = ("__weakref__", "array", "leaf", "mask", "node", "patches", "simple", "trace")
+    __slots__ = (
+        *("__weakref__", "array", "blank", "is_scalar", "leaf", "mask", "node", "patches"),
+        *("type", "unmade"),
+    )
 
-    array: Array  # once it has a leaf
-
-    def __init__(self, trace: Trace, node: Node, mask: Node | None = None) -> None:
-        self.trace, self.node, self.mask = trace, node, mask
-        self.leaf: Node | None = None  # over its memory; the leaf's source is the `Memory`
+    def __init__(self, node: Node, mask: Node | None = None) -> None:
+        self.node, self.mask, self.type = node, mask, node.type
+        self.array: Any = None  # once it has memory
+        self.leaf: Node | None = None  # over that memory
         self.patches: dict[View, Node] | None = None  # regions that share no item
-        self.simple = True  # whether its value is `node`: no patch, and nobody else can write it
-
-    @property
-    def memory(self) -> Memory | None:
-        return self.leaf and self.leaf.source  # type: ignore[return-value]
+        self.unmade: list[weakref.ref[Handle]] | None = None  # views that wait for the memory
+        self.blank: tuple[Node, Callable[[], Array]] | None = None  # a value that needs no pass
+        self.is_scalar = False  # whether NumPy would have returned a scalar
 
     @property
     def is_pending(self) -> bool:
@@ -67,18 +70,17 @@ class Buffer:
             return [*self.patches.values()]
         return [self.node] if self.mask is None else [self.node, self.mask]
 
-    def hold(self, array: Array, memory: Memory) -> None:
-        """From now on its value is in this array."""
-        self.array, self.mask, self.simple = array, None, not memory.shared
-        self.leaf = self.node = leaf_over(array, memory)
+    def close(self) -> None:
+        """Unread code may change its array in any way, even its shape."""
+        self.node = self.leaf = self.mask = self.patches = self.blank = None  # type: ignore[assignment]
 
 
 def leaf_over(array: Array, memory: Memory | None = None) -> Node:
-    """Over a view of its own, whose shape stays. With no memory, it is never written."""
+    """With no memory, the array is never written."""
     if isinstance(array, np.ndarray):
-        data = array.view(np.ndarray)
-        return leaf(type_of(signature.of_host(data), False), data, memory, id(data))
-    return leaf(type_of(signature.of_device(array), False), array, memory, id(array))
+        data = array if type(array) is np.ndarray else array.view(np.ndarray)
+        return leaf(type_of(signature.of_host(data), False), data, id(array), memory=memory)
+    return leaf(type_of(signature.of_device(array), False), array, id(array), memory=memory)
 
 
 class Handle(StandIn):
@@ -87,82 +89,147 @@ class Handle(StandIn):
     `part` is None for the own array. For a view it is "", or "real" or "imag" of complex items.
     """
 
-    __slots__ = ("__weakref__", "_buffer", "_kept", "_part", "_view")
+    __slots__ = (
+        *("__weakref__", "_array", "_buffer", "_is_frozen", "_part", "_recipe", "_trace", "_view"),
+    )
     _is_array = True
+    _recipe: tuple[Callable[[Array], Array], Handle] | None  # for a view's array, from its parent's
 
-    def __init__(self, buffer: Buffer, view: View | None = None, part: str | None = None) -> None:
-        self._buffer, self._view, self._part = buffer, view, part
-        self._kept: Array = None
+    def __init__(
+        self, trace: Trace, buffer: Buffer, view: View | None = None, part: str | None = None
+    ) -> None:
+        self._trace, self._buffer, self._view, self._part = trace, buffer, view, part
+        self._array: Any = None  # of a view, once the buffer has memory
+        self._is_frozen = False  # whether a write to it is not the trace's to make
 
 
 def type_behind(handle: Handle) -> Type:
     """Of its items, whichever part it takes. That of a selection has the full size."""
-    whole = handle._buffer.node.type
+    whole = handle._buffer.type
     return whole if handle._view is None else viewed_type(whole, handle._view)
 
 
-def array_behind(handle: Handle) -> Array:
-    """Once its buffer has memory. It is the same object each time."""
-    buffer, view, part = handle._buffer, handle._view, handle._part
-    if buffer.leaf is None:
-        raise RuntimeError("this array was never computed, as its fused function was interrupted")
-    if view is None and part is None:
-        return buffer.array
-    if handle._kept is None:
-        is_reshaped = buffer.array.shape != buffer.leaf.type.shape
-        array = buffer.leaf.data if is_reshaped else buffer.array
-        array = array[...] if view is None else view.of(array)
-        handle._kept = getattr(array, part) if part else array
-    return handle._kept
+def dtype_of(handle: Handle) -> np.dtype:
+    dtype = handle._buffer.type.dtype
+    return np.empty(0, dtype).real.dtype if handle._part else dtype
 
 
-def is_exposed(buffer: Buffer) -> bool:
-    return buffer.trace.is_over or (buffer.leaf is not None and buffer.memory.exposed)  # type: ignore[union-attr]
+def array_or_none(handle: Handle) -> Any:
+    return handle._buffer.array if handle._part is None else handle._array
+
+
+def array_behind(handle: Handle) -> Any:
+    """Once its buffer has memory. An array is the same object each time."""
+    array = array_or_none(handle)
+    if array is None:
+        raise MemoryError("there was no memory for this array when it had to be computed")
+    return array[()] if handle._buffer.is_scalar else array
+
+
+def _references(holders: dict[int, Any], key: int) -> int:
+    return sys.getrefcount(holders[key])
+
+
+_UNREACHABLE = _references({0: []}, 0)
 
 
 class Trace:
-    """One call of a fused function. It starts with every floating-point error ignored."""
+    """One call of a fused function."""
 
     def __init__(self, stand_in: type[Handle], observer: Observer | None) -> None:
         self.stand_in, self.observer = stand_in, observer
         self.is_recording = observer is not None and observer.is_recording
+        self.min_size = 0 if observer and observer.takes_any_size else settings.min_size
         self.pending: list[weakref.ref[Buffer]] = []  # weak, as a dead value is never computed
+        self.writers: list[Buffer] = []  # the pending ones that have memory; no two overlap
+        self.memories: dict[int, weakref.ref[Memory]] = {}  # by the id of each array
         self.views: dict[tuple[Node, View], Node] = {}
-        self.masks: dict[int, Node] = {}  # the latest copy of each plain mask, by its id
-        self.scalars: set[Buffer] = set()  # what NumPy would have returned as a scalar
-        self.argument_count = 0
+        # Where a stand-in may lie outside a followed frame, by id: lists, dicts, cells, variables.
+        self.holders: dict[int, Any] = {}
+        self._most_holders = HOLDERS_KEPT
         self.work = 0  # since nothing was pending
+        self.arrays_made = 0  # meanwhile, which a formula may be the last to hold
         self.epoch = 0  # grows whenever memory may have changed
-        self.is_over = False
-        self.errors: object = error_state()
-        self.place: Place | None = None  # the device and stream, if it has device arrays
-        self.lock = threading.RLock()  # the function may hand its stand-ins to other threads
-
-    def defers(self) -> bool:
-        """False if the function has changed the error state, the stream or the device."""
-        if error_state() is not self.errors:
-            if self.is_over or {*np.geterr().values()} != {"ignore"}:
-                return False
-            self.errors = error_state()
-        return self.place is None or self.place.is_current()
+        self.barriers = 0
+        self.is_paused = False  # whether unread code may be running, so that nothing can wait
+        self.has_device_arrays = False
+        self.saved = 0.0  # nanoseconds, against plain NumPy
+        self.entering: Any = None  # the sizes of the arguments of the function about to be followed
+        self.lock = threading.RLock()  # a closure may show a stand-in to another thread
 
     def pend(self, node: Node, mask: Node | None = None) -> Handle:
         """A new array of this value."""
-        buffer = Buffer(self, node, mask)
+        buffer = Buffer(node, mask)
         self.pending.append(weakref.ref(buffer))
+        self.count(node)
+        return self.stand_in(self, buffer)
+
+    def count(self, node: Node) -> None:
+        """One more operation is deferred."""
         self.work += 1
-        return self.stand_in(buffer)
+        self.saved += BYTE_NS * node.type.size * max(node.type.dtype.itemsize, 2)
 
-    def adopt(self, array: Array, memory: Memory) -> Handle:
-        buffer = Buffer(self, None)  # type: ignore[arg-type]
-        buffer.hold(array, memory)
-        return self.stand_in(buffer)
+    def adopt(self, array: Array) -> Handle:
+        """The stand-in of a real array, however it was reached."""
+        known = self.memories.get(id(array))
+        memory = known and known()
+        buffer = memory and memory.buffer and memory.buffer()
+        if buffer is None:
+            memory = memory or Memory(array)
+            buffer = Buffer(leaf_over(array, memory))
+            self._settle_in(buffer, buffer.node, memory)
+        return self.stand_in(self, buffer)
 
-    def abandon(self) -> None:
-        """Pending values are dropped, and stand-ins act as whatever their memory holds."""
-        self.is_over, self.errors, self.observer, self.pending = True, None, None, []
+    def hold(self, buffer: Buffer, array: Array) -> None:
+        """From now on the buffer's value is in this new array."""
+        memory = Memory(array)
+        self._settle_in(buffer, leaf_over(array, memory), memory)
+        for view in filter(None, map(operator.call, buffer.unmade or ())):
+            if view._recipe:
+                make, parent = view._recipe
+                view._array, view._recipe = make(array_or_none(parent)), None
+        buffer.unmade = None
+
+    def _settle_in(self, buffer: Buffer, over: Node, memory: Memory) -> None:
+        memory.buffer = weakref.ref(buffer)
+        self.memories[id(memory.array)] = weakref.ref(memory)
+        buffer.array, buffer.mask, buffer.blank, buffer.type = memory.array, None, None, over.type
+        buffer.leaf = buffer.node = over
+
+    def note(self, holder: Any) -> Any:
+        """It may be given stand-ins, which the next barrier replaces."""
+        if len(self.holders) > self._most_holders:
+            self._drop_holders()
+            self._most_holders = HOLDERS_KEPT + 2 * len(self.holders)
+        self.holders[id(holder)] = holder
+        return holder
+
+    def _drop_holders(self) -> None:
+        """Lists and cells take no weak reference, so we look for those that only we still hold."""
+        holders, count = self.holders, -1
+        while count != len(holders):
+            count = len(holders)
+            for key in reversed([*holders]):
+                if _references(holders, key) <= _UNREACHABLE:
+                    del holders[key]
 
     def live(self) -> list[Buffer]:
         """The pending buffers that can still be reached."""
+        if self.holders:
+            self._drop_holders()
         buffers = dict.fromkeys(filter(None, map(operator.call, self.pending)))
         return [buffer for buffer in buffers if buffer.node is not buffer.leaf or buffer.patches]
+
+    def tidy(self, live: list[Buffer]) -> None:
+        """Forget what is computed or gone."""
+        waiting = [buffer for buffer in live if buffer.is_pending]
+        self.pending = [*map(weakref.ref, waiting)]
+        self.writers = [buffer for buffer in waiting if buffer.leaf]
+        self.views.clear()
+        if len(self.memories) > HOLDERS_KEPT:
+            self.memories = {key: memory for key, memory in self.memories.items() if memory()}
+        if not waiting:
+            self.work = self.arrays_made = 0
+
+
+current: ContextVar[Trace] = ContextVar("the trace of the fused call that is running")

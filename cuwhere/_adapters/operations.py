@@ -1,0 +1,81 @@
+"""The one table of NumPy's functions: what serves each, for expressions and under `fuse`.
+
+CuPy's function of the same name has the same entry.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+Function = Callable[..., Any]
+F = TypeVar("F", bound=Function)
+# From a call's arguments to those among them that it may write to.
+Written = Callable[[Sequence[Any], Mapping[str, Any]], Sequence[Any]]
+
+
+def writes_any(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Sequence[Any]:
+    return *args, *kwargs.values()
+
+
+def writes_first(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Sequence[Any]:
+    return args[:1]
+
+
+def writes_out(position: int) -> Written:
+    """`out` may also be given at this position or a later one."""
+    return lambda args, kwargs: (*args[position:], kwargs.get("out"))
+
+
+def writes_nothing(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Sequence[Any]:
+    return ()
+
+
+class Operation:
+    __slots__ = ("makes", "name", "route", "rule", "written")
+
+    def __init__(
+        self, name: str, rule: Function | None = None, written: Written = writes_any
+    ) -> None:
+        self.name, self.written = name, written
+        # Defers it under `fuse`. It takes the trace, and then the function's arguments.
+        self.rule = rule
+        # Runs it by our kernels. It takes the function's arguments, and may give NotImplemented.
+        self.route: Function | None = None
+        self.makes = False  # whether its rule needs no array among the arguments
+
+
+OPERATIONS: dict[Function, Operation] = {}
+
+
+def operation_of(function: Function) -> Operation:
+    if function not in OPERATIONS:
+        OPERATIONS[function] = Operation(function.__name__)
+    return OPERATIONS[function]
+
+
+def route_of(function: Function) -> Function | None:
+    operation = OPERATIONS.get(function)
+    return operation and operation.route
+
+
+def routes(*functions: Function) -> Callable[[F], F]:
+    def register(route: F) -> F:
+        for function in functions:
+            operation_of(function).route = route
+        return route
+
+    return register
+
+
+def defers(
+    *functions: Function, written: Written = writes_any, makes: bool = False
+) -> Callable[[F], F]:
+    """A method is named by its function in `np.ndarray`."""
+
+    def register(rule: F) -> F:
+        for operation in map(operation_of, functions):
+            operation.rule, operation.written, operation.makes = rule, written, makes
+        return rule
+
+    return register

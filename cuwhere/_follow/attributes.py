@@ -1,0 +1,174 @@
+"""Getting and setting attributes, which may run a property or other code."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import operator
+import types
+from types import FunctionType, GetSetDescriptorType, MethodType, ModuleType, WrapperDescriptorType
+from typing import Any
+
+import numpy as np
+
+from .._rules.attempt import attempt
+from .._rules.calls import Prepared, contained, giving, unread
+from .._rules.values import ARRAYS, INERT, is_array
+from .._rules.views import VIEW_ATTRIBUTES
+from .._trace.state import HOOK_NS, Trace, array_or_none, current
+from . import labelled
+from .callees import is_array_like, prepared
+from .containers import MISSING, example_of, looked_up, published
+from .readings import hook
+
+# A stand-in answers these itself.
+METADATA = {"shape", "dtype", "ndim", "size", "itemsize", "nbytes", "strides", "device"}
+# Descriptors that run no code, but bind a function or read a slot.
+INERT_DESCRIPTORS: set[type] = {
+    *(FunctionType, staticmethod, types.MemberDescriptorType, types.MethodDescriptorType),
+    *(types.ClassMethodDescriptorType, WrapperDescriptorType),
+    type(collections.namedtuple("Pair", "first").first),  # type: ignore[attr-defined]
+}
+# The compiled types of these modules keep no code or array behind an attribute.
+_INERT_MODULES = {"builtins", "types", "collections", "functools", "numpy", "numpy.dtypes"}
+_INERT_MODULES |= {type(np.empty(0).flags).__module__}
+_NO_ARGUMENTS: dict[str, Any] = {}
+
+
+@hook
+def get_attribute(owner: Any, name: str) -> Prepared:
+    if type(owner) is ModuleType and (value := owner.__dict__.get(name, MISSING)) is not MISSING:
+        return [value].pop
+    trace = current.get()
+    trace.saved -= HOOK_NS
+    return getter(trace, owner, name)
+
+
+def getter(trace: Trace, owner: Any, name: str) -> Prepared:
+    kind = type(owner)
+    if kind is trace.stand_in or kind in ARRAYS or is_array(owner):
+        return _of_array(trace, owner, name)
+    if kind in INERT:
+        return functools.partial(getattr, owner, name)
+    found = labelled.attribute(trace, owner, name) or _of_object(trace, owner, name)
+    return found or unread(trace, getattr, (owner, name), why=f"its .{name} runs other code")
+
+
+def _of_array(trace: Trace, array: Any, name: str) -> Prepared:
+    if name in METADATA:
+        return functools.partial(getattr, array, name)
+    if name in VIEW_ATTRIBUTES:
+        return attempt(trace, VIEW_ATTRIBUTES[name], operator.attrgetter(name), [array])
+    if type(array) is not trace.stand_in:  # what it gives reads no item yet
+        return functools.partial(getattr, array, name)
+    example = example_of(trace, array)
+    if callable(getattr(type(example), name, None)) and name != "__class__":
+        return giving(array._method(name))
+    if name in ("__class__", "__doc__") or not hasattr(example, name):
+        return functools.partial(getattr, example, name)
+    if array_or_none(array) is not None and not trace.is_recording:
+        return functools.partial(getattr, example, name)
+    return contained(trace, getattr, (array, name), _NO_ARGUMENTS, [array], (), f".{name}")
+
+
+def _is_inert(descriptor: Any) -> bool:
+    """Whether getting through it runs none of the program's code."""
+    kind = type(descriptor)
+    if kind in INERT_DESCRIPTORS:
+        return True
+    if kind is classmethod:
+        return type(descriptor.__func__) is FunctionType
+    if kind is GetSetDescriptorType:
+        owner = descriptor.__objclass__
+        is_of_items = owner is np.ndarray and descriptor.__name__ not in METADATA
+        is_known = owner.__module__ in _INERT_MODULES and not is_of_items
+        return is_known or descriptor.__name__ == "__dict__"
+    return looked_up(kind, "__get__") is MISSING
+
+
+def _is_generic(method: Any) -> bool:
+    """Of `__getattribute__` or `__setattr__`."""
+    return type(method) is WrapperDescriptorType and method.__objclass__.__module__ in _INERT_MODULES
+
+
+def _of_object(trace: Trace, owner: Any, name: str) -> Prepared | None:
+    kind, plainly = type(owner), functools.partial(getattr, owner, name)
+    if not _is_generic(looked_up(kind, "__getattribute__")):
+        return None
+    if kind is super:
+        return _of_super(trace, owner, name)
+    if issubclass(kind, type):
+        return plainly if _is_inert_on_class(owner, name) else None
+    if kind is MethodType or issubclass(kind, ModuleType):  # these go on to look elsewhere
+        own = kind is not MethodType and name in vars(owner)
+        is_absent = kind is ModuleType and "__getattr__" not in vars(owner)
+        return plainly if own or is_absent or looked_up(kind, name) is not MISSING else None
+    descriptor, fallback = looked_up(kind, name), looked_up(kind, "__getattr__")
+    if not _is_inert(descriptor):
+        is_hidden = looked_up(type(descriptor), "__set__") is MISSING and _has_own(owner, name)
+        if not is_hidden:  # an AttributeError within it would lead to the fallback
+            return _through(trace, descriptor, owner) if fallback is MISSING else None
+    if fallback is MISSING:
+        return plainly
+    try:
+        return giving(object.__getattribute__(owner, name))
+    except AttributeError:
+        pass
+    if type(fallback) is not FunctionType or is_array_like(owner):
+        return None
+    return prepared(trace, fallback, (owner, name), _NO_ARGUMENTS)
+
+
+def _has_own(owner: Any, name: str) -> bool:
+    return bool(type(owner).__dictoffset__) and name in object.__getattribute__(owner, "__dict__")
+
+
+def _through(trace: Trace, descriptor: Any, owner: Any) -> Prepared | None:
+    if is_array_like(owner):
+        return None
+    if type(descriptor) is property:
+        return descriptor.fget and prepared(trace, descriptor.fget, (owner,), _NO_ARGUMENTS)
+    method = looked_up(type(descriptor), "__get__")
+    if type(method) is not FunctionType:
+        return None
+    return prepared(trace, method, (descriptor, owner, type(owner)), _NO_ARGUMENTS)
+
+
+def _of_super(trace: Trace, proxy: Any, name: str) -> Prepared | None:
+    if proxy.__self_class__ is None or isinstance(proxy.__self__, np.ndarray):
+        return None
+    order = proxy.__self_class__.__mro__
+    later = order[order.index(proxy.__thisclass__) + 1 :]
+    descriptor = next((vars(base)[name] for base in later if name in vars(base)), MISSING)
+    if _is_inert(descriptor):
+        return functools.partial(getattr, proxy, name)
+    return None if isinstance(proxy.__self__, type) else _through(trace, descriptor, proxy.__self__)
+
+
+def _is_inert_on_class(owner: type, name: str) -> bool:
+    own, inherited = looked_up(owner, name), looked_up(type(owner), name)
+    if own is MISSING and looked_up(type(owner), "__getattr__") is not MISSING:
+        return False
+    is_member = name in vars(owner).get("_member_names_", ())  # of an enum
+    return _is_inert(inherited) and (is_member or type(own) is property or _is_inert(own))
+
+
+@hook
+def set_attribute(value: Any, owner: Any, name: str) -> Prepared:
+    trace, kind = current.get(), type(owner)
+    trace.saved -= HOOK_NS
+    method, descriptor = looked_up(kind, "__setattr__"), looked_up(kind, name)
+    if not is_array_like(owner):
+        if type(method) is FunctionType:
+            return prepared(trace, method, (owner, name, value), _NO_ARGUMENTS)
+        if _is_generic(method) and type(descriptor) is property and descriptor.fset:
+            return prepared(trace, descriptor.fset, (owner, value), _NO_ARGUMENTS)
+        is_slot = type(descriptor) is types.MemberDescriptorType
+        if _is_generic(method) and (is_slot or looked_up(type(descriptor), "__set__") is MISSING):
+            return functools.partial(setattr, owner, name, published(value))
+    return unread(trace, setattr, (owner, name, value), why=f"it sets .{name}")
+
+
+@hook
+def delete_attribute(owner: Any, name: str) -> Prepared:
+    return unread(current.get(), delattr, (owner, name), why=f"it deletes .{name}")

@@ -1,0 +1,291 @@
+"""Decides what kind each callee is, and prepares its call.
+
+Understood  It has a rule, or only moves references or asks a type. It gets stand-ins.
+Followed    Python with source. Its rewritten copy gets stand-ins.
+Contained   It is known to touch only its arguments. It gets those as real arrays.
+Unread      Anything else. It runs behind a barrier.
+"""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable
+from types import BuiltinFunctionType, FunctionType, MethodType
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .._adapters.cupy import numpy_function
+from .._adapters.operations import OPERATIONS, Operation, writes_any, writes_out
+from .._rules.attempt import are_large, attempt
+from .._rules.calls import Args, Function, Keywords, Prepared, contained, unread
+from .._rules.ufuncs import ufunc_operation
+from .._rules.values import ARRAYS, HOST_ARRAYS, INERT, arrays_in, is_array, is_inert
+from .._trace.state import BYTE_NS, HOOK_NS, PASS_NS, Trace, current
+from . import containers, labelled
+from .readings import hook, reading_of
+from .worth import sizes_of
+
+# Prepares a call. None leaves it unread.
+Handler = Callable[[Trace, Any, Args, Keywords], Prepared | None]
+H = TypeVar("H", bound=Handler)
+
+UNDERSTOOD: dict[int, Handler] = {}  # by the id of a function that lasts as long as its module
+BY_TYPE: dict[type, Handler] = {}
+
+DISPATCHER = type(np.sum)
+# Whatever else of NumPy's is given plain data touches nothing but that.
+_NUMPYS_UNREAD = ("load", "save", "from", "genfrom", "open_", "tofile", "dump", "set", "resize")
+_NUMPYS_UNREAD += ("__set", "__reduce", "__dlpack", "__buffer", "nested_iters")  # type: ignore[assignment]
+_NUMPYS_PLAIN = ("numpy", "numpy._core", "numpy.lib", "numpy.linalg", "numpy.fft")
+_TAKING_LIKE = {np.array, np.asarray, np.asanyarray, np.ascontiguousarray, np.asfortranarray}
+_TAKING_LIKE |= {np.zeros, np.ones, np.full, np.empty}
+KNOWN_PACKAGES = ("numpy", "cupy", "xarray", "cuwhere")  # their functions are not simply followed
+RESTING = "following it has cost more than it saved"
+
+
+def understands(*functions: object) -> Callable[[H], H]:
+    def register(handler: H) -> H:
+        UNDERSTOOD.update(dict.fromkeys(map(id, functions), handler))
+        return handler
+
+    return register
+
+
+def calls(*kinds: type) -> Callable[[H], H]:
+    def register(handler: H) -> H:
+        BY_TYPE.update(dict.fromkeys(kinds, handler))
+        return handler
+
+    return register
+
+
+@hook
+def call(function: Any, /, *args: Any, **kwargs: Any) -> Prepared:
+    trace = current.get()
+    trace.saved -= HOOK_NS
+    return prepared(trace, function, args, kwargs)
+
+
+def prepared(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Prepared:
+    handler = UNDERSTOOD.get(id(function)) or BY_TYPE.get(type(function)) or _other
+    return handler(trace, function, args, kwargs) or unread(trace, function, args, kwargs)
+
+
+def followed(
+    trace: Trace, function: FunctionType, args: Args, kwargs: Keywords, arrays: Args | None = None
+) -> Prepared:
+    """`arrays` are those of its arguments, if it is known to touch no others."""
+    reading, why = reading_of(function), RESTING
+    if reading.code is None:
+        why = reading.why_not
+    else:
+        trace.entering = sizes = sizes_of((*args, *kwargs.values()) if kwargs else args)
+        may_rest = reading.worth.rests and trace.min_size and not trace.has_device_arrays
+        if not (may_rest and reading.worth.rests_now(sizes, _cost_of_barrier(trace))):
+            trace.saved -= 5 * HOOK_NS
+            return functools.partial(reading.copy_of(function), *args, **kwargs)
+    if arrays is None:
+        return unread(trace, function, args, kwargs, why)
+    if trace.observer:
+        trace.observer.left(function, why)
+    return contained(trace, function, args, kwargs, arrays, arrays)
+
+
+def _cost_of_barrier(trace: Trace) -> float:
+    kinds = [buffer.type for buffer in trace.live()] if trace.pending else []
+    return sum([PASS_NS + 2 * BYTE_NS * kind.size * kind.dtype.itemsize for kind in kinds])
+
+
+def if_plain(trace: Trace, function: Function, args: Args, kwargs: Keywords) -> Prepared | None:
+    """Contained, and writing nothing, if it is given plain data."""
+    arrays = arrays_in(trace, (*args, *kwargs.values()))
+    return None if arrays is None else contained(trace, function, args, kwargs, arrays)
+
+
+def is_array_like(value: object) -> bool:
+    """Such as a column or a quantity, whose own code is never followed."""
+    return hasattr(type(value), "__array_ufunc__") or hasattr(type(value), "__array_function__")
+
+
+def package_of(function: FunctionType) -> str:
+    return str(function.__globals__.get("__name__")).partition(".")[0]
+
+
+@calls(FunctionType)
+def _function(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Prepared | None:
+    package = package_of(function)
+    if function in OPERATIONS and OPERATIONS[function].rule:
+        return attempt(trace, OPERATIONS[function], function, args, kwargs)
+    if package == "cuwhere":  # after `install`, some are CuPy's
+        return _twin_call(trace, function, args, kwargs) if "cupy" in sys.modules else None
+    if package == "xarray":
+        return labelled.function_call(trace, function, args, kwargs)
+    if package == "cupy" and (twin := _twin_call(trace, function, args, kwargs)):
+        return twin
+    if package == "numpy" and _is_numpys_plain(function):
+        arrays = arrays_in(trace, (*args, *kwargs.values()))
+        if arrays is not None and not are_large(trace, arrays):
+            return contained(trace, function, args, kwargs, arrays, arrays)
+        return followed(trace, function, args, kwargs, arrays)
+    return followed(trace, function, args, kwargs)
+
+
+def _is_numpys_plain(function: Any) -> bool:
+    module = ".".join(str(function.__module__).split(".")[:2])
+    return module in _NUMPYS_PLAIN and not function.__name__.startswith(_NUMPYS_UNREAD)
+
+
+@calls(DISPATCHER)
+def _dispatcher(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Prepared | None:
+    """A function of NumPy's that other types may take over."""
+    if function in OPERATIONS:
+        return attempt(trace, OPERATIONS[function], function, args, kwargs)
+    arrays = arrays_in(trace, (*args, *kwargs.values()))
+    if arrays is None or function.__name__.startswith(("save", "load")):
+        return None
+    if are_large(trace, arrays):
+        python = function.__wrapped__
+        if trace.has_device_arrays or any(map(_is_cupys, arrays)):
+            python = _cupys_version(function, arrays)
+        if type(python) is FunctionType and not _only_dispatches(python):
+            return followed(trace, python, args, kwargs, arrays)
+    return attempt(trace, Operation(function.__name__), function, args, kwargs)
+
+
+def _only_dispatches(python: FunctionType) -> bool:
+    return python.__globals__["__name__"].endswith("multiarray")
+
+
+def _is_cupys(array: Any) -> bool:
+    if type(array) in ARRAYS:
+        return type(array) not in HOST_ARRAYS
+    return array.device != "cpu"
+
+
+def _cupys_version(function: Any, arrays: Args) -> object:
+    if not any(map(_is_cupys, arrays)):
+        return function.__wrapped__
+    is_usual = function.__module__ == "numpy" and all(map(_is_cupys, arrays))
+    return getattr(sys.modules["cupy"], function.__name__, None) if is_usual else None
+
+
+def _twin_call(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Prepared | None:
+    """A function of CuPy's has the rule of NumPy's of that name, for device arrays."""
+    cupy, name = sys.modules["cupy"], function.__name__
+    if name == "get_array_module":
+        return UNDERSTOOD[id(np.result_type)](trace, function, args, kwargs)
+    twin = getattr(np, name, None)
+    operation = OPERATIONS.get(twin) if getattr(cupy, name, None) is function else None  # type: ignore[arg-type]
+    if operation is None or operation.rule is None:
+        return None
+    if twin in _TAKING_LIKE:
+        own = Operation(name, functools.partial(operation.rule, like=cupy), operation.written)
+        own.makes, operation = operation.makes, own
+    return _on_device(trace, operation, function, args, kwargs)
+
+
+def _on_device(
+    trace: Trace, operation: Operation, function: Any, args: Args, kwargs: Keywords
+) -> Prepared:
+    arrays = arrays_in(trace, (*args, *kwargs.values()))
+    if arrays and not all(map(_is_cupys, arrays)):
+        operation = Operation(operation.name, None, operation.written)
+    return attempt(trace, operation, function, args, kwargs)
+
+
+@calls(np.ufunc)
+def _ufunc(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Prepared | None:
+    if _runs_python(function):
+        return None
+    if call := labelled.call(trace, function, args, kwargs):
+        return call
+    return attempt(trace, ufunc_operation(function), function, args, kwargs)
+
+
+@functools.lru_cache(maxsize=512)
+def _runs_python(function: np.ufunc) -> bool:
+    """As one that `np.frompyfunc` has made does."""
+    return function.ntypes == 1 and "O" in function.types[0]
+
+
+@calls(MethodType)
+def _method(trace: Trace, method: Any, args: Args, kwargs: Keywords) -> Prepared | None:
+    owner, function = method.__self__, method.__func__
+    if type(owner) is trace.stand_in or is_array(owner):
+        return array_method(trace, owner, method.__name__, args, kwargs)
+    if is_array_like(owner):
+        return labelled.method_call(trace, method, args, kwargs)
+    return prepared(trace, function, (owner, *args), kwargs)
+
+
+def array_method(trace: Trace, array: Any, name: str, args: Args, kwargs: Keywords) -> Prepared:
+    if name == "__array_namespace__":
+        example = containers.example_of(trace, array)
+        return functools.partial(example.__array_namespace__, *args, **kwargs)
+    operation = OPERATIONS.get(getattr(np.ndarray, name, None))  # type: ignore[arg-type]
+    if operation is None:
+        operation = Operation(name, None, writes_out(1) if name == "get" else writes_any)
+    if name.startswith(_NUMPYS_UNREAD):
+        return unread(trace, getattr(array, name), args, kwargs)
+    kind = type(containers.example_of(trace, array))
+    return attempt(trace, operation, getattr(kind, name), (array, *args), kwargs)
+
+
+@calls(BuiltinFunctionType)
+def _compiled(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Prepared | None:
+    owner, name = function.__self__, function.__name__
+    if is_array(owner):
+        return array_method(trace, owner, name, args, kwargs)
+    if type(owner) is np.ufunc:
+        if _runs_python(owner):
+            return None
+        written = writes_any if name == "at" else writes_out(1)
+        return attempt(trace, Operation(f"{owner.__name__}.{name}", None, written), function, args, kwargs)
+    if containers.is_container(owner):
+        return containers.method(trace, owner, name, args, kwargs)
+    if owner is not None and is_inert(owner) and not name.startswith(_NUMPYS_UNREAD):
+        return if_plain(trace, function, args, kwargs)
+    if function.__module__ in ("math", "cmath"):
+        return if_plain(trace, function, args, kwargs)
+    if _is_numpys_plain(function) or str(function.__module__).startswith("cupy._core"):
+        return attempt(trace, OPERATIONS.get(function) or Operation(name), function, args, kwargs)
+    return None
+
+
+@calls(functools.partial)
+def _partial(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Prepared:
+    return prepared(trace, function.func, (*function.args, *args), {**function.keywords, **kwargs})
+
+
+@calls(type)
+def _class(trace: Trace, kind: Any, args: Args, kwargs: Keywords) -> Prepared | None:
+    if kind in INERT:
+        return if_plain(trace, kind, args, kwargs)
+    return containers.construction(trace, kind, args, kwargs)
+
+
+def _other(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Prepared | None:
+    kind = type(function)
+    if kind.__name__ == "ufunc" and kind.__module__.startswith("cupy"):
+        return _cupys_ufunc(trace, function, args, kwargs)
+    if kind.__name__ == "cython_function_or_method":
+        if str(function.__module__).startswith("cupy._core"):
+            return attempt(trace, Operation(function.__name__), function, args, kwargs)
+        return None
+    method = containers.looked_up(kind, "__call__")
+    if type(method) is FunctionType and not is_array_like(function):
+        return prepared(trace, method, (function, *args), kwargs)
+    return None
+
+
+def _cupys_ufunc(trace: Trace, kernel: Any, args: Args, kwargs: Keywords) -> Prepared:
+    twin = numpy_function(kernel)
+    if twin is np.where and len(args) == 3 and not kwargs:
+        operation = OPERATIONS[np.where]
+    elif isinstance(twin, np.ufunc):
+        operation = ufunc_operation(twin)
+    else:
+        operation = Operation(kernel.name, None, writes_out(kernel.nin))
+    return _on_device(trace, operation, kernel, args, kwargs)

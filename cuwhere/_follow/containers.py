@@ -1,0 +1,161 @@
+"""Lists, tuples and dicts. Those that a followed frame has made may hold stand-ins."""
+
+from __future__ import annotations
+
+import collections
+import enum
+import functools
+import sys
+from types import MethodType, WrapperDescriptorType
+from typing import Any
+
+import numpy as np
+
+from .._adapters.nests import MAPPINGS, TUPLES, is_named_tuple, items_in
+from .._adapters.routing import is_instance
+from .._plan.access import CUDA
+from .._rules.calls import Args, Keywords, Prepared, giving
+from .._rules.values import ARRAYS, INERT, arrays_in, is_inert
+from .._trace.barrier import barrier, real
+from .._trace.buffers import ndim_of
+from .._trace.settle import settle
+from .._trace.state import Handle, Trace, array_or_none, current, dtype_of
+from .readings import hook
+
+MISSING: Any = object()
+_MOVING = {"get", "pop", "popitem", "items", "keys", "values", "clear", "reverse"}
+_MOVING |= {"__getitem__", "__delitem__"}
+_STORING = {"append": 0, "insert": 1, "setdefault": 1, "__setitem__": 1}  # and where the value is
+_SIMPLY_COMPARED = (object, int, float, str)
+
+
+def looked_up(kind: type, name: str) -> Any:
+    """What the class has under this name, without running any descriptor."""
+    for base in kind.__mro__:
+        if (found := base.__dict__.get(name, MISSING)) is not MISSING:
+            return found
+    return MISSING
+
+
+def example_of(trace: Trace, value: Any) -> Any:
+    """For a stand-in, its array, or an empty one of the same type, dtype and number of axes."""
+    if type(value) is not trace.stand_in:
+        return value
+    if value._buffer.is_scalar:
+        return np.zeros((), dtype_of(value))[()]
+    if (array := array_or_none(value)) is not None:
+        return array
+    library = sys.modules["cupy"] if value._buffer.type.home is CUDA else np
+    return library.empty((0,) * ndim_of(value), dtype_of(value))
+
+
+def is_container(value: object) -> bool:
+    kind = type(value)
+    return kind in (list, tuple, set, frozenset) or kind in MAPPINGS or is_named_tuple(kind)
+
+
+def is_key(value: Any) -> bool:
+    """Whether hashing and comparing it run none of the program's code."""
+    kind = type(value)
+    if kind in INERT or is_inert(value):
+        return True
+    if kind is tuple or kind is frozenset:
+        return all(map(is_key, value))
+    equal, hashed = looked_up(kind, "__eq__"), looked_up(kind, "__hash__")
+    is_simple = type(equal) is WrapperDescriptorType and equal.__objclass__ in _SIMPLY_COMPARED
+    return is_simple and (type(hashed) is WrapperDescriptorType or hashed is enum.Enum.__hash__)
+
+
+@hook
+def made(container: Any) -> Any:
+    return current.get().note(container)
+
+
+@hook
+def published(value: Any) -> Any:
+    """As it must be where unread code may find it, also in another thread."""
+    if type(value) in INERT or type(value) in ARRAYS:
+        return value
+    trace, items = current.get(), items_in([value], TUPLES)
+    if any(_may_hold_stand_ins(trace, item) for item in items):
+        barrier(trace, "a store")
+    buffers = [item._buffer for item in items if isinstance(item, Handle)]
+    if buffers and trace.observer:
+        trace.observer.needs_values("a store")
+    if wanted := [buffer for buffer in buffers if buffer.array is None]:
+        with trace.lock:  # the others may be stored next, and can share the pass
+            others = [b.node for b in trace.live() if b.type.shape == wanted[0].type.shape]
+            settle(trace, "a store", wanted, needed=others)
+    return real(value)
+
+
+def _may_hold_stand_ins(trace: Trace, value: object) -> bool:
+    if type(value) is MethodType:
+        return type(value.__self__) is trace.stand_in
+    return id(value) in trace.holders or is_instance(value, "xarray", "DataArray")
+
+
+def _stored(trace: Trace, container: object, values: Args) -> Args:
+    return values if id(container) in trace.holders else published(tuple(values))
+
+
+def method(trace: Trace, container: Any, name: str, args: Args, kwargs: Keywords) -> Prepared | None:
+    """Of a container, by its name."""
+    kind, function = type(container), getattr(container, name, None)
+    if function is None:
+        return None
+    takes_key = name != "append" and bool(args)
+    if kind in (set, frozenset):
+        return functools.partial(function, *args, **kwargs) if all(map(is_key, args)) else None
+    if name in ("extend", "__iadd__", "update", "__ior__"):
+        return _merging(trace, container, function, args, kwargs)
+    if takes_key and not is_key(args[0]):
+        return None
+    if name == "copy" or (name == "__getitem__" and kind is list and type(args[0]) is slice):
+        return giving(trace.note(function(*args, **kwargs)))
+    if kind is collections.defaultdict and name == "__getitem__" and args[0] not in container:
+        return None  # which runs its factory
+    if name in _MOVING or (name == "__contains__" and kind in MAPPINGS):
+        return functools.partial(function, *args, **kwargs)
+    if name in _STORING and not kwargs and not (takes_key and type(args[0]) is slice):
+        at = _STORING[name]
+        return functools.partial(function, *args[:at], *_stored(trace, container, args[at:]))
+    holds_no_array = arrays_in(trace, (container, *args, *kwargs.values())) == []
+    return functools.partial(function, *args, **kwargs) if holds_no_array else None
+
+
+def _merging(trace: Trace, container: Any, merge: Any, args: Args, kwargs: Keywords) -> Prepared | None:
+    kinds = [*map(type, args)]
+    if type(container) is list and kinds in ([list], [tuple]) and not kwargs:
+        return functools.partial(merge, _stored(trace, container, args[0]))
+    if type(container) is dict and kinds in ([], [dict]):
+        entries = dict(*args, **kwargs)
+        values = _stored(trace, container, [*entries.values()])
+        return functools.partial(merge, dict(zip(entries, values)))
+    return None
+
+
+def joined(trace: Trace, function: Any, a: Any, b: Any) -> Prepared | None:
+    """`a + b`, `a * b` and `a | b` of containers, which only copy references."""
+    name, kinds = function.__name__, {type(a), type(b)}
+    if name in ("iadd", "ior") and type(a) in (list, dict):
+        return method(trace, a, f"__{name}__", [b], {})
+    is_join = (name in ("add", "iadd") and kinds in ({list}, {tuple})) or (name, kinds) == ("or_", {dict})
+    if not (is_join or (name == "mul" and kinds in ({list, int}, {tuple, int}))):
+        return None
+    result = function(a, b)
+    return giving(result if type(result) is tuple else trace.note(result))
+
+
+def construction(trace: Trace, kind: type, args: Args, kwargs: Keywords) -> Prepared | None:
+    """Of a named tuple, or of a mapping from others."""
+    if is_named_tuple(kind):
+        new = looked_up(kind, "__new__")
+        is_generated = getattr(new, "__module__", "").startswith("namedtuple_")
+        if is_generated and looked_up(kind, "__init__") is object.__init__:
+            return functools.partial(kind, *args, **kwargs)
+    elif kind in MAPPINGS:
+        factory, given = (args[:1], args[1:]) if kind is collections.defaultdict else ((), args)
+        if all(type(other) in MAPPINGS for other in given):
+            return giving(trace.note(kind(*factory, dict(*given, **kwargs))))
+    return None

@@ -1,0 +1,213 @@
+"""A function under `fuse`."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import sys
+from collections.abc import Callable, Hashable
+from types import FunctionType
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, overload
+
+from .._adapters.errstate import (
+    asks_for_errors,
+    error_state,
+    set_error_state,
+    with_changes,
+    without_warnings,
+)
+from .._rules.calls import Args, Keywords, Prepared, unread
+from .._rules.values import HOST_ARRAYS, is_inert
+from .._settings import settings
+from .._trace.observer import Observer
+from .._trace.replay import Recorder, Replay
+from .._trace.state import Trace
+from .attributes import INERT_DESCRIPTORS
+from .call import traced_call, unseen, why_plain
+from .callees import calls, prepared
+from .check import Leeway
+from .contents import copies_of, named
+from .keys import NoKey, key_and_arrays
+from .readings import reading_of
+from .report import Report
+from .worth import sizes_of
+
+P = ParamSpec("P")
+Q = ParamSpec("Q")
+R = TypeVar("R")
+S = TypeVar("S")
+
+REPLAYS_KEPT = 64
+
+
+@unseen
+def _quietly(prepare: Callable[..., Prepared], *args: Any) -> Any:
+    """Makes the call with no floating-point warnings, unless the caller has asked for errors."""
+    callers = error_state()
+    ours = without_warnings(callers)
+    try:
+        set_error_state(ours)
+        return prepare(*args)()
+    finally:
+        left = set_error_state(callers).old_value  # first, so that no interrupt comes before it
+        if left is not ours and left is not callers:
+            set_error_state(with_changes(callers, left))
+
+
+class Fused(Generic[P, R]):
+    """A function under `fuse`. `explain` and `check` take its arguments."""
+
+    def __init__(self, function: Callable[P, R], trace_once: bool) -> None:
+        if not callable(function):
+            raise TypeError(f"fuse takes a function, not {type(function).__name__}")
+        functools.update_wrapper(self, function, updated=())
+        self._function = function
+        self._replays: dict[Hashable, Replay] | None = {} if trace_once else None
+
+    @unseen
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return _quietly(self._prepared if self._replays is None else self._replayed, args, kwargs)
+
+    def _prepared(self, args: Args, kwargs: Keywords) -> Prepared:
+        function, values = self._function, (*args, *kwargs.values()) if kwargs else args
+        if self._rests(values) or why_plain(function, values):
+            return functools.partial(function, *args, **kwargs)
+        return functools.partial(traced_call, function, args, kwargs, None)
+
+    def _rests(self, values: Args) -> bool:
+        if type(self._function) is not FunctionType or not settings.min_size:
+            return False
+        worth = reading_of(self._function).worth
+        return bool(worth.rests) and worth.rests_now(sizes_of(values))
+
+    def _replayed(self, args: Args, kwargs: Keywords) -> Prepared:
+        assert self._replays is not None
+        try:
+            key, arrays = key_and_arrays(args, kwargs)
+        except NoKey:
+            return self._prepared(args, kwargs)
+        if asks_for_errors(error_state()) and not HOST_ARRAYS.isdisjoint(map(type, arrays)):
+            return self._prepared(args, kwargs)
+        if (replay := self._replays.get(key)) is not None:
+            return functools.partial(replay.run, arrays)
+        if why_plain(self._function, (*args, *kwargs.values())):
+            return self._prepared(args, kwargs)
+        return functools.partial(self._recorded, self._replays, key, args, kwargs)
+
+    @unseen
+    def _recorded(
+        self, replays: dict[Hashable, Replay], key: Hashable, args: Args, kwargs: Keywords
+    ) -> Any:
+        recorder = Recorder(lambda value: is_inert(value) or isinstance(value, enum.Enum))
+        result = traced_call(self._function, args, kwargs, recorder)
+        if len(replays) >= REPLAYS_KEPT:
+            replays.clear()
+        replays[key] = recorder.replay
+        return result
+
+    def _observed(self, args: Args, kwargs: Keywords, observer: Observer | None) -> Prepared:
+        """With no observer, the plain call."""
+        if observer is None or why_plain(self._function, (*args, *kwargs.values())):
+            return functools.partial(self._function, *args, **kwargs)
+        observer.takes_any_size = self._replays is not None
+        return functools.partial(traced_call, self._function, args, kwargs, observer)
+
+    def explain(self, /, *args: P.args, **kwargs: P.kwargs) -> str:
+        """Runs the call, and says which passes it took and where fusing paused."""
+        function, values = self._function, (*args, *kwargs.values())
+        report, sizes = Report([*named(function, args, kwargs)]), sizes_of(values)
+        _quietly(self._observed, args, kwargs, report)
+        is_python = type(function) is FunctionType
+        rests = is_python and sizes in reading_of(function).worth.rests and bool(settings.min_size)  # type: ignore[arg-type]
+        return report.text(getattr(self, "__name__", "it"), why_plain(function, values), rests)
+
+    def check(self, /, *args: P.args, **kwargs: P.kwargs) -> None:
+        """Runs it fused and plain, on copies. An `AssertionError` names the first difference."""
+        ours, theirs, leeway = copies_of((args, kwargs)), copies_of((args, kwargs)), Leeway()
+        plain = _quietly(self._observed, *theirs, None)
+        try:
+            fused = _quietly(self._observed, *ours, leeway)
+        except Exception as error:
+            raise AssertionError(f"only the fused call raises: {error!r}") from error
+        arguments = zip(named(self._function, *ours), named(self._function, *theirs))
+        compared = [(f"the argument {name}", own, other) for (name, own), (_, other) in arguments]
+        for name, own, other in [("the result", fused, plain), *compared]:
+            for difference in leeway.differences(name, own, other):
+                raise AssertionError(f"fused, {difference}")
+
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Fused[P, R]: ...
+    @overload
+    def __get__(
+        self: Fused[Concatenate[S, Q], R], instance: S, owner: type | None = None
+    ) -> Fused[Q, R]: ...
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        is_method = instance is not None and isinstance(self._function, FunctionType | Fused)
+        return _Bound(self, instance) if is_method else self
+
+    @functools.cached_property
+    def _by_name(self) -> Callable[..., object]:
+        """The function under a name by which pickle finds it, as its own now leads here."""
+        old: Any = self._function
+        new = FunctionType(old.__code__, old.__globals__, None, old.__defaults__, old.__closure__)
+        functools.update_wrapper(new, old)
+        del new.__wrapped__  # type: ignore[attr-defined]
+        new.__kwdefaults__, new.__qualname__ = old.__kwdefaults__, f"{old.__qualname__}._by_name"
+        return new
+
+    def __reduce__(self) -> tuple[object, ...]:
+        function, found = self._function, sys.modules.get(self.__module__)
+        for name in getattr(function, "__qualname__", "").split("."):
+            found = getattr(found, name, None)
+        is_hidden = found is self and isinstance(function, FunctionType)
+        rebuild = functools.partial(
+            sys.modules["cuwhere"].fuse, trace_once=self._replays is not None
+        )
+        return rebuild, (self._by_name if is_hidden else function,)
+
+    def __repr__(self) -> str:
+        return f"fuse({self._function!r})"
+
+
+class _Bound:  # a fused method of one object
+    __slots__ = ("__func__", "__self__")
+    __doc__ = property(lambda self: self.__func__.__doc__)  # type: ignore[assignment]
+
+    def __init__(self, function: Fused[Any, Any], instance: object) -> None:
+        self.__func__, self.__self__ = function, instance
+
+    @unseen
+    def __call__(self, /, *args: object, **kwargs: object) -> object:
+        return self.__func__(self.__self__, *args, **kwargs)
+
+    def __getattr__(self, name: str) -> object:
+        if name == "__wrapped__":
+            return self.__func__._function.__get__(self.__self__)
+        value = getattr(self.__func__, name)
+        return functools.partial(value, self.__self__) if name in ("explain", "check") else value
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is _Bound and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
+
+    def _identity(self) -> tuple[int, int]:
+        return id(self.__func__), id(self.__self__)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return getattr, (self.__self__, self.__name__)
+
+
+INERT_DESCRIPTORS.add(Fused)
+
+
+@calls(Fused, _Bound)
+def _within_another(trace: Trace, fused: Any, args: Args, kwargs: Keywords) -> Prepared | None:
+    """It joins the caller's trace, if it can be followed."""
+    if type(fused) is _Bound:
+        fused, args = fused.__func__, (fused.__self__, *args)
+    is_unreadable = type(fused._function) is FunctionType and not reading_of(fused._function).code
+    if is_unreadable:
+        return unread(trace, fused, args, kwargs, reading_of(fused._function).why_not)
+    return prepared(trace, fused._function, args, kwargs)

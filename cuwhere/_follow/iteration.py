@@ -1,0 +1,110 @@
+"""Loops and unpacking, which run an iterator's code, or read an array, at every step."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import itertools
+import operator
+from collections.abc import Callable, Iterable, Iterator
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from .._adapters.nests import TUPLES, items_in
+from .._rules.calls import computed, handed_to
+from .._rules.values import is_array
+from .._trace.barrier import real_item
+from .._trace.state import HOOK_NS, Trace, current
+from .containers import is_container
+from .operators import get_item
+from .readings import hook
+from .rewrite import Pattern
+
+_MAPPINGS = {}, collections.OrderedDict()  # type: ignore[var-annotated]
+_VIEWS = [view for m in _MAPPINGS for view in (m.keys(), m.values(), m.items())]
+_ITERABLES = [[], (), set(), "", "é", b"", range(0), range(1 << 70), *_VIEWS]
+_REVERSED = [reversed(items) for items in ([], range(0), *_VIEWS)]
+# Taking their next item only moves a reference.
+_INERT = {*map(type, (*_ITERABLES, *map(iter, _ITERABLES), *_REVERSED)), int}  # type: ignore[arg-type]
+_INERT |= {itertools.product, itertools.combinations, itertools.count, itertools.repeat}
+_WRAPPING = {zip, enumerate, reversed, type(iter(np.empty(1)))}
+
+
+def arrays_iterated(value: Any) -> list[Any] | None:
+    """The real arrays whose items a loop over it would read; None if that may run other code."""
+    kind = type(value)
+    if kind in _INERT or (is_container(value) and type(kind.__iter__) is not FunctionType):
+        return []
+    if is_array(value):
+        return [value] if value.ndim < 2 else []
+    if kind not in _WRAPPING:
+        return None
+    inner = [*map(arrays_iterated, value.__reduce__()[1])]
+    return None if None in inner else [array for arrays in inner if arrays for array in arrays]
+
+
+@hook
+def lent(value: Any) -> Any:
+    """For an iterator over it, within which no barrier could replace a stand-in."""
+    trace = current.get()
+    if type(value) is trace.stand_in:
+        computed(trace, "a loop over its items", [value])
+        return real_item(value)
+    if isinstance(value, tuple) and trace.stand_in in map(type, items_in([value], TUPLES)):
+        return trace.note([*value])
+    return value if arrays_iterated(value) is not None else handed_to(trace, type(value), value)
+
+
+@hook
+def iterated(value: Any, pattern: Pattern | None) -> Iterable[Any]:
+    """For a loop whose target unpacks each item by this pattern, if any."""
+    items = _guarded(current.get(), value)
+    return items if pattern is None else map(unpacked, items, itertools.repeat(pattern))
+
+
+def _guarded(trace: Trace, value: Any) -> Iterable[Any]:
+    trace.saved -= HOOK_NS
+    if type(value) is trace.stand_in:
+        if value.ndim > 1:
+            return (get_item(value, at)() for at in range(len(value)))
+        value = lent(value)
+    arrays = arrays_iterated(value)
+    if arrays is None:
+        guard: Callable[[], object] = functools.partial(handed_to, trace, type(value), None)
+        value = handed_to(trace, type(value), value)
+    elif arrays:
+        guard = functools.partial(computed, trace, "a loop over its items", arrays)
+    else:
+        return value
+    # All in C, so that the iterator's caller is the function's own frame.
+    return map(operator.itemgetter(1), zip(iter(guard, object()), value))
+
+
+@hook
+def unpacked(value: Any, pattern: Pattern) -> Any:
+    """Python is about to take all of its items."""
+    if not pattern:
+        if type(value) is tuple or type(value) is list:
+            return value
+        return _ready(current.get(), value)
+    items = [*itertools.islice(_guarded(current.get(), value), len(pattern) + 1)]
+    if len(items) != len(pattern):
+        return items
+    return [item if part is None else unpacked(item, part) for item, part in zip(items, pattern)]
+
+
+def _ready(trace: Trace, value: Any) -> Any:
+    if type(value) is trace.stand_in:
+        return [*_guarded(trace, value)]
+    arrays = arrays_iterated(value)
+    if arrays is None:
+        return handed_to(trace, type(value), value)
+    computed(trace, "a loop over its items", arrays)
+    return value
+
+
+@hook
+def drained(followed: Iterator[Any]) -> list[Any]:
+    return [*followed]

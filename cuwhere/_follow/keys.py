@@ -1,0 +1,65 @@
+"""What tells two calls of a `trace_once` function apart. Nothing else may change their passes."""
+
+from __future__ import annotations
+
+import enum
+import itertools
+import struct
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._adapters.nests import is_named_tuple
+from .._plan import signature
+from .._plan.access import Array
+from .._plan.dtypes import spelling
+from .._plan.overlap import bounds_meet
+from .._rules.calls import Args, Keywords
+from .._rules.values import ARRAYS, HOST_ARRAYS, is_array, is_inert, is_traced
+from .._trace.buffers import takes_writes
+
+
+class NoKey(Exception):
+    """An argument may have changed in a way that no key would show. It is the message."""
+
+
+def key_and_arrays(args: Args, kwargs: Keywords) -> tuple[Hashable, list[Array]]:
+    """With each array once."""
+    arrays: dict[int, Array] = {}
+    key = [_key(value, arrays) for value in ((*args, *kwargs.values()) if kwargs else args)]
+    each = [*arrays.values()]
+    return (*kwargs, *key, *overlaps(each)), each
+
+
+def _key(value: Any, arrays: dict[int, Array]) -> Hashable:
+    kind = type(value)
+    if kind in ARRAYS or is_array(value):
+        if id(value) in arrays:
+            return [*arrays].index(id(value))
+        arrays[id(value)] = value
+        if kind not in HOST_ARRAYS:
+            return signature.device_fields(value)
+        if is_traced(value.dtype):
+            return kind, signature.host_fields(value), takes_writes(value)
+    elif kind is float or kind is complex:
+        return kind, struct.pack("dd", value.real, value.imag)
+    elif kind is tuple or is_named_tuple(kind):
+        return kind, *[_key(item, arrays) for item in value]
+    elif kind is slice or kind is range:
+        return kind, _key((value.start, value.stop, value.step), arrays)
+    elif is_inert(value) or isinstance(value, enum.Enum):
+        if isinstance(value, np.generic):
+            return kind, value.dtype, value.tobytes()
+        return kind, value, isinstance(value, np.dtype) and spelling(value)
+    raise NoKey(kind.__name__)
+
+
+def overlaps(arrays: Sequence[Array]) -> list[int]:
+    """For each array, the first of those that it may share memory with, even through others."""
+    groups = [*range(len(arrays))]
+    for earlier, at in itertools.combinations(groups, 2):
+        if bounds_meet(arrays[at], arrays[earlier]):
+            kept, merged = sorted((groups[at], groups[earlier]))
+            groups = [kept if group == merged else group for group in groups]
+    return groups

@@ -1,0 +1,204 @@
+"""Operators, subscripts, truth tests and formatting, which run the code of their operands' types."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from types import FunctionType, NoneType, UnionType
+from typing import Any
+
+from .._adapters.nests import MAPPINGS
+from .._rules.attempt import attempt
+from .._rules.calls import Args, Function, Keywords, Prepared, computed, handed_to, unread
+from .._rules.indexing import GET_ITEM, SET_ITEM
+from .._rules.ufuncs import IN_PLACE, OPERATOR_OPERATIONS
+from .._rules.values import ARRAYS, INERT, arrays_in, is_array
+from .._trace.barrier import real
+from .._trace.state import HOOK_NS, Trace, array_or_none, current
+from . import containers, labelled
+from .callees import if_plain, is_array_like, prepared, understands
+from .containers import MISSING, is_container, is_key, looked_up
+from .readings import hook
+
+# By the names of their nodes in the syntax tree.
+_OPERATORS: dict[str, Function] = {
+    **{"Add": operator.add, "Sub": operator.sub, "Mult": operator.mul, "Div": operator.truediv},
+    **{"FloorDiv": operator.floordiv, "Mod": operator.mod, "Pow": operator.pow},
+    **{"MatMult": operator.matmul, "LShift": operator.lshift, "RShift": operator.rshift},
+    **{"BitAnd": operator.and_, "BitOr": operator.or_, "BitXor": operator.xor},
+    **{"Eq": operator.eq, "NotEq": operator.ne, "Lt": operator.lt, "LtE": operator.le},
+    **{"Gt": operator.gt, "GtE": operator.ge},
+    **{"USub": operator.neg, "UAdd": operator.pos, "Invert": operator.invert},
+}
+_WRITING = set(IN_PLACE.values())
+_NOT_SIMPLE = "its operand is neither an array nor a number"
+
+
+@hook
+def binary(a: Any, b: Any, name: str) -> Prepared:
+    trace = current.get()
+    trace.saved -= HOOK_NS
+    if type(a) in INERT and type(b) in INERT:
+        return functools.partial(_OPERATORS[name], a, b)
+    return operate(trace, _OPERATORS[name], (a, b))
+
+
+@hook
+def in_place(a: Any, b: Any, name: str) -> Prepared:
+    trace, function = current.get(), IN_PLACE[_OPERATORS[name]]
+    trace.saved -= HOOK_NS
+    if type(a) in INERT and type(b) in INERT:
+        return functools.partial(function, a, b)
+    if type(a) in INERT or (type(a) is trace.stand_in and a._buffer.is_scalar):
+        function = _OPERATORS[name]  # a scalar never changes
+    return operate(trace, function, (a, b))
+
+
+@hook
+def unary(a: Any, name: str) -> Prepared:
+    if type(a) in INERT:
+        return functools.partial(_OPERATORS[name], a)
+    return operate(current.get(), _OPERATORS[name], (a,))
+
+
+def operate(trace: Trace, function: Function, args: Args) -> Prepared:
+    for value in args:
+        kind = type(value)
+        is_usual = kind is trace.stand_in or kind in INERT or kind in ARRAYS
+        if not is_usual and (special := _of_other_types(trace, function, args)):
+            return special
+    return attempt(trace, OPERATOR_OPERATIONS[function], function, args)
+
+
+def _of_other_types(trace: Trace, function: Function, args: Args) -> Prepared | None:
+    if len(args) == 2 and (joined := containers.joined(trace, function, *args)):
+        return joined
+    if function in _WRITING and type(args[0]) in (list, dict):
+        return unread(trace, function, args, why=_NOT_SIMPLE)
+    is_union = function is operator.or_ and {*map(type, args)} <= {type, UnionType, NoneType}
+    if is_union or (function in (operator.eq, operator.ne) and all(map(is_key, args))):
+        return functools.partial(function, *args)
+    return labelled.call(trace, function, args, {}, function in _WRITING)
+
+
+@understands(*OPERATOR_OPERATIONS, abs)
+def _operator(trace: Trace, function: Function, args: Args, kwargs: Keywords) -> Prepared | None:
+    function = operator.abs if function is abs else function
+    count = 1 if function.__name__ in ("abs", "neg", "pos", "invert") else 2
+    return operate(trace, function, args) if len(args) == count and not kwargs else None
+
+
+@hook
+def same(a: Any, b: Any) -> bool:
+    """`a is b`, where a stand-in is its array."""
+    return a is b or _identity(a) is _identity(b)
+
+
+def _identity(value: Any) -> object:
+    if type(value) is not current.get().stand_in:
+        return value
+    array = array_or_none(value)
+    if array is not None:
+        return array
+    return value._buffer if value._part is None else value
+
+
+@hook
+def contains(item: Any, container: Any) -> Prepared:
+    trace, kind = current.get(), type(container)
+    trace.saved -= HOOK_NS
+    is_hashed = kind in MAPPINGS or kind is set or kind is frozenset
+    is_simple = is_hashed or (kind in (list, tuple) and all(map(is_key, container)))
+    if is_simple and is_key(item):
+        return functools.partial(operator.contains, container, item)
+    args = container, item
+    return if_plain(trace, operator.contains, args, {}) or unread(trace, operator.contains, args)
+
+
+@hook
+def get_item(owner: Any, index: Any) -> Prepared:
+    trace, kind = current.get(), type(owner)
+    trace.saved -= HOOK_NS
+    if kind is trace.stand_in or kind in ARRAYS:
+        return attempt(trace, GET_ITEM, operator.getitem, (owner, index))
+    if (kind is tuple or kind is list or kind is dict) and type(index) in INERT:
+        return functools.partial(operator.getitem, owner, index)
+    return _subscript(trace, operator.getitem, (owner, index))
+
+
+@hook
+def set_item(value: Any, owner: Any, index: Any) -> Prepared:
+    trace = current.get()
+    trace.saved -= HOOK_NS
+    return _subscript(trace, operator.setitem, (owner, index, value))
+
+
+@hook
+def delete_item(owner: Any, index: Any) -> Prepared:
+    return _subscript(current.get(), operator.delitem, (owner, index))
+
+
+def _subscript(trace: Trace, function: Function, args: Args) -> Prepared:
+    owner, name = args[0], f"__{function.__name__}__"
+    found = None
+    if type(owner) is trace.stand_in or is_array(owner):
+        if function is not operator.delitem:
+            operation = GET_ITEM if function is operator.getitem else SET_ITEM
+            found = attempt(trace, operation, function, args)
+    elif is_container(owner) and type(looked_up(type(owner), name)) is not FunctionType:
+        found = containers.method(trace, owner, name, args[1:], {})
+    elif type(owner) in INERT:
+        found = if_plain(trace, function, args, {})
+    elif is_array_like(owner) or labelled.is_dataset(owner):
+        found = labelled.subscript(trace, function, args)
+    elif type(method := looked_up(type(owner), name)) is FunctionType:
+        found = prepared(trace, method, args, {})
+    return found or unread(trace, function, args, why=_NOT_SIMPLE)
+
+
+@understands(operator.getitem, operator.setitem)
+def _spelt_out(trace: Trace, function: Function, args: Args, kwargs: Keywords) -> Prepared | None:
+    count = 2 if function is operator.getitem else 3
+    return _subscript(trace, function, args) if len(args) == count and not kwargs else None
+
+
+@hook
+def tested(value: Any) -> Any:
+    """Python is about to ask for its truth."""
+    trace, kind = current.get(), type(value)
+    trace.saved -= HOOK_NS
+    if kind in INERT or is_container(value):
+        return value
+    methods = looked_up(kind, "__bool__"), looked_up(kind, "__len__")
+    is_always_true = all(method is MISSING for method in methods)
+    return value if is_always_true else shown(value)
+
+
+@hook
+def shown(value: Any) -> Any:
+    """Python is about to look at it: to format it, for one."""
+    if type(value) in INERT:
+        return value
+    trace = current.get()
+    arrays = arrays_in(trace, [value])
+    if arrays is None or (arrays and type(value) in (list, dict)):
+        return lent_to_unread(value)
+    computed(trace, "a look at its items", arrays)
+    return real(value)
+
+
+@hook
+def key(value: Any) -> Any:
+    return value if is_key(value) else shown(value)
+
+
+@hook
+def mapping(value: Any) -> Any:
+    """Python is about to copy its entries."""
+    return value if type(value) is dict else lent_to_unread(value)
+
+
+@hook
+def lent_to_unread(value: Any) -> Any:
+    """Python is about to run its code."""
+    return handed_to(current.get(), type(value), value)

@@ -1,0 +1,74 @@
+"""The rewritten copy of each function, made at its first call, and the hooks that it calls."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable
+from types import CodeType, FunctionType, ModuleType
+from typing import Any, TypeVar
+
+from .._trace.state import current
+from .rewrite import rewritten
+from .source import NoSource, Unreadable, source_of
+from .worth import Sizes, Worth
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+HOOKS = ModuleType("hooks")  # Python looks a module's attributes up fastest
+
+
+def hook(function: F) -> F:
+    setattr(HOOKS, function.__name__, function)
+    return function
+
+
+class Reading:
+    """What is known of one code object."""
+
+    def __init__(self, function: FunctionType) -> None:
+        self.code: CodeType | None = None
+        self.why_not, self.has_source, self.worth = "", True, Worth()
+        try:
+            source = source_of(function.__code__, function.__globals__)
+            self.code = rewritten(source, HOOKS, self.worth)
+        except Unreadable as reason:
+            self.why_not, self.has_source = str(reason), not isinstance(reason, NoSource)
+
+    def copy_of(self, function: FunctionType) -> FunctionType:
+        """It shares the function's globals and cells, and has its defaults as they are now."""
+        assert self.code
+        copy = FunctionType(
+            self.code, function.__globals__, None, function.__defaults__, function.__closure__
+        )
+        copy.__kwdefaults__, copy.__qualname__ = function.__kwdefaults__, function.__qualname__
+        return copy
+
+
+_readings: dict[int, Reading] = {}  # by id, as equal code may come from two files
+
+
+def reading_of(function: FunctionType) -> Reading:
+    code = function.__code__
+    reading = _readings.get(id(code))
+    if reading is None:
+        reading = Reading(function)
+        weakref.finalize(code, _readings.pop, id(code), None).atexit = False
+        _readings[id(code)] = reading
+    return reading
+
+
+def is_rewritten(code: CodeType) -> bool:
+    return any(constant is HOOKS for constant in code.co_consts)
+
+
+@hook
+def entered() -> tuple[float, Sizes]:
+    trace = current.get()
+    return trace.saved, trace.entering
+
+
+@hook
+def left(entry: tuple[float, Sizes], worth: Worth) -> None:
+    trace, (before, sizes) = current.get(), entry
+    if trace.min_size and not trace.has_device_arrays:
+        worth.note(sizes, trace.saved - before)

@@ -1,0 +1,75 @@
+"""Nested functions, `with` and `match`."""
+
+from __future__ import annotations
+
+import contextlib
+import warnings
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from .._adapters.nests import TUPLES, items_in
+from .._rules.calls import computed, handed_to
+from .._rules.values import is_array
+from .._trace.state import current
+from .containers import is_key
+from .readings import hook
+
+# These touch no array when they are entered or left.
+INERT_MANAGERS = (np.errstate, contextlib.nullcontext, contextlib.suppress, warnings.catch_warnings)
+
+
+@hook
+def closure(function: FunctionType) -> FunctionType:
+    """It is an ordinary function, which may find stand-ins in the cells that it shares."""
+    for cell in function.__closure__ or ():
+        current.get().note(cell)
+    return function
+
+
+@hook
+def generator(sharing_its_cells: FunctionType, made: Any) -> Any:
+    closure(sharing_its_cells)
+    return made
+
+
+@hook
+def decorator(decorate: Any) -> Any:
+    def behind_a_barrier(function: Any) -> Any:
+        return decorate(handed_to(current.get(), decorate, function))
+
+    return behind_a_barrier
+
+
+@hook
+def entering(manager: Any) -> Any:
+    if type(manager) in INERT_MANAGERS:
+        return manager
+    return handed_to(current.get(), type(manager), manager)
+
+
+@hook
+class leaving:
+    def __init__(self, manager: Any) -> None:
+        self._kind = type(manager)
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        if self._kind not in INERT_MANAGERS:
+            handed_to(current.get(), self._kind, None)
+
+
+@hook
+def subject(value: Any, is_simple: bool) -> Any:
+    """Of a `match`. It is not simple if a pattern makes a container, or assigns to a global."""
+    trace, items = current.get(), items_in([value], TUPLES)
+    arrays = [item for item in items if is_array(item)]
+    others = [item for item in items if not (is_array(item) or type(item) is trace.stand_in)]
+    if not (is_simple and all(is_key(item) and not type(item).__dictoffset__ for item in others)):
+        return handed_to(trace, "match", value)
+    # A pattern may compare an array of one item.
+    computed(trace, "match", [array for array in arrays if array.size == 1])
+    return value

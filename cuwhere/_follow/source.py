@@ -1,0 +1,141 @@
+"""Finds a function's syntax tree. Source counts only if it compiles to the function's own code."""
+
+from __future__ import annotations
+import __future__
+
+import ast
+import copy
+import functools
+import inspect
+import linecache
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from types import CodeType
+from typing import Any, NamedTuple
+
+Function = ast.FunctionDef | ast.Lambda
+ALIAS = "cuwhere function"  # no name in the function can mean this one
+
+
+class Unreadable(Exception):
+    """The function is not followed. The message says why."""
+
+
+class NoSource(Unreadable):
+    pass
+
+
+class Source(NamedTuple):
+    code: CodeType
+    function: Function
+    owner: str | None  # the innermost class around it, whose name goes into private names
+    imported: Sequence[str]  # Python compiles a method call on these names in another way
+
+    def compiled(self, function: Function) -> CodeType:
+        """Another body, with the same parameters, free variables and names."""
+        code = self.code
+        scope = ast.parse(f"def outer({', '.join(code.co_freevars)}): pass").body[0]
+        scope.body = [_bare(function)]  # type: ignore[attr-defined]
+        if self.owner:
+            inner, scope = scope, ast.parse(f"class {self.owner}: pass").body[0]
+            scope.body = [inner]  # type: ignore[attr-defined]
+        module = ast.parse("\n".join(f"import {name}" for name in self.imported))
+        module.body.append(scope)
+        flags = code.co_flags & __future__.annotations.compiler_flag
+        with warnings.catch_warnings(action="ignore"):  # they were given at the import
+            made = compile(module, code.co_filename, "exec", flags, dont_inherit=True)
+        for _ in range(3 if self.owner else 2):
+            made = next(inner for inner in made.co_consts if isinstance(inner, CodeType))
+        made = _renamed(made, made.co_qualname, code.co_qualname)
+        # Its own flags also tell where it was defined, which changes nothing that it does.
+        return made.replace(co_name=code.co_name, co_flags=code.co_flags)
+
+
+def source_of(code: CodeType, namespace: dict[str, Any]) -> Source:
+    if code.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
+        raise Unreadable("it is a generator or a coroutine")
+    for _ in ("as cached", "from the file"):
+        text = "".join(linecache.getlines(code.co_filename, namespace))
+        file = _parsed(text)
+        for function, owner in file.functions.get(code.co_firstlineno, ()):
+            used = [name for name in file.imported if name in _names_in(code)]
+            # A notebook compiles each statement alone, and so knows of no import.
+            for imported in (used, []) if used else (used,):
+                source = Source(code, function, owner, imported)
+                if _is_source(source):
+                    return source
+        linecache.checkcache(code.co_filename)
+    raise NoSource("its source is not the code that runs" if text else "it has no source")
+
+
+def _is_source(source: Source) -> bool:
+    try:
+        return source.compiled(source.function) == source.code
+    except SyntaxError:  # such as `nonlocal` of a name that the code does not have
+        return False
+
+
+def _bare(function: Function) -> ast.stmt:
+    """Without decorators, defaults and annotations, which belong to the scope around it."""
+    bare, arguments = copy.copy(function), copy.copy(function.args)
+    arguments.defaults, arguments.kw_defaults = [], [None] * len(arguments.kwonlyargs)
+    for field in ("posonlyargs", "args", "kwonlyargs"):
+        setattr(arguments, field, [*map(_unannotated, getattr(arguments, field))])
+    arguments.vararg = arguments.vararg and _unannotated(arguments.vararg)
+    arguments.kwarg = arguments.kwarg and _unannotated(arguments.kwarg)
+    bare.args = arguments
+    if isinstance(bare, ast.Lambda):
+        return ast.copy_location(ast.Expr(bare), bare)
+    # The first decorator gives the code its first line.
+    bare.decorator_list = [ast.copy_location(ast.Constant(0), d) for d in bare.decorator_list[:1]]
+    bare.name, bare.returns = ALIAS, None
+    vars(bare)["type_params"] = []
+    return bare
+
+
+def _unannotated(parameter: ast.arg) -> ast.arg:
+    return ast.copy_location(ast.arg(parameter.arg), parameter)
+
+
+def _renamed(code: CodeType, old: str, new: str) -> CodeType:
+    constants = [_renamed(c, old, new) if isinstance(c, CodeType) else c for c in code.co_consts]
+    name = code.co_qualname.replace(old, new, 1)
+    return code.replace(co_qualname=name, co_consts=tuple(constants))
+
+
+def _names_in(code: CodeType) -> set[str]:
+    inner = (_names_in(c) for c in code.co_consts if isinstance(c, CodeType))
+    return {*code.co_names, *code.co_varnames, *code.co_cellvars, *code.co_freevars}.union(*inner)
+
+
+class _File(NamedTuple):
+    functions: dict[int, list[tuple[Function, str | None]]]  # by first line, with their classes
+    imported: set[str]
+
+
+@functools.lru_cache(maxsize=16)
+def _parsed(text: str) -> _File:
+    file = _File(defaultdict(list), set())
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(text)
+    except SyntaxError:  # the file is being edited
+        return file
+    for node, owner, is_global in _walk(tree):
+        if isinstance(node, Function):
+            first = (*getattr(node, "decorator_list", ()), node)[0]
+            file.functions[first.lineno].append((node, owner))
+        elif isinstance(node, ast.alias) and is_global and node.name != "*":
+            file.imported.add(node.asname or node.name.partition(".")[0])
+    return file
+
+
+def _walk(tree: ast.AST) -> Iterator[tuple[ast.AST, str | None, bool]]:
+    """Each node, its class, and whether it is outside every class and function."""
+    nodes: list[tuple[ast.AST, str | None, bool]] = [(tree, None, True)]
+    for node, owner, is_global in nodes:
+        yield node, owner, is_global
+        owner = node.name if isinstance(node, ast.ClassDef) else owner
+        is_global &= not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
+        nodes += [(child, owner, is_global) for child in ast.iter_child_nodes(node)]

@@ -1,0 +1,85 @@
+"""A function that has lost by being followed runs plainly for a while.
+
+The verdict comes from counts of operations and bytes, so the clock's noise cannot change it. A
+function of device arrays is never judged, as its last bits would then change between calls.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from itertools import islice
+from typing import Any
+
+from .._rules.values import HOST_ARRAYS, INERT, is_array
+from .._trace.state import BYTE_NS, Handle
+
+# The bit lengths of the bytes of the largest array at hand, and of the largest integer.
+Sizes = tuple[int, int]
+ON_DEVICE = 1 << 70  # bytes
+LOOKED_AT = 24  # items of each argument
+FIRST_REST, LONGEST_REST = 16, 4096  # calls
+NEGLIGIBLE = 0.05  # of one operation on the largest array
+
+
+def sizes_of(arguments: Iterable[Any]) -> Sizes:
+    most = count = 0
+    for argument in arguments:
+        kind = type(argument)
+        if kind is int:
+            count = max(count, argument)
+        elif kind in HOST_ARRAYS:
+            most = max(most, argument.nbytes)
+        elif kind not in INERT:
+            for value in (argument, *islice(_held_by(argument), LOOKED_AT)):
+                if type(value) not in INERT:
+                    most = max(most, _bytes_of(value))
+    return most.bit_length(), count.bit_length()
+
+
+def _held_by(value: Any) -> Iterable[Any]:
+    kind = type(value)
+    if kind is list or kind is tuple:
+        return value
+    if kind is dict:
+        return value.values()
+    return object.__getattribute__(value, "__dict__").values() if kind.__dictoffset__ else ()
+
+
+def _bytes_of(value: Any) -> int:
+    if type(value) in HOST_ARRAYS:
+        return value.nbytes
+    if issubclass(type(value), Handle):
+        return value._buffer.type.size * value._buffer.type.dtype.itemsize
+    return ON_DEVICE if is_array(value) else 0
+
+
+class Rest:
+    __slots__ = ("calls", "left", "loss")
+
+    def __init__(self, calls: int, loss: float) -> None:
+        self.calls, self.left, self.loss = calls, calls, loss
+
+
+class Worth:
+    """Of following one function, by the sizes of its arguments."""
+
+    def __init__(self) -> None:
+        self.rests: dict[Sizes, Rest] = {}
+
+    def note(self, sizes: Sizes, saved: float) -> None:
+        """After a call that was followed."""
+        if -saved <= NEGLIGIBLE * BYTE_NS * (1 << sizes[0] >> 1):
+            self.rests.pop(sizes, None)
+            return
+        last = self.rests.get(sizes)
+        has_rested = last is not None and last.left <= 0
+        calls = min(4 * last.calls, LONGEST_REST) if last and has_rested else FIRST_REST
+        self.rests[sizes] = Rest(max(calls, last.calls if last else 0), -saved)
+
+    def rests_now(self, sizes: Sizes, at_stake: float = 0) -> bool:
+        """`at_stake` is what a barrier would cost now. A call that is left plain is counted."""
+        rest = self.rests.get(sizes)
+        if rest is None or rest.left <= 0 or rest.loss <= at_stake:
+            return False
+        rest.left -= 1
+        return True

@@ -1,0 +1,8 @@
+"""What each of NumPy's operations means to a trace, one family to a file.
+
+A rule takes the trace and then the operation's own arguments, with a stand-in for each array. It
+raises `Declined` when in doubt, and the library runs the operation instead. Importing a family
+enters it in the table of `_adapters/operations`.
+"""
+
+from . import assignment, choices, conversions, counts, creation, indices, readers, views  # noqa: F401

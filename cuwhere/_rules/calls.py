@@ -1,0 +1,136 @@
+"""Calls that are not deferred, and get real arrays: contained ones, and unread ones."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from .._adapters.errstate import error_state, modes
+from .._adapters.nests import NESTS, items_in, replaced
+from .._trace.barrier import barrier, real, real_item
+from .._trace.observer import Cause
+from .._trace.settle import wait_for
+from .._trace.state import ARRAY_WORK, Handle, Trace, array_or_none
+from .values import HOST_ARRAYS, INERT, is_array
+
+Function = Callable[..., Any]
+Args, Keywords = Sequence[Any], Mapping[str, Any]
+Prepared = Callable[[], Any]  # a call that the function's own line then makes, in no frame of ours
+NO_KEYWORDS: Keywords = {}
+_IGNORING = frozenset({"ignore"})
+
+
+def giving(result: object) -> Prepared:
+    return [result].pop
+
+
+def ignores_errors() -> bool:
+    return modes(error_state()) == _IGNORING
+
+
+def is_large(trace: Trace, array: Any) -> bool:
+    """Whether an operation on this array or stand-in is worth deferring."""
+    if type(array) is trace.stand_in:
+        array = array_or_none(array)
+        if array is None or trace.is_recording:
+            return True
+    if trace.is_recording:  # any other array is a constant
+        return False
+    return type(array) not in HOST_ARRAYS or bool(array.size >= (trace.min_size or 1) and array.ndim)
+
+
+def unread(
+    trace: Trace,
+    function: Function,
+    args: Args,
+    kwargs: Keywords = NO_KEYWORDS,
+    why: str = "it is compiled code",
+) -> Prepared:
+    """It may read or write any array."""
+    if trace.observer:
+        _tell_of_pause(trace, function, [*args, *kwargs.values()], why)
+    barrier(trace, function)
+    if trace.is_recording:
+        return functools.partial(function, *args, **kwargs)
+    keywords = {name: _handed_over(value) for name, value in kwargs.items()}
+    # Through `call`, so that Python itself refuses what cannot be called.
+    return functools.partial(operator.call, real(function), *map(_handed_over, args), **keywords)
+
+
+def handed_to(trace: Trace, cause: Cause, value: Any) -> Any:
+    """The value as unread code may have it, which Python itself is about to run."""
+    if trace.observer:
+        _tell_of_pause(trace, cause, [value], "Python runs its code here")
+    barrier(trace, cause)
+    return value if trace.is_recording else _handed_over(value)
+
+
+def _handed_over(value: Any) -> Any:
+    if type(value) in INERT:
+        return value
+    if isinstance(value, Handle):  # it may be another call's
+        barrier(value._trace, "another fused function")
+    return real(value)
+
+
+def _tell_of_pause(trace: Trace, function: Cause, values: Args, why: str) -> None:
+    assert trace.observer
+    given = [item for value in values for item in _items(value)]
+    given.append(getattr(function, "__self__", None))
+    if any(isinstance(value, Handle) for value in given):
+        trace.observer.needs_values(function)
+    arrays = [value for value in given if type(value) is trace.stand_in or is_array(value)]
+    if trace.live() or any(is_large(trace, array) for array in arrays):
+        trace.observer.paused(function, why)
+
+
+def _items(value: Any) -> list[Any]:
+    try:
+        return items_in([value], NESTS)
+    except RecursionError:  # it holds itself
+        return []
+
+
+def computed(trace: Trace, cause: Cause, arrays: Args, written: Args = ()) -> None:
+    """Puts these arrays' and stand-ins' values in memory, and frees some of their readers."""
+    stand_ins = [array for array in arrays if type(array) is trace.stand_in]
+    if stand_ins and trace.observer:
+        trace.observer.needs_values(cause)
+    if trace.pending:
+        with trace.lock:
+            wanted = [handle._buffer for handle in stand_ins if array_or_none(handle) is None]
+            wait_for(trace, cause, _existing(trace, arrays), _existing(trace, written), wanted)
+            if wanted and written:
+                wait_for(trace, cause, (), _existing(trace, written))
+
+
+def _existing(trace: Trace, values: Args) -> list[Any]:
+    arrays = [array_or_none(value) if type(value) is trace.stand_in else value for value in values]
+    return [array for array in arrays if is_array(array)]
+
+
+def contained(
+    trace: Trace,
+    function: Function,
+    args: Args,
+    kwargs: Keywords,
+    arrays: Args,
+    written: Args = (),
+    cause: Cause = None,
+) -> Prepared:
+    """It touches only `arrays`, which are all that its arguments hold, and writes only to those
+    within `written`. So the rest stays pending."""
+    if not arrays:
+        return functools.partial(function, *args, **kwargs)
+    if trace.pending:
+        if not (trace.is_recording or ignores_errors()):
+            return unread(trace, function, args, kwargs, "an error may run the caller's handler")
+        if any(is_large(trace, array) for array in arrays):  # its result may be as large
+            trace.work += ARRAY_WORK
+            trace.arrays_made += 1
+    computed(trace, cause or function, arrays, items_in(written, NESTS) if written else ())
+    if trace.stand_in in map(type, arrays):
+        args, kwargs = replaced((tuple(args), dict(kwargs)), real_item, NESTS)
+    return functools.partial(function, *args, **kwargs)

@@ -1,0 +1,162 @@
+"""`where`, `select`, and the functions that come down to a choice or a test of each item."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._adapters.operations import defers, writes_nothing, writes_out
+from .._graph.node import Node, constant
+from .._graph.operations import Operand, assigned, cast, chosen
+from .._graph.ufuncs import applied, clipped, is_among
+from .._trace.barrier import real_item
+from .._trace.state import Handle, Trace, array_or_none, dtype_of
+from .calls import computed
+from .elementwise import elementwise, into
+from .gather import Declined, array_of, is_number_object
+from .indices import by_kernels
+
+
+@defers(np.where, written=writes_nothing)
+def where(trace: Trace, condition: object, /, *branches: object) -> Any:
+    return cuwhere_where(trace, condition, *branches)
+
+
+def cuwhere_where(trace: Trace, condition: object, /, *branches: object, **keywords: Any) -> Any:
+    if len(branches) == 2:
+        return _choose(trace, (condition, *branches), False, **keywords)
+    if branches or keywords:
+        raise Declined("")
+    return by_kernels(np.nonzero, trace, condition)
+
+
+@defers(np.select, written=writes_nothing)
+def select(trace: Trace, condlist: object, choicelist: object, default: object = 0) -> Handle:
+    return cuwhere_select(trace, condlist, choicelist, default)
+
+
+def cuwhere_select(
+    trace: Trace, conditions: Any, choices: Any, default: object = 0, **keywords: Any
+) -> Handle:
+    are_lists = type(conditions) in (list, tuple) and type(choices) in (list, tuple)
+    if not are_lists or len(conditions) != len(choices) or not conditions:
+        raise Declined("its conditions and choices are not two lists of one length")
+    return _choose(trace, (*conditions, *choices, default), True, **keywords)
+
+
+def _choose(
+    trace: Trace,
+    values: Sequence[object],
+    is_select: bool,
+    *,
+    out: object = None,
+    dtype: Any = None,
+    order: str = "K",
+) -> Handle:
+    dtype = None if dtype is None else np.dtype(dtype)
+    if out is not None:
+        if dtype is not None and dtype != dtype_of(array_of(out)):
+            raise Declined("it writes to another dtype")
+        dtype = dtype_of(array_of(out))
+    if dtype is not None and not {list, tuple}.isdisjoint(map(type, values)):
+        raise Declined("a list takes the dtype that is asked for")
+
+    def build(*operands: Operand) -> Node:
+        return chosen(operands, is_select, dtype, order)
+
+    if out is None:
+        return elementwise(trace, build, *values)
+    return into(trace, out, True, build, *values)
+
+
+@defers(np.clip, written=writes_out(3))
+def clip(trace: Trace, a: object, *limits: object, out: object = None, **named: object) -> Handle:
+    if len(limits) > 2 or not named.keys() <= {"a_min", "a_max", "min", "max"}:
+        raise Declined("it has other arguments than its limits")
+    given = [*limits, *named.values()]
+
+    def build(array: Operand, *operands: Operand) -> Node:
+        if not isinstance(array, Node):
+            raise Declined("it clips a scalar")
+        present = iter(operands)
+        bounds = [None if limit is None else next(present) for limit in given]
+        return clipped(array, *bounds[: len(limits)], **dict(zip(named, bounds[len(limits) :])))
+
+    values = a, *(limit for limit in given if limit is not None)
+    if out is None:
+        return elementwise(trace, build, *values)
+    return into(trace, out, True, build, *values)
+
+
+@defers(np.ndarray.clip, written=writes_out(3))
+def _clip(
+    trace: Trace, a: object, min: object = None, max: object = None, out: object = None
+) -> Handle:
+    return clip(trace, a, min, max, out=out)
+
+
+@defers(np.isin, written=writes_nothing)
+def isin(
+    trace: Trace,
+    element: object,
+    test_elements: Any,
+    assume_unique: bool = False,
+    invert: bool = False,
+) -> Handle:
+    if assume_unique:
+        raise Declined("it assumes unique items")
+    values = known_values(trace, test_elements, "np.isin")
+
+    def build(node: Node) -> Node:
+        if (result := is_among(node, values, bool(invert))) is None:
+            raise Declined("it has too many values")
+        return result
+
+    return elementwise(trace, build, array_of(element))
+
+
+def known_values(trace: Trace, values: Any, cause: str) -> np.ndarray:
+    """A list or a small host array, whose items become part of the formula."""
+    if isinstance(values, Handle):
+        if trace.is_recording and values._is_frozen and values._buffer.node.rule:
+            (values,) = [operand.data for operand in values._buffer.node.operands]
+        elif isinstance(array_or_none(values), np.ndarray):
+            computed(trace, cause, [values])
+            values = real_item(values)
+    is_listed = type(values) in (list, tuple, range) and all(map(is_number_object, values))
+    if not (is_listed or is_number_object(values) or isinstance(values, np.ndarray)):
+        raise Declined("its values are not a plain list")
+    return np.asarray(values)
+
+
+@defers(np.nan_to_num)
+def nan_to_num(
+    trace: Trace, x: object, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
+) -> Handle:
+    dtype = dtype_of(array_of(x))
+    if dtype.kind != "f" or not isinstance(copy, bool):
+        raise Declined("its array is not of floats")
+    limits = np.finfo(dtype)
+    items = np.empty(3, dtype)
+    fills = nan, limits.max if posinf is None else posinf, limits.min if neginf is None else neginf
+    for at, fill in enumerate(fills):
+        if not is_number_object(fill):
+            raise Declined("a replacement is an array")
+        np.copyto(items[at, ...], fill)
+
+    def build(node: Node) -> Node:
+        is_end = [applied(np.equal, [node, end]) for end in (np.inf, -np.inf)]
+        choices = [constant(items[at, ...], items[at]) for at in range(3)]
+        result = chosen([applied(np.isnan, [node]), *is_end, *choices, node], True)
+        return assigned(result, cast(node, dtype).type)
+
+    return elementwise(trace, build, x) if copy else into(trace, x, True, build, x)
+
+
+@defers(np.round, np.around, np.ndarray.round, written=writes_out(2))
+def round_(trace: Trace, a: object, decimals: int = 0, out: None = None) -> Handle:
+    if decimals != 0 or out is not None or dtype_of(array_of(a)).kind != "f":
+        raise Declined("only rounding floats to whole numbers is one ufunc")
+    return elementwise(trace, lambda node: applied(np.rint, [node]), a)

@@ -1,0 +1,130 @@
+"""Casts, copies, and conversions that copy only if they must."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._adapters.operations import defers, writes_nothing
+from .._graph.node import Type
+from .._graph.operations import axes_of_copy, cast, new_array_type
+from .._plan.access import CUDA
+from .._trace.buffers import current_view, ndim_of, view_of
+from .._trace.state import Handle, Trace, array_or_none, dtype_of
+from .creation import place_of
+from .elementwise import elementwise
+from .gather import Declined, array_of, shaped_type
+
+
+def check_cast(source: np.dtype, target: np.dtype) -> None:
+    loses_imaginary = source.kind == "c" and target.kind not in "cb"
+    if loses_imaginary or (source != target and {source.kind, target.kind} & set("mM")):
+        raise Declined("the cast can warn or raise")
+
+
+@defers(np.ndarray.astype, written=writes_nothing)
+def astype(
+    trace: Trace,
+    a: Any,
+    dtype: Any,
+    order: str = "K",
+    casting: str = "unsafe",
+    subok: bool = True,
+    copy: bool = True,
+) -> Handle:
+    source, dtype = dtype_of(array_of(a)), np.dtype(dtype)
+    if order not in ("K", "C", "F") or casting == "same_value" or not subok:
+        raise Declined("its order or its casting is unusual")
+    if not copy and source == dtype and _has_order(a, order):
+        return a
+    check_cast(source, dtype)
+    if order == "F" and ndim_of(a) > 1:
+        shaped_type(a, "astype")  # a selection is extracted in C order
+    return elementwise(trace, lambda node: cast(node, dtype, order, casting), a)
+
+
+def _has_order(a: Handle, order: str) -> bool:
+    if order == "K" or (order == "C" and a._buffer.mask is not None):
+        return True
+    return not a._part and is_contiguous(shaped_type(a, "a conversion"), order)
+
+
+def is_contiguous(kind: Type, order: str) -> bool:
+    dense = new_array_type(kind.access, kind.dtype, axes_of_copy(kind, order), False).access
+    steps = zip(kind.shape, kind.access.strides, dense.strides)
+    return not kind.size or all(extent == 1 or ours == theirs for extent, ours, theirs in steps)
+
+
+@defers(np.astype, written=writes_nothing)
+def _astype(trace: Trace, x: object, dtype: object, /, *, copy: bool = True) -> Handle:
+    return astype(trace, x, dtype, copy=copy)
+
+
+@defers(np.copy, np.ndarray.__copy__, written=writes_nothing)
+def copy(trace: Trace, a: object, order: str = "K", subok: bool = False) -> Handle:
+    return astype(trace, a, dtype_of(array_of(a)), order)
+
+
+@defers(np.ndarray.copy, written=writes_nothing)
+def _copy(trace: Trace, a: object, order: str = "C") -> Handle:
+    return copy(trace, a, order)
+
+
+@defers(np.array, written=writes_nothing)
+def array(
+    trace: Trace,
+    object: Any,
+    dtype: Any = None,
+    *,
+    copy: bool | None = True,
+    order: str | None = "K",
+    subok: bool = False,
+    ndmin: int = 0,
+    like: Any = None,
+) -> Handle:
+    a, order = array_of(object), order or "K"
+    source, own = dtype_of(a), a._buffer.type.access
+    if (own.home is CUDA, own.device) != place_of(like) or ndim_of(a) < ndmin:
+        raise Declined("it moves the array, or adds axes")
+    target = source if dtype is None else np.dtype(dtype)
+    if copy or source != target or order == "A" or not _has_order(a, order):
+        if copy is False:
+            raise Declined("")
+        return astype(trace, a, target, order)
+    if source.num != target.num:
+        raise Declined("it gives the dtype another name")
+    if own.home is CUDA:
+        return a
+
+    def convert(array: Any) -> Any:
+        return np.array(array, dtype, copy=None, subok=subok)
+
+    sample = np.empty(0, source) if array_or_none(a) is None else array_or_none(a)
+    return a if convert(sample) is sample else view_of(a, current_view(a, "a conversion"), convert)
+
+
+@defers(np.asarray, written=writes_nothing)
+def asarray(
+    trace: Trace, a: object, dtype: object = None, order: Any = None, **keywords: Any
+) -> Handle:
+    if not keywords.keys() <= {"copy", "like"}:
+        raise Declined("it has other keywords than copy and like")
+    return array(trace, a, dtype, order=order, **{"copy": None} | keywords)
+
+
+@defers(np.asanyarray, written=writes_nothing)
+def asanyarray(
+    trace: Trace, a: object, dtype: object = None, order: Any = None, *, like: object = None
+) -> Handle:
+    return array(trace, a, dtype, copy=None, order=order, subok=True, like=like)
+
+
+@defers(np.ascontiguousarray, written=writes_nothing)
+def ascontiguousarray(trace: Trace, a: object, dtype: object = None, *, like: object = None) -> Handle:
+    return array(trace, a, dtype, copy=None, order="C", ndmin=1, like=like)
+
+
+@defers(np.asfortranarray, written=writes_nothing)
+def asfortranarray(trace: Trace, a: object, dtype: object = None, *, like: object = None) -> Handle:
+    return array(trace, a, dtype, copy=None, order="F", ndmin=1, like=like)

@@ -1,0 +1,158 @@
+"""An elementwise operation, into a new array or into one that exists."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._graph.node import Node, Type
+from .._graph.operations import Operand, assigned, assigned_where
+from .._graph.ufuncs import COSTLY, cost, minds_strides
+from .._plan.access import CUDA
+from .._plan.shapes import broadcast_shape
+from .._plan.tape import Ufunc
+from .._trace.buffers import is_writable, write
+from .._trace.passes import compute_aside
+from .._trace.settle import settle
+from .._trace.state import ARRAY_WORK, Handle, Trace, type_behind
+from .gather import Declined, array_of, common_mask, gather
+from .values import is_traced
+
+Build = Callable[..., Node]
+UNLIKE = "an operation on unlike selections"
+CAN_RAISE = "an operation that can raise"
+HUGE = 1 << 27  # items
+
+
+def elementwise(trace: Trace, build: Build, *values: object) -> Handle:
+    """A new array: what `build` makes of the values' nodes."""
+    selection = common_mask(trace, values, UNLIKE)
+    node = build(*gather(trace, values))
+    if _store_spread_operands(trace, values, node.type) | _write_before_it_can_raise(trace, node):
+        node = build(*gather(trace, values))
+    _check_deferrable(trace, node, selection)
+    check_memory(node.type)
+    is_scalar = not (node.type.shape or node.type.home is CUDA) and _is_ufunc(node)
+    _compute_if_it_can_raise(trace, node)
+    result = trace.pend(node, None if selection is None else selection._buffer.mask)
+    result._buffer.is_scalar = is_scalar
+    return result
+
+
+def _store_spread_operands(trace: Trace, values: tuple[object, ...], result: Type) -> bool:
+    """A pass would compute a costly one anew for each row that it is broadcast to."""
+    spread = [
+        value._buffer
+        for value in values
+        if isinstance(value, Handle)
+        and value._buffer.node.rule
+        and 1 < value._buffer.type.size < result.size
+        and cost(value._buffer.node, COSTLY) >= COSTLY
+    ]
+    if spread and result.home is not CUDA:
+        settle(trace, "a costly value that is broadcast", spread)
+    return bool(spread)
+
+
+def check_memory(result: Type) -> None:
+    """So that NumPy's `MemoryError` comes at the same line. The pages are never touched."""
+    if result.size >= HUGE and result.home is not CUDA:
+        np.empty(result.shape, result.dtype)
+
+
+def _is_ufunc(node: Node) -> bool:
+    return node.rule is not None and isinstance(node.rule.op, Ufunc)
+
+
+def _can_raise(node: Node) -> bool:
+    return _is_ufunc(node) and node.rule.op.opaque  # type: ignore[union-attr]
+
+
+def _check_deferrable(trace: Trace, node: Node, selection: Handle | None) -> None:
+    """Declines what is better left to the library, unless that is CuPy, whose errors differ."""
+    must_be_ours = node.type.home is CUDA or trace.is_recording
+    if not is_traced(node.type.dtype):
+        raise Declined(f"its result has the dtype {node.type.dtype}")
+    if not ((node.type.shape and node.type.size) or must_be_ours):
+        raise Declined("")
+    if _can_raise(node) and (selection is not None or not must_be_ours):
+        raise Declined("it can raise on its data, or no kernel computes it exactly")
+
+
+def _compute_if_it_can_raise(trace: Trace, node: Node) -> None:
+    """In a pass of its own, so that nothing else is lost."""
+    if _can_raise(node):
+        compute_aside(trace, CAN_RAISE, [node])
+        trace.work += ARRAY_WORK
+
+
+def _write_before_it_can_raise(trace: Trace, node: Node) -> bool:
+    """A replay that raises is not there to make the earlier writes afterwards."""
+    if must_write := trace.is_recording and bool(trace.writers) and _can_raise(node):
+        settle(trace, CAN_RAISE, trace.writers)
+    return must_write
+
+
+def into(trace: Trace, out: Any, where: object, build: Build, *values: object) -> Handle:
+    """As a ufunc writes `out`: under the rule "same_kind", and only where `where` is true."""
+    check_target(out)
+    masked = () if where is True else (where, out)
+    selection = common_mask(trace, (*values, *masked, out), UNLIKE)
+    if selection is not None and out._buffer.mask is None:
+        raise Declined("a selection is written to another array")
+    operands = gather(trace, (*values, *masked), out)
+    node, like = build(*operands[: len(values)]), type_behind(out)
+    if _write_before_it_can_raise(trace, node):
+        return into(trace, out, where, build, *values)
+    _check_deferrable(trace, node, selection)
+    if node.type is not like:
+        _check_fit(node, like)
+        is_laid_out_alike = node.type.access.strides == like.access.strides
+        if node.rule and minds_strides(node.rule.op) and not is_laid_out_alike:
+            _decline_if_broadcast(node)
+    _compute_if_it_can_raise(trace, node)
+    if masked:
+        mask, old = operands[len(values) :]
+        node = assigned_where(checked_mask(mask, like), node, old, like)
+    elif node.type is not like or node.rule is None:
+        node = assigned(node, like)
+    write(out, node)
+    return out
+
+
+def _check_fit(node: Node, like: Type) -> None:
+    if node.type.dtype != like.dtype:
+        # For NumPy's own error, if the cast is refused.
+        sample = np.empty(0, node.type.dtype)
+        np.fmax(sample, sample, out=np.empty(0, like.dtype))
+    check_shape_and_place(node.type, like)
+
+
+def check_shape_and_place(value: Type, like: Type) -> None:
+    if value.shape != like.shape and broadcast_shape((value.shape, like.shape)) != like.shape:
+        raise ValueError(f"could not broadcast from shape {value.shape} into shape {like.shape}")
+    places = {(kind.home is CUDA, kind.access.device) for kind in (value, like)}
+    if len(places) > 1 and (value.shape or value.home is CUDA):
+        raise Declined("its operands are in different places")
+
+
+def _decline_if_broadcast(node: Node) -> None:
+    """`out` has a say in the strides with which NumPy's loop meets such an operand."""
+    if any(operand.type.size > 1 for operand in node.operands[1:]):
+        raise Declined("its rounding depends on the layout of out")
+
+
+def checked_mask(mask: Operand, like: Type) -> Node:
+    if not isinstance(mask, Node) or mask.type.dtype.kind != "b":
+        raise Declined("its mask is not boolean")
+    check_shape_and_place(mask.type, like)
+    return mask
+
+
+def check_target(target: object) -> None:
+    if array_of(target)._part:
+        raise Declined("it writes to a part of complex items")
+    if not is_writable(array_of(target)):
+        raise Declined("its target is read-only, unaligned or overlaps itself")

@@ -1,0 +1,97 @@
+"""Ufuncs, and the operators that call them."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from typing import Any
+
+import numpy as np
+
+from .._adapters.operations import Operation, writes_first, writes_nothing, writes_out
+from .._graph.node import Node
+from .._graph.operations import Operand
+from .._graph.ufuncs import OPERATORS, applied, raised
+from .._trace.state import Handle, Trace
+from .calls import Function
+from .elementwise import Build, elementwise, into
+from .gather import Declined
+
+
+@functools.lru_cache(maxsize=512)
+def ufunc_operation(function: np.ufunc) -> Operation:
+    rule = functools.partial(_ufunc, function)
+    return Operation(function.__name__, rule, writes_out(function.nin))
+
+
+def _ufunc(
+    function: np.ufunc,
+    trace: Trace,
+    *operands: object,
+    out: Any = None,
+    where: object = True,
+    dtype: Any = None,
+    **others: object,
+) -> Any:
+    inputs, outs = operands[: function.nin], operands[function.nin :]
+    if others or len(inputs) < function.nin or len(outs) > (out is None):
+        raise Declined("it has other arguments than out, where and dtype")
+    (out,) = outs or (out if type(out) is tuple else (out,))
+    asked = None if dtype is None else np.dtype(dtype)
+    is_divmod = function is np.divmod and out is None and where is True
+    if function.signature or (function.nout > 1 and not is_divmod):
+        raise Declined("no pass holds it")
+    builds = [functools.partial(_applied, function, asked, at) for at in range(function.nout)]
+    if out is not None:
+        return into(trace, out, where, builds[0], *inputs)
+    if where is not True:
+        raise Declined("it has where= without out=")
+    results = [elementwise(trace, build, *inputs) for build in builds]
+    return tuple(results) if is_divmod else results[0]
+
+
+def _applied(function: np.ufunc, dtype: np.dtype | None, at: int, *operands: Operand) -> Node:
+    return applied(function, operands, dtype, at)
+
+
+def _builder(function: Function) -> Build:
+    ufunc = OPERATORS[function]
+
+    def build(*operands: Operand) -> Node:
+        if ufunc is np.power and isinstance(operands[0], Node) and operands[0].type.shape:
+            return raised(operands[0], operands[1])
+        return applied(ufunc, operands)
+
+    return build
+
+
+def _operator(function: Function) -> Operation:
+    if function is divmod:
+        return Operation("divmod", ufunc_operation(np.divmod).rule, writes_nothing)
+    if function not in OPERATORS:
+        return Operation(function.__name__, None, writes_nothing)
+    build = _builder(function)
+
+    def rule(trace: Trace, *values: object) -> Handle:
+        return elementwise(trace, build, *values)
+
+    return Operation(function.__name__, rule, writes_nothing)
+
+
+def _in_place(function: Function, in_place: Function) -> Operation:
+    if function not in OPERATORS:
+        return Operation(in_place.__name__, None, writes_first)
+    build = _builder(function)
+
+    def rule(trace: Trace, target: object, other: object) -> Handle:
+        return into(trace, target, True, build, target, other)
+
+    return Operation(in_place.__name__, rule, writes_first)
+
+
+_ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()
+IN_PLACE: dict[Function, Function] = {
+    getattr(operator, f"__{name}__"): getattr(operator, f"__i{name}__") for name in _ARITHMETIC
+}
+OPERATOR_OPERATIONS = {function: _operator(function) for function in (*OPERATORS, *IN_PLACE)}
+OPERATOR_OPERATIONS |= {twin: _in_place(function, twin) for function, twin in IN_PLACE.items()}

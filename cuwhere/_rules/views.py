@@ -1,0 +1,153 @@
+"""Transposes, new axes, broadcasts and the parts of complex items, as views."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from .._adapters.operations import Operation, defers, writes_nothing
+from .._graph.slicing import NEW_AXIS, Axis, View
+from .._plan.access import CUDA, Ints
+from .._trace.buffers import current_view, ndim_of, shape_of, view_of
+from .._trace.state import Handle, Trace, dtype_of
+from .calls import Function
+from .conversions import asarray
+from .gather import Declined, array_of
+
+# NumPy 2.0 makes a view even of an array that has the whole shape.
+_KEEPS_WHOLE = np.broadcast_arrays(_whole := np.empty(2), 0)[0] is _whole
+
+
+def _in_order(a: Handle, order: Sequence[int]) -> Handle:
+    view = current_view(a, "transposing a selection")
+    if len(order) != len(view.axes):
+        raise ValueError("axes don't match array")
+    return view_of(a, view.transposed(order), operator.methodcaller("transpose", order))
+
+
+@defers(np.ndarray.transpose, written=writes_nothing)
+def transposed(trace: Trace, a: Any, *axes: Any) -> Handle:
+    given = axes[0] if len(axes) == 1 and not isinstance(axes[0], int | np.integer) else axes
+    count = ndim_of(array_of(a))
+    if not axes or given is None:
+        return _in_order(a, tuple(range(count))[::-1])
+    return _in_order(a, normalize_axis_tuple(given, count))
+
+
+@defers(np.ndarray.swapaxes, written=writes_nothing)
+def swapped(trace: Trace, a: Any, axis1: int, axis2: int, /) -> Handle:
+    order = [*range(ndim_of(array_of(a)))]
+    first, second = normalize_axis_tuple((axis1, axis2), len(order), allow_duplicate=True)
+    order[first], order[second] = second, first
+    return _in_order(a, order)
+
+
+@defers(np.moveaxis, written=writes_nothing)
+def moveaxis(trace: Trace, a: Any, source: Any, destination: Any) -> Handle:
+    count = ndim_of(array_of(a))
+    numbered = np.lib.stride_tricks.as_strided(np.empty(0), (0,) * count, range(count))
+    return _in_order(a, np.moveaxis(numbered, source, destination).strides)
+
+
+def _with_unit_axes(a: Handle, shape: Ints, make: Function) -> Handle:
+    """For a shape that differs from its own only in axes of one item."""
+    view = current_view(a, "reshaping a selection")
+    long = [axis for axis in view.axes if axis.extent != 1]
+    if [axis.extent for axis in long] != [extent for extent in shape if extent != 1]:
+        raise Declined("it merges or splits axes")
+    axes = tuple(NEW_AXIS if extent == 1 else long.pop(0) for extent in shape)
+    return view_of(a, view if shape == view.shape else View(view.starts, axes), make)
+
+
+def _shape_after(a: Any, make: Function) -> Ints:
+    """NumPy checks the arguments, on an array whose items take no memory."""
+    return make(np.empty(shape_of(array_of(a), "reshaping a selection"), np.dtype([]))).shape
+
+
+@defers(np.ndarray.reshape, written=writes_nothing)
+def reshape(trace: Trace, a: Any, *shape: Any) -> Handle:
+    shape = _shape_after(a, operator.methodcaller("reshape", *shape))
+    return _with_unit_axes(a, shape, operator.methodcaller("reshape", shape))
+
+
+@defers(np.expand_dims, written=writes_nothing)
+def expand_dims(trace: Trace, a: Any, axis: Any) -> Handle:
+    return reshape(trace, a, _shape_after(a, lambda array: np.expand_dims(array, axis)))
+
+
+@defers(np.ndarray.squeeze, written=writes_nothing)
+def squeeze(trace: Trace, a: Any, axis: Any = None) -> Handle:
+    shape = _shape_after(a, operator.methodcaller("squeeze", axis))
+    return a if len(shape) == ndim_of(a) else reshape(trace, a, shape)
+
+
+def _broadcast(a: Handle, shape: Ints, make: Function) -> Handle:
+    view = current_view(a, "broadcasting a selection")
+    if np.broadcast_shapes(view.shape, shape) != shape or not all(shape):
+        raise Declined("")
+    padded = (NEW_AXIS,) * (len(shape) - len(view.axes)) + view.axes
+    axes = [own if own.extent == n else Axis(None, 0, n) for own, n in zip(padded, shape)]
+    result = view_of(a, View(view.starts, tuple(axes)), make)
+    result._is_frozen = True
+    return result
+
+
+@defers(np.broadcast_to, written=writes_nothing)
+def broadcast_to(trace: Trace, array: object, shape: Any, **subok: bool) -> Handle:
+    shape = np.broadcast_shapes(shape)
+    np.broadcast_to(0, (), **subok)  # for its check of the keyword
+    return _broadcast(array_of(array), shape, lambda real: np.broadcast_to(real, shape, **subok))
+
+
+@defers(np.broadcast_arrays, written=writes_nothing)
+def broadcast_arrays(trace: Trace, *values: Any) -> tuple[Any, ...]:
+    handles = [value for value in values if isinstance(value, Handle)]
+    if any(type(value) in (list, tuple) for value in values):
+        raise Declined("an operand is a list")
+    shapes = [shape_of(v, "broadcast_arrays") if isinstance(v, Handle) else () for v in values]
+    shape, on_device = np.broadcast_shapes(*shapes), handles[0]._buffer.type.home is CUDA
+    if on_device and (len(handles) < len(values) or len({*shapes}) > 1):
+        raise Declined("its arrays have different shapes")
+
+    def spread(array: Any) -> Any:
+        return np.broadcast_arrays(array, np.broadcast_to(0, shape), 0)[0]
+
+    def result(value: Any, own: Ints) -> Any:
+        if not isinstance(value, Handle):
+            return spread(value)
+        if own == shape and (_KEEPS_WHOLE or len({*shapes}) == 1):
+            return value if on_device else asarray(trace, value)
+        return _broadcast(value, shape, spread)
+
+    return tuple(map(result, values, shapes))
+
+
+def _part(name: str, trace: Trace, a: Any) -> Handle:
+    if dtype_of(array_of(a)).kind == "c":
+        view = current_view(a, f"the {name} part of a selection")
+        return view_of(a, view, operator.attrgetter(name), name)
+    if name == "imag":
+        raise Declined("it is a read-only array of zeros")
+    return a
+
+
+def _matrix_transposed(trace: Trace, a: Any) -> Handle:
+    if ndim_of(array_of(a)) < 2:
+        raise ValueError("a matrix transpose needs at least two axes")
+    return swapped(trace, a, -1, -2)
+
+
+VIEW_ATTRIBUTES = {
+    name: Operation(f".{name}", rule, writes_nothing)
+    for name, rule in {
+        "T": transposed,
+        "mT": _matrix_transposed,
+        "real": functools.partial(_part, "real"),
+        "imag": functools.partial(_part, "imag"),
+    }.items()
+}

@@ -1,0 +1,123 @@
+"""Before unread code runs, all that is pending is computed, and no stand-in is left within reach."""
+
+from __future__ import annotations
+
+import contextlib
+import operator
+from types import CellType, MethodType
+from typing import Any
+
+from .._adapters import xarray
+from .._adapters.nests import MAPPINGS, TUPLES, replaced
+from .observer import Cause
+from .settle import settle
+from .state import Handle, Trace, array_behind
+
+
+def barrier(trace: Trace, cause: Cause) -> None:
+    """A recording has none: unread code is given no array then, and is not replayed."""
+    if not trace.is_recording:
+        finish(trace, cause)
+
+
+def finish(trace: Trace, cause: Cause, has_failed: bool = False) -> None:
+    """From here on the trace knows of no array, until it adopts one anew. If the function has
+    failed, its exception is the one to raise."""
+    with trace.lock:
+        if has_failed:
+            _salvage(trace, cause)
+        elif trace.pending or trace.memories or trace.holders:
+            try:
+                _complete(trace, cause)
+            except BaseException:  # such as Ctrl-C, which must not cost the other writes
+                _salvage(trace, cause)
+                raise
+        trace.barriers += 1
+        trace.is_paused = True
+
+
+def _complete(trace: Trace, cause: Cause) -> None:
+    live = trace.live()
+    if trace.observer and any(buffer.mask is not None for buffer in live):
+        trace.observer.needs_values(cause)
+    if live:
+        settle(trace, cause, live)
+    trace.tidy(live)
+    for memory in filter(None, map(operator.call, trace.memories.values())):
+        if buffer := memory.buffer and memory.buffer():
+            buffer.close()
+    trace.memories.clear()
+    if trace.is_recording:
+        return
+    for holder in trace.holders.values():
+        _replace_in(holder)
+    # The frame that owns a cell may assign to it at any time.
+    trace.holders = {key: cell for key, cell in trace.holders.items() if type(cell) is CellType}
+
+
+def _salvage(trace: Trace, cause: Cause) -> None:
+    """A value for which there is no memory is given up, so that the writes can be made."""
+    if trace.is_recording:
+        for selection in [buffer for buffer in trace.live() if buffer.mask is not None]:
+            selection.close()
+    with contextlib.suppress(MemoryError):
+        return _complete(trace, cause)
+    for buffer in trace.live():
+        if buffer.leaf is None:
+            try:
+                settle(trace, cause, [buffer], alone=True)
+            except MemoryError:
+                buffer.close()
+    _complete(trace, cause)
+
+
+def _replace_in(holder: Any) -> None:
+    kind = type(holder)
+    if kind is CellType:
+        with contextlib.suppress(ValueError):  # it is empty
+            if (new := _kept(old := holder.cell_contents)) is not old:
+                holder.cell_contents = new
+    elif kind is list or kind in MAPPINGS:
+        for key, item in [*(enumerate(holder) if kind is list else holder.items())]:
+            if (new := _kept(item)) is not item:
+                holder[key] = new
+    else:
+        xarray.hold(holder, _kept(xarray.held(holder)))
+
+
+def _kept(value: Any) -> Any:
+    """A value that was given up stays a stand-in, which says so when it is used."""
+    try:
+        return real(value)
+    except MemoryError:
+        return value
+
+
+def real(value: Any) -> Any:
+    """With each stand-in's array in its place, once those are computed. A tuple is built anew."""
+    return replaced(value, real_item, TUPLES) if isinstance(value, tuple) else real_item(value)
+
+
+def real_item(value: Any) -> Any:
+    kind = type(value)
+    if issubclass(kind, Handle):
+        return array_behind(value)
+    if kind is MethodType and issubclass(type(value.__self__), Handle):
+        return getattr(array_behind(value.__self__), value.__name__)
+    if kind is slice and any(map(_is_stand_in, parts := (value.start, value.stop, value.step))):
+        return slice(*map(real_item, parts))
+    return value
+
+
+def _is_stand_in(value: object) -> bool:
+    return issubclass(type(value), Handle)
+
+
+def handed_out(handle: Handle, cause: Cause) -> Any:
+    """Its array, for unread code that has got hold of the stand-in."""
+    trace = handle._trace
+    if trace.observer:
+        trace.observer.needs_values(cause)
+    if not trace.is_paused:
+        finish(trace, cause)
+    return array_behind(handle)

@@ -1,0 +1,44 @@
+"""A selection, `x[m]`, stays at full size until something needs just its items."""
+
+from __future__ import annotations
+
+from .._graph.evaluate import extracted, gathered
+from .._graph.expression import as_array
+from .._graph.node import Node
+from .._graph.ufuncs import cost
+from .._graph.views import viewed, whole
+from .._plan.access import Ints
+from .observer import Cause
+from .state import ARRAY_WORK, PASS_NS, Buffer, Trace
+
+COSTLY = 16  # beyond this, the operands are extracted, and only the selected items are computed
+
+
+def trailing_shape(selection: Buffer) -> Ints:
+    """The last axis, if the mask leaves it whole. Only then do their shapes differ."""
+    assert selection.mask is not None
+    shape = selection.node.type.shape
+    return shape[-1:] if selection.mask.type.shape != shape else ()
+
+
+def with_trailing_axis(mask: Node) -> Node:
+    return viewed(mask, whole(mask.type.shape).indexed((..., None)))  # type: ignore[arg-type]
+
+
+def take_out(trace: Trace, buffer: Buffer, cause: Cause) -> None:
+    """Make it an array like any other, which reads no memory that may be written."""
+    if trace.observer:
+        trace.observer.needs_values(cause)
+        trace.observer.extracted(cause)
+    node, mask = buffer.values()
+    trailing = trailing_shape(buffer)
+    if not trailing and cost(node, COSTLY) > COSTLY and (compact := gathered(mask, node)):
+        buffer.node, buffer.type, buffer.mask = compact, compact.type, None
+    else:
+        items = extracted(mask, node)
+        if items is None:
+            items = as_array(node)[as_array(mask)[..., 0] if trailing else as_array(mask)]
+        trace.hold(buffer, items.reshape(-1, *trailing) if trailing else items)
+    trace.epoch += 1
+    trace.work += ARRAY_WORK
+    trace.saved -= 2 * PASS_NS
