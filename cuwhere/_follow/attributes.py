@@ -88,7 +88,9 @@ def _is_inert(descriptor: Any) -> bool:
 
 def _is_generic(method: Any) -> bool:
     """Of `__getattribute__` or `__setattr__`."""
-    return type(method) is WrapperDescriptorType and method.__objclass__.__module__ in _INERT_MODULES
+    return (
+        type(method) is WrapperDescriptorType and method.__objclass__.__module__ in _INERT_MODULES
+    )
 
 
 def _of_object(trace: Trace, owner: Any, name: str) -> Prepared | None:

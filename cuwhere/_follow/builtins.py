@@ -27,7 +27,9 @@ from .readings import hook
 from .scopes import INERT_MANAGERS
 
 _CONSUMERS = (sum, any, all, min, max, tuple, list, dict)
-_USUAL_CHECKS = [looked_up(m, "__instancecheck__") for m in (type, abc.ABCMeta, type(typing.Protocol))]
+_USUAL_CHECKS = [
+    looked_up(m, "__instancecheck__") for m in (type, abc.ABCMeta, type(typing.Protocol))
+]
 
 understands(round, repr, format, hash, ord, chr, sorted, set, frozenset, pow, slice)(if_plain)
 understands(np.dtype, np.finfo, np.iinfo, operator.index)(if_plain)
@@ -73,7 +75,9 @@ def _are_usual_classes(classes: Any) -> bool:
     """Another metaclass may look at the items."""
     if type(classes) is tuple or type(classes) is UnionType:
         return all(map(_are_usual_classes, getattr(classes, "__args__", classes)))
-    return isinstance(classes, type) and looked_up(type(classes), "__instancecheck__") in _USUAL_CHECKS
+    return (
+        isinstance(classes, type) and looked_up(type(classes), "__instancecheck__") in _USUAL_CHECKS
+    )
 
 
 @understands(len)
@@ -89,7 +93,11 @@ def _len(trace: Trace, function: Function, args: Args, kwargs: Keywords) -> Prep
 
 @understands(getattr, hasattr)
 def _getattr(trace: Trace, function: Function, args: Args, kwargs: Keywords) -> Prepared | None:
-    if kwargs or not 2 <= len(args) <= (3 if function is getattr else 2) or type(args[1]) is not str:
+    if (
+        kwargs
+        or not 2 <= len(args) <= (3 if function is getattr else 2)
+        or type(args[1]) is not str
+    ):
         return None
     owner, name, *default = args
     if function is hasattr and (type(owner) is trace.stand_in or is_array(owner)):

@@ -242,7 +242,9 @@ def _compiled(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Prep
         if _runs_python(owner):
             return None
         written = writes_any if name == "at" else writes_out(1)
-        return attempt(trace, Operation(f"{owner.__name__}.{name}", None, written), function, args, kwargs)
+        return attempt(
+            trace, Operation(f"{owner.__name__}.{name}", None, written), function, args, kwargs
+        )
     if containers.is_container(owner):
         return containers.method(trace, owner, name, args, kwargs)
     if owner is not None and is_inert(owner) and not name.startswith(_NUMPYS_UNREAD):

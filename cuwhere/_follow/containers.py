@@ -99,7 +99,9 @@ def _stored(trace: Trace, container: object, values: Args) -> Args:
     return values if id(container) in trace.holders else published(tuple(values))
 
 
-def method(trace: Trace, container: Any, name: str, args: Args, kwargs: Keywords) -> Prepared | None:
+def method(
+    trace: Trace, container: Any, name: str, args: Args, kwargs: Keywords
+) -> Prepared | None:
     """Of a container, by its name."""
     kind, function = type(container), getattr(container, name, None)
     if function is None:
@@ -124,7 +126,9 @@ def method(trace: Trace, container: Any, name: str, args: Args, kwargs: Keywords
     return functools.partial(function, *args, **kwargs) if holds_no_array else None
 
 
-def _merging(trace: Trace, container: Any, merge: Any, args: Args, kwargs: Keywords) -> Prepared | None:
+def _merging(
+    trace: Trace, container: Any, merge: Any, args: Args, kwargs: Keywords
+) -> Prepared | None:
     kinds = [*map(type, args)]
     if type(container) is list and kinds in ([list], [tuple]) and not kwargs:
         return functools.partial(merge, _stored(trace, container, args[0]))
@@ -140,7 +144,10 @@ def joined(trace: Trace, function: Any, a: Any, b: Any) -> Prepared | None:
     name, kinds = function.__name__, {type(a), type(b)}
     if name in ("iadd", "ior") and type(a) in (list, dict):
         return method(trace, a, f"__{name}__", [b], {})
-    is_join = (name in ("add", "iadd") and kinds in ({list}, {tuple})) or (name, kinds) == ("or_", {dict})
+    is_join = (name in ("add", "iadd") and kinds in ({list}, {tuple})) or (name, kinds) == (
+        "or_",
+        {dict},
+    )
     if not (is_join or (name == "mul" and kinds in ({list, int}, {tuple, int}))):
         return None
     result = function(a, b)

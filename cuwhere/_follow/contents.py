@@ -78,7 +78,11 @@ def copies_of(arguments: Any) -> Any:
 
 
 def _has_state(value: object) -> bool:
-    return is_array_like(value) or hasattr(type(value), "__array__") or type(value) is np.random.Generator
+    return (
+        is_array_like(value)
+        or hasattr(type(value), "__array__")
+        or type(value) is np.random.Generator
+    )
 
 
 def _copied_together(arrays: Sequence[Any]) -> Iterator[Any]:

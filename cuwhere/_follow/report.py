@@ -18,7 +18,9 @@ DASK_ADVICE = (
     "Dask arrays are left untouched: pass the fused function to map_blocks, map_overlap or "
     "xarray.apply_ufunc instead."
 )
-RESTING = "later calls with arguments of these sizes run plainly, as following costs more than it saves"
+RESTING = (
+    "later calls with arguments of these sizes run plainly, as following costs more than it saves"
+)
 
 
 def _placed(cause: Cause) -> str:
@@ -53,7 +55,9 @@ class Report(Observer):
 
     def extracted(self, cause: Cause) -> None:
         self._passes += 2
-        self._events[f"2 passes: marking and extracting a selection; forced by {_placed(cause)}"] += 1
+        self._events[
+            f"2 passes: marking and extracting a selection; forced by {_placed(cause)}"
+        ] += 1
 
     def _written(self, result: Result) -> str:
         if result.kind is COUNT:

@@ -139,7 +139,9 @@ class _Rewriter:
         if not isinstance(node, ast.AST):
             return node
         if isinstance(node, HARMLESS):
-            return _changed(node, **{name: self.visit(part) for name, part in ast.iter_fields(node)})
+            return _changed(
+                node, **{name: self.visit(part) for name, part in ast.iter_fields(node)}
+            )
         method = getattr(self, f"_{type(node).__name__}", None)
         if method is None:
             raise Unreadable(f"it has a {type(node).__name__} at line {node.lineno}")  # type: ignore[attr-defined]
@@ -184,7 +186,9 @@ class _Rewriter:
 
     def _Attribute(self, node: ast.Attribute) -> ast.expr:
         place = _line_of_name(node, node)
-        return _made(_hook(place, "get_attribute", self.visit(node.value), self._mangled(node.attr)))
+        return _made(
+            _hook(place, "get_attribute", self.visit(node.value), self._mangled(node.attr))
+        )
 
     def _Subscript(self, node: ast.Subscript) -> ast.expr:
         return _made(_hook(node, "get_item", self.visit(node.value), self.visit(node.slice)))

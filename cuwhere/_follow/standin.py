@@ -33,9 +33,7 @@ from .readings import is_rewritten
 COPIED = 32768  # a real operand of fewer items is copied, so that the operation can wait
 
 
-def _through(
-    handle: Handle, function: Function, args: Args, kwargs: Keywords = NO_KEYWORDS
-) -> Any:
+def _through(handle: Handle, function: Function, args: Args, kwargs: Keywords = NO_KEYWORDS) -> Any:
     """As a hook would make the call. But the caller may use a real array at any time, unseen: so
     nothing stays pending on one that it has, and it is given none that the trace knows."""
     trace = handle._trace

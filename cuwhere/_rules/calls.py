@@ -16,7 +16,8 @@ from .._trace.state import ARRAY_WORK, Handle, Trace, array_or_none
 from .values import HOST_ARRAYS, INERT, is_array
 
 Function = Callable[..., Any]
-Args, Keywords = Sequence[Any], Mapping[str, Any]
+Args = Sequence[Any]
+Keywords = Mapping[str, Any]
 Prepared = Callable[[], Any]  # a call that the function's own line then makes, in no frame of ours
 NO_KEYWORDS: Keywords = {}
 _IGNORING = frozenset({"ignore"})
@@ -38,7 +39,9 @@ def is_large(trace: Trace, array: Any) -> bool:
             return True
     if trace.is_recording:  # any other array is a constant
         return False
-    return type(array) not in HOST_ARRAYS or bool(array.size >= (trace.min_size or 1) and array.ndim)
+    return type(array) not in HOST_ARRAYS or bool(
+        array.size >= (trace.min_size or 1) and array.ndim
+    )
 
 
 def unread(

@@ -133,7 +133,12 @@ def known_values(trace: Trace, values: Any, cause: str) -> np.ndarray:
 
 @defers(np.nan_to_num)
 def nan_to_num(
-    trace: Trace, x: object, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
+    trace: Trace,
+    x: object,
+    copy: bool = True,
+    nan: Any = 0.0,
+    posinf: Any = None,
+    neginf: Any = None,
 ) -> Handle:
     dtype = dtype_of(array_of(x))
     if dtype.kind != "f" or not isinstance(copy, bool):

@@ -121,7 +121,9 @@ def asanyarray(
 
 
 @defers(np.ascontiguousarray, written=writes_nothing)
-def ascontiguousarray(trace: Trace, a: object, dtype: object = None, *, like: object = None) -> Handle:
+def ascontiguousarray(
+    trace: Trace, a: object, dtype: object = None, *, like: object = None
+) -> Handle:
     return array(trace, a, dtype, copy=None, order="C", ndmin=1, like=like)
 
 

@@ -43,5 +43,7 @@ def any_(
 
 
 @defers(np.all, np.ndarray.all, written=writes_out(2))
-def all_(trace: Trace, a: Any, axis: object = None, out: object = None, keepdims: bool = False) -> Any:
+def all_(
+    trace: Trace, a: Any, axis: object = None, out: object = None, keepdims: bool = False
+) -> Any:
     return _count(trace, a, "all", axis, out, keepdims) == type_behind(a).size

@@ -109,6 +109,8 @@ def into(trace: Trace, out: Any, where: object, build: Build, *values: object) -
     _check_deferrable(trace, node, selection)
     if node.type is not like:
         _check_fit(node, like)
+        if masked and like.dtype.kind == "c" != node.type.dtype.kind:
+            raise Declined("NumPy warns as it reads the items that it keeps")
         is_laid_out_alike = node.type.access.strides == like.access.strides
         if node.rule and minds_strides(node.rule.op) and not is_laid_out_alike:
             _decline_if_broadcast(node)

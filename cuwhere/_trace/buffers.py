@@ -121,7 +121,9 @@ def shape_of(handle: Handle, cause: Cause) -> Ints:
 
 def ndim_of(handle: Handle) -> int:
     buffer = handle._buffer
-    return len(type_behind(handle).shape) if buffer.mask is None else 1 + len(trailing_shape(buffer))
+    return (
+        len(type_behind(handle).shape) if buffer.mask is None else 1 + len(trailing_shape(buffer))
+    )
 
 
 def current_view(handle: Handle, cause: Cause) -> View:

@@ -62,7 +62,9 @@ class Replay(NamedTuple):
                 registers[at] = None
         if type(self.result) is Register:
             return registers[self.result]
-        return replaced(self.result, lambda v: registers[v] if type(v) is Register else v, NESTS, {})
+        return replaced(
+            self.result, lambda v: registers[v] if type(v) is Register else v, NESTS, {}
+        )
 
 
 class Recorder(Observer):

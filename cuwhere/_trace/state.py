@@ -184,8 +184,8 @@ class Trace:
         """From now on the buffer's value is in this new array."""
         memory = Memory(array)
         self._settle_in(buffer, leaf_over(array, memory), memory)
-        for view in filter(None, map(operator.call, buffer.unmade or ())):
-            if view._recipe:
+        for view in map(operator.call, buffer.unmade or ()):
+            if view is not None and view._recipe:
                 make, parent = view._recipe
                 view._array, view._recipe = make(array_or_none(parent)), None
         buffer.unmade = None
