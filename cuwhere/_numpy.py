@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 
 from ._plan import dtypes
-from ._plan.access import Array, Ints
+from ._plan.access import Array, Ints, dense_strides, reach
 from ._plan.dtypes import numpy_where
+from ._plan.folds import Fold
 from ._plan.interrupts import finish, silent
-from ._plan.outputs import COUNT, PACK, STORE, Allocation
+from ._plan.outputs import COUNT, PACK, STORE, Allocation, Output
 from ._plan.overlap import bounds_meet
+from ._plan.summation import is_chunked
 from ._plan.tape import CAST, CHOOSE, Op, Statement, Ufunc, with_leaves
 
 Apply = Callable[[Op | Ufunc, Sequence[Array], np.dtype], Array]
@@ -62,9 +64,22 @@ def run(
     outputs = statement.outputs
     made: list[Array] = []
     writes: list[Callable[[], object]] = []
-    for output, value, new in zip(outputs, evaluate(statement, data, apply), allocations):
+    masks = _masks(statement)
+    wanted = Statement(statement.tape, (*outputs, *masks.values())) if masks else statement
+    values = evaluate(wanted, data, apply)
+    wheres = dict(zip(masks, values[len(outputs) :])) if masks else {}
+    for output, value, new in zip(outputs, values, allocations):
         is_leaf = output.value < 0
-        if output.kind is not STORE:
+        if fold := output.kind.fold:
+            assert new is not None
+            items = xp.broadcast_to(xp.asarray(value), shape)
+            out = empty(new, xp)
+            out[...] = (
+                _reduced(fold, items, wheres.get(output))
+                if xp is np
+                else _on_device(fold, items, xp)
+            )
+        elif output.kind is not STORE:
             out = _TESTS[output.kind](xp.broadcast_to(xp.asarray(value), shape), xp)
         elif new is not None:
             is_fresh = not (is_leaf or any([value is earlier for earlier in made]))
@@ -80,6 +95,43 @@ def run(
         made.append(out)
     finish(writes, made, results)
     return made
+
+
+def _masks(statement: Statement) -> dict[Output, Output]:
+    """The `where` of each reduction that needs its own."""
+    masks = {}
+    for output in statement.outputs:
+        if output.kind.fold and output.kind.fold.masked and output.value >= 0:
+            masks[output] = output._replace(value=statement.tape[output.value].arguments[0])
+    return masks
+
+
+@silent
+def _reduced(fold: Fold, items: np.ndarray, where: Array | None) -> np.ndarray:
+    if fold.dtype.kind == "f":  # the layout decides the order
+        strides = fold.strides or dense_strides(items.shape, items.itemsize, fold.order)
+        # Swapped bytes send a sum through NumPy's buffer, as the cast did that the tape now has.
+        swaps = fold.chunked and not is_chunked(False)
+        if swaps or items.strides != strides or not items.flags.aligned:
+            items = _laid_out(items, fold.dtype.newbyteorder("S" if swaps else "="), strides)
+    given: dict[str, Any] = {} if fold.initial is None else {"initial": fold.start}
+    given |= {} if where is None else {"where": where}
+    return fold.function.reduce(items, fold.axes, fold.dtype.type, keepdims=fold.keepdims, **given)
+
+
+def _laid_out(items: np.ndarray, dtype: np.dtype, strides: Ints) -> np.ndarray:
+    low, high = reach(strides, items.shape)
+    memory = np.empty(high - low + dtype.itemsize, np.uint8)
+    copy = np.ndarray(items.shape, dtype, memory, -low, strides)
+    copy[...] = items
+    return copy
+
+
+def _on_device(fold: Fold, items: Array, xp: ModuleType) -> Array:
+    """CuPy's ufuncs have no `reduce`."""
+    name = fold.function.__name__
+    total = getattr(xp, _REDUCERS[name])(items, axis=fold.axes, keepdims=fold.keepdims)
+    return getattr(xp, name)(total.astype(fold.dtype), fold.start)
 
 
 def _assign(out: Array, value: Array, xp: ModuleType) -> Array:
@@ -109,4 +161,8 @@ def _pack(mask: Array, xp: ModuleType) -> Array:
     return xp.packbits(padded.ravel(), bitorder="little").reshape(*outer, -(-length // 8))
 
 
+_REDUCERS = {
+    **{"add": "sum", "logical_or": "any", "logical_and": "all"},
+    **{"minimum": "min", "maximum": "max", "fmin": "nanmin", "fmax": "nanmax"},
+}
 _TESTS = {PACK: _pack, COUNT: lambda mask, xp: xp.asarray(xp.count_nonzero(mask), np.int64)}

@@ -39,7 +39,7 @@ INLINE void add_to_count(int output, const Mask<N> (&masks)[COUNT], const bool (
 // All loads come before the first store. So they overlap, and every output sees the inputs as they
 // were, even if another is written over one of them.
 template <int N, int COUNT>
-INLINE void store(const Geometry& g, const Operands& data, const Place (&at)[COUNT],
+INLINE auto store(const Geometry& g, const Operands& data, const Place (&at)[COUNT],
                   const bool (&live)[COUNT]) {
   const auto results = evaluate<N, COUNT>(g, data, at, live);
 #define WRITE(k) \
@@ -47,6 +47,7 @@ INLINE void store(const Geometry& g, const Operands& data, const Place (&at)[COU
 #define ADD(k) add_to_count(k, results.value##k, live);
   FOR_STORES(WRITE)
   FOR_COUNTS(ADD)
+  return results;
 }
 
 INLINE void store_item(const Geometry& g, const Operands& data, const Place& at) {

@@ -12,6 +12,7 @@ from .._plan.access import Access, Ints
 from .._plan.interrupts import Caller, delivering
 from .._plan.outputs import EXTRACT, STORE, Output
 from .._plan.structure import Pass
+from .folding import Folding, Run
 from .program import Program
 from .records import AHEAD
 from .team import Task
@@ -21,12 +22,11 @@ CACHED_BYTES = 3 << 20  # up to this much traffic, prefetching only gets in the 
 
 Arrays = Sequence[np.ndarray]
 Outputs = list[np.ndarray]
-Run = Callable[[tuple[np.ndarray, ...], int | None, Caller], None]
 
 
 class Launcher:
     def __init__(self, one_pass: Pass) -> None:
-        self._pass = one_pass
+        self._pass, self._reduces = one_pass, bool(one_pass.folds)
         self.tiers = Tiers(one_pass) if 0 not in one_pass.plan.shape else None
 
     def compile(self) -> None:
@@ -37,7 +37,9 @@ class Launcher:
 
     def bind(self, shape: Ints, signatures: Sequence[Access]) -> Callable[..., Outputs]:
         outputs, strides = self._pass.outputs, self._pass.strides(shape, signatures)
-        run, (_, kind, dtype, _, _, target) = self._runner(shape, signatures, strides), outputs[0]
+        folding = Folding(outputs, shape) if self._reduces else None
+        run = self._runner(shape, signatures, strides, folding)
+        _, kind, dtype, _, _, target = outputs[0]
 
         def store(data: Arrays, threads: int | None, results: Outputs | None = None) -> Outputs:
             out = np.ndarray(shape, dtype, None, 0, strides[0]) if target is None else data[target]
@@ -55,20 +57,29 @@ class Launcher:
             return extract
         if kind is STORE and len(outputs) == 1:  # the same as below, a microsecond sooner
             return store
-        makers = [_maker(output, shape, own) for output, own in zip(outputs, strides)]
+        makers = [_maker(output, shape, axes) for output, axes in zip(outputs, self._pass.axes)]
 
         def launch(data: Arrays, threads: int | None, results: Outputs | None = None) -> Outputs:
             made = [make(data) for make in makers]
-            run((*made, *data), threads, delivering(made, results))
+            if folding:
+                folding.run(run, made, data, threads, results)
+            else:
+                run((*made, *data), threads, delivering(made, results))
             return made
 
         return launch
 
-    def _runner(self, shape: Ints, signatures: Sequence[Access], strides: Sequence[Ints]) -> Run:
+    def _runner(
+        self,
+        shape: Ints,
+        signatures: Sequence[Access],
+        strides: Sequence[Ints],
+        folding: Folding | None,
+    ) -> Run:
         tiers = self.tiers
         if tiers is None:
             return lambda *_: None
-        first = self._task(tiers.interpreted, shape, signatures, strides)
+        first = self._task(tiers.interpreted, shape, signatures, strides, folding)
         if tiers.price == math.inf:
             return first.run
         tasks = {tiers.interpreted: first}
@@ -76,7 +87,7 @@ class Launcher:
         def run(arrays: tuple[np.ndarray, ...], threads: int | None, call: Caller) -> None:
             program = tiers.current()
             if program not in tasks:
-                tasks[program] = self._task(program, shape, signatures, strides)
+                tasks[program] = self._task(program, shape, signatures, strides, folding)
             start = perf_counter()
             tasks[program].run(arrays, threads, call)
             tiers.spent += perf_counter() - start
@@ -84,28 +95,39 @@ class Launcher:
         return run
 
     def _task(
-        self, program: Program, shape: Ints, signatures: Sequence[Access], strides: Sequence[Ints]
+        self,
+        program: Program,
+        shape: Ints,
+        signatures: Sequence[Access],
+        strides: Sequence[Ints],
+        folding: Folding | None,
     ) -> Task:
         plan = self._pass.plan
         extents = [1, *plan.extents(shape)]
         tiles = math.prod([-(-extent // step) for extent, step in zip(extents, program.steps)])
         traffic = math.prod(extents) * program.traffic
         ahead = AHEAD * (program.prefetches and traffic > CACHED_BYTES)
-        words = [program.walk, tiles, program.scratch, program.address, ahead, *extents]
+        record, scratch = 0, program.scratch
+        if folding:
+            tiles = folding.units
+            record, scratch = folding.describe(scratch, len(strides) + len(signatures))
+        words = [program.walk, tiles, scratch, program.address, ahead, *extents]
         inputs = plan.input_count
         for at in program.moving:
             own = signatures[at].strides if at < inputs else strides[at - inputs]
             words += 0, *plan.strides(at, own)
-        return Task(words, program.scratch, traffic, program)
+        words.append(record)
+        return Task(words, scratch, traffic, program)
 
 
-def _maker(output: Output, shape: Ints, strides: Ints) -> Callable[[Arrays], np.ndarray]:
+def _maker(output: Output, shape: Ints, axes: Ints) -> Callable[[Arrays], np.ndarray]:
     """From a call's data to the array that this output writes."""
     target, kind = output.target, output.kind
     if target is not None:
         return lambda data: data[target]
-    assert kind.allocation
-    shape, dtype, steps = kind.allocation(shape, output.dtype, strides)
-    if kind is STORE:
+    new = output.allocation(shape, axes)
+    assert new
+    shape, dtype, steps = new
+    if kind is STORE or kind.fold:
         return lambda _: np.ndarray(shape, dtype, None, 0, steps)
     return lambda _: np.zeros(shape, dtype)

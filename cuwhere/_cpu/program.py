@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from .._plan.access import Access
 from .._plan.layout import CACHE_LINE
-from .._plan.outputs import COUNT, EXTRACT, Output
+from .._plan.outputs import COUNT, EXTRACT, STORE, Output
 from .._plan.structure import Pass
 from .._plan.tape import Tape, Ufunc, in_float32
 from . import records
@@ -32,7 +32,12 @@ def formula(one_pass: Pass) -> tuple[Tape, Sequence[Output], Sequence[Value]]:
         for at, (access, is_lone) in enumerate(zip(inputs, one_pass.lone))
     ]
     tape, roots = in_float32(one_pass.tape, one_pass.roots, [a.dtype for a in inputs], is_widened)
-    return tape, [out._replace(value=root) for out, root in zip(one_pass.outputs, roots)], leaves
+    # What is reduced is first stored, in a window of scratch.
+    outputs = [
+        out._replace(value=root, kind=STORE if out.kind.fold else out.kind)
+        for out, root in zip(one_pass.outputs, roots)
+    ]
+    return tape, outputs, leaves
 
 
 class Role(IntEnum):
@@ -87,7 +92,8 @@ class Program:
         runs = len(self.moving) + sum(not value.uniform for value in buffers)
         computes = any(isinstance(step.op, Ufunc) for step in one_pass.tape)
         interprets = computes and not self.is_compiled
-        self._tile = tile = choose_tile(plan, accesses, bounds, widest, runs, interprets)
+        reduces = bool(one_pass.folds)
+        self._tile = tile = choose_tile(plan, accesses, bounds, widest, runs, interprets, reduces)
         # AMD's cores before Zen 4 follow a plain select's streams better unaided.
         older_amd = has_feature("sse4a") and not has_feature("avx512f")
         self.prefetches = computes or tile.across or not older_amd
@@ -129,7 +135,7 @@ class Program:
         }
         self.scratch = self._reserve(0)
         self.address = memory.put_records(records.PROGRAM, [program])
-        self.walk = kernel("walk.walk")
+        self.walk = kernel("fold.walk" if reduces else "walk.walk")
 
     def __str__(self) -> str:
         tile = self._tile

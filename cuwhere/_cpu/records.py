@@ -108,6 +108,36 @@ CODES = "call read survey skip_if_none skip_if_all once".split()
 CALL, READ, SURVEY, SKIP_IF_NONE, SKIP_IF_ALL, ONCE = range(len(CODES))
 NONE, ALL, SOME = range(3)  # what a survey finds of a mask
 
+# The reductions of a pass. Its address follows the task's numbers.
+FOLDING = _record(
+    "sheets",  # these four as in `_plan.folds`
+    "rounds",
+    "width",
+    "line",
+    "unit",  # kernel that does one unit of the work
+    "fill",  # kernel that evaluates a stretch of the nest
+    "sheet_step",  # what a unit of whole lines evaluates at once
+    "round_step",
+    "width_step",
+    "chunk",  # a long line is cut into chunks, and each is halved `depth` times
+    "depth",
+    "folds",  # -> FOLD[fold_count]
+    "fold_count",
+    "ties",  # the slot of an array with a flag for each fold, set if it meets a negative zero
+)
+FOLD = _record(
+    "function",  # NumPy's loop
+    "context",
+    "auxdata",
+    "slot",  # of its results, or of the parts that pieces leave
+    "operand",  # that writes its window
+    "size",  # of an item
+    "window",  # scratch offset
+    "start",  # copies of the item that a result starts as
+    "is_ordered",
+    "may_tie",
+)
+
 STRETCH = _record("function", "lanes", "inputs", "values")
 WIDEST_VECTOR = 128  # bytes
 # Scratch for each value of a call: its run and how far ahead, and for a stretch a padded vector.

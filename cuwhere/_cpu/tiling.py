@@ -47,13 +47,24 @@ def moves(access: Access) -> bool:
 
 
 def choose_tile(
-    plan: Plan, accesses: Sequence[Access], shape: Ints, widest: int, runs: int, interprets: bool
+    plan: Plan,
+    accesses: Sequence[Access],
+    shape: Ints,
+    widest: int,
+    runs: int,
+    interprets: bool,
+    in_order: bool,
 ) -> Tile:
     """For a nest of at most this shape, and this many runs in scratch. `accesses` are the
-    plan's, after a first axis of one item."""
+    plan's, after a first axis of one item. A tile that is `in_order` is a stretch of the nest,
+    and may start at any item."""
     run = max(
         min(FORMULA_RUN_BYTES if interprets else RUN_BYTES, SCRATCH_BYTES // runs) // widest, 1
     )
+    if in_order:
+        axis, row = len(shape) - 1, shape[-1]
+        rows, flat = min(max(run // row, 1), shape[-2]), row < SHORT_ROW and row <= run
+        return Tile(axis - 1, rows, axis, min(row, run), 1, flat, False)
     longest = min(max(BLOCK_BYTES // widest, SHORT_ROW - 1), run)
     axis, block = _fold(plan, accesses, shape, longest)
     row = shape[axis] * block

@@ -24,7 +24,7 @@ LONG_ROW = 8  # packs in a row, from which so few straddle its ends that it pays
 OVERREACH = 32  # more bytes than any vector reads beyond its own items
 # Beyond either of these a thread takes one pack, or its registers would keep other threads out.
 MOST_LOADED, MOST_STEPS = 64, 24  # bytes for a pack, and steps on the tape
-MARKS_AT_ONCE = 4  # for each thread of `extract`
+ITEMS_AT_ONCE = 4  # for each thread of `extract` and `reduce`
 # Offsets are 32 bits below this. The margin is for the idle threads of the last block, and for
 # loads around a pack.
 NARROW = 2**31 - 2**20
@@ -45,6 +45,7 @@ class Family(StrEnum):
     PACK = "pack"
     MARK = "mark"
     EXTRACT = "extract"
+    REDUCE = "reduce"
 
 
 class Variant(NamedTuple):
@@ -101,7 +102,8 @@ class Geometry:
         self.plan = plan = one_pass.plan
         self.tuning = tuning
         kinds = [output.kind for output in one_pass.outputs]
-        self.family = Family(plan.kernel if kinds[0] in (STORE, COUNT) else kinds[0].name)
+        name = plan.kernel if kinds[0] in (STORE, COUNT) else kinds[0].name
+        self.family = Family.REDUCE if one_pass.folds else Family(name)
         # Operands with a map, by their place in the plan: the device arrays, then the outputs.
         self.mapped = [at for at, access in enumerate(plan.accesses) if access.home is CUDA]
         self.arrays = [_steady_terms_first(plan.accesses[at]) for at in self.mapped]
@@ -114,7 +116,7 @@ class Geometry:
             only_counts or out.strides == dense_strides(plan.shape, out.width)
         )
         is_run = self.family is Family.ROWS and dense
-        self.dense_out = is_run or self.family in (Family.MARK, Family.EXTRACT)
+        self.dense_out = is_run or self.family in (Family.MARK, Family.EXTRACT, Family.REDUCE)
         self.linear = [
             self.dense_out and not a.terms and a.strides == dense_strides(plan.shape, a.strides[-1])
             for a in self.arrays
@@ -163,7 +165,9 @@ class Geometry:
             loaded += vectors * self._lanes * access.dtype.itemsize
         if steps > MOST_STEPS or loaded > MOST_LOADED:
             return 1
-        return {Family.ROWS: self.tuning.packs, Family.EXTRACT: MARKS_AT_ONCE}.get(self.family, 1)
+        if self.family in (Family.EXTRACT, Family.REDUCE):
+            return ITEMS_AT_ONCE
+        return self.tuning.packs if self.family is Family.ROWS else 1
 
     def _layout(self, slot: int) -> Layout:
         access = self.arrays[slot]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from array import array
 from collections.abc import Callable, Sequence
@@ -16,6 +17,7 @@ from .._plan.access import CUDA, Access, Array, Data, Ints
 from .._plan.interrupts import Caller, delivering
 from .._plan.outputs import COUNT, EXTRACT, STORE, Output
 from .._plan.structure import Pass
+from . import folding
 from .geometry import NARROW, VECTOR_BYTES, Family, Geometry, Tuning, Variant
 from .private import ByValue, Kernel, by_value, compiled
 from .source import OPTIONS, source
@@ -25,8 +27,8 @@ tuning = Tuning()
 
 Start = Callable[[Caller, Ints, Ints, tuple[Any, ...]], object]  # then grid, block and arguments
 Ready = tuple[Start, Ints, ByValue]  # with its grid and its geometry
-# An output: where it is among the call's data, or else the arguments of `cupy.ndarray`.
-Destination = int | tuple[object, ...]
+# An output: where it is among the call's data, the arguments of `cupy.ndarray`, or what makes it.
+Destination = int | tuple[Any, ...] | Callable[[], Array]
 
 
 class Launcher:
@@ -56,6 +58,8 @@ class Launcher:
             destinations.append(
                 (shape, output.dtype) if is_plain else _destination(output, shape, axes)
             )
+        if ready and self._geometry.family is Family.REDUCE:
+            ready = self._reducing(ready, shape, destinations)
         launch = self._borrow if self._borrows else self._launch
         return functools.partial(launch, ready, destinations)
 
@@ -72,7 +76,10 @@ class Launcher:
                 return self._launch(ready, destinations, data, None, results)
         made = []
         for where in destinations:
-            made.append(data[where] if isinstance(where, int) else cupy.ndarray(*where))
+            if type(where) is tuple:
+                made.append(cupy.ndarray(*where))
+            else:
+                made.append(data[where] if isinstance(where, int) else where())  # type: ignore[operator]
         for at in self._counts:
             made[at].data.memset_async(0, made[at].nbytes)
         if ready:
@@ -116,6 +123,25 @@ class Launcher:
         grid = size if geometry.family is Family.GENERAL else blocks
         return self._kernels[variant], (grid,), by_value(words)
 
+    def _reducing(self, ready: Ready, shape: Ints, destinations: list[Destination]) -> Ready:
+        """The same kernel with its nest, and again if there are parts to join."""
+        kernel, grid, geometry = ready
+        wide = next(variant.wide for variant, known in self._kernels.items() if known is kernel)
+        launches, size = folding.launches(self._pass, shape, self._block[0], wide)
+        nests = [((blocks,), by_value(array("q", words))) for blocks, words in launches]
+        for at in self._pass.folds if size else ():
+            destinations[at] = functools.partial(_with_room, size, *destinations[at])  # type: ignore[misc]
+
+        def start(call: Caller, _: Ints, block: Ints, arguments: tuple[Any, ...]) -> None:
+            def together(function: Kernel, *_: object) -> None:
+                """One C call, so that no interrupt comes between the launches."""
+                starts = [(grid, block, (*arguments, nest)) for grid, nest in nests]
+                call(list, itertools.starmap(function, starts))
+
+            kernel(together, grid, block, arguments)
+
+        return start, grid, geometry
+
     def _compile(self, variant: Variant, word_count: int) -> Start:
         code, family = source(self._pass, self._geometry, variant), self._geometry.family
         if family is Family.GENERAL:
@@ -125,13 +151,15 @@ class Launcher:
 
 
 def _destination(output: Output, shape: Ints, axes: Ints) -> Destination:
-    kind = output.kind
     if output.target is not None:
         return output.target
-    if kind.allocation is None:
-        return -1
-    new = kind.allocation(shape, output.dtype, kind.strides(shape, output.dtype, axes))
-    return new.shape, new.dtype, None, new.strides
+    new = output.allocation(shape, axes)
+    return -1 if new is None else (new.shape, new.dtype, None, new.strides)
+
+
+def _with_room(size: int, shape: Ints, dtype: np.dtype, _: None, strides: Ints) -> Array:
+    """Parts lie behind their results, so that a CUDA graph that writes them needs no temporary."""
+    return cupy.ndarray(shape, dtype, cupy.cuda.alloc(size), strides)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -15,6 +15,7 @@ from .._plan.layout import Kernel, Plan
 from .._plan.outputs import COUNT, SPAN, STORE
 from .._plan.structure import Pass
 from .._plan.tape import Ufunc
+from . import folding
 from .evaluate import Body, Leaf, Result, conditions
 from .functions import is_costly, type_name
 from .geometry import Family, Geometry, Variant
@@ -47,7 +48,8 @@ def indices_source(ndim: int, wide: bool) -> str:
 
 def source(one_pass: Pass, geometry: Geometry, variant: Variant) -> str:
     family = geometry.family
-    computes = any(isinstance(step.op, Ufunc) for step in one_pass.tape)
+    reduces = family is Family.REDUCE
+    computes = reduces or any(isinstance(step.op, Ufunc) for step in one_pass.tape)
     return joined(
         _constants(one_pass, geometry, variant),
         [
@@ -56,7 +58,7 @@ def source(one_pass: Pass, geometry: Geometry, variant: Variant) -> str:
             *(("functions.cuh", "transcendental.cuh", "bytes.cuh") if computes else ()),
             *_declarations(one_pass, geometry, variant),
             "evaluate.cuh",
-            *(["outputs.cuh"] if one_pass.outputs[0].kind in (STORE, COUNT) else ()),
+            *(["outputs.cuh"] if reduces or one_pass.outputs[0].kind in (STORE, COUNT) else ()),
             *(["marks.cuh"] if family is Family.EXTRACT else ()),
             f"{family}.cu",
         ],
@@ -78,7 +80,7 @@ def _constants(one_pass: Pass, geometry: Geometry, variant: Variant) -> dict[str
         "MARGINS": geometry.margin > 0,
         "RAGGED": variant.ragged,
         "PEELS": variant.peels,
-        "COSTLY": any(map(is_costly, one_pass.tape)),
+        "COSTLY": geometry.family is Family.REDUCE or any(map(is_costly, one_pass.tape)),
         "BYTEWISE": plan.kernel is Kernel.GENERAL,
         "ACROSS": plan.across if geometry.family is Family.TILES else 0,
         "THREADS": geometry.threads,
@@ -113,6 +115,9 @@ def _declarations(one_pass: Pass, geometry: Geometry, variant: Variant) -> Itera
     yield _for_each("OUTPUTS", range(len(outputs)))
     for name, kind in ("STORES", STORE), ("COUNTS", COUNT):
         yield _for_each(name, (at for at, output in enumerate(outputs) if output.kind is kind))
+    if one_pass.folds:
+        yield _for_each("FOLDS", one_pass.folds)
+        yield from folding.declarations(one_pass)
     yield " \\\n  ".join(["#define BODY", *Body(tape, leaves, results, variant.lanes).lines()])
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -20,6 +20,7 @@ from .lazy import Lazy
 from .node import Node, constant
 from .operands import is_foreign_scalar, node_of, operand_of
 from .operations import Operand, cast, complex_part
+from .statistics import METHODS, statistic
 from .ufuncs import OPERATORS, applied, raised
 from .views import viewed, whole
 
@@ -27,6 +28,16 @@ from .views import viewed, whole
 def _reading(name: str) -> Callable[..., Any]:
     """A method of arrays that only reads, called on the materialised value."""
     return lambda self, *args, **kwargs: getattr(self.materialize(), name)(*args, **kwargs)
+
+
+def _reducing(name: str) -> Callable[..., Any]:
+    """The same for a reduction, which stores nothing if a pass can take it."""
+
+    def method(self: Expression, *args: object, **kwargs: object) -> Any:
+        result = statistic(name, self._node, args, kwargs)
+        return _reading(name)(self, *args, **kwargs) if result is None else result
+
+    return method
 
 
 class Expression(Lazy["Expression"]):
@@ -98,18 +109,18 @@ class Expression(Lazy["Expression"]):
         return np.clip(self, min, max) if out is None else np.clip(self, min, max, out=out)  # type: ignore[call-overload]
 
     def any(self, *args: object, **kwargs: object) -> Any:
-        """With no arguments it builds no mask, and neither does `all`."""
+        """It builds no mask, and neither does `all`."""
         if args or kwargs or self._node.type.home is DASK:
-            return self.materialize().any(*args, **kwargs)
+            return _reducing("any")(self, *args, **kwargs)
         return counted(self._node) != 0
 
     def all(self, *args: object, **kwargs: object) -> Any:
         if args or kwargs or self._node.type.home is DASK:
-            return self.materialize().all(*args, **kwargs)
+            return _reducing("all")(self, *args, **kwargs)
         return counted(self._node) == self.size
 
-    sum, prod, mean, std, var = map(_reading, "sum prod mean std var".split())
-    min, max, argmin, argmax = map(_reading, "min max argmin argmax".split())
+    sum, mean, min, max = map(_reducing, "sum mean min max".split())
+    prod, std, var, argmin, argmax = map(_reading, "prod std var argmin argmax".split())
     cumsum, cumprod, round, conj, dot = map(_reading, "cumsum cumprod round conj dot".split())
     copy, ravel, flatten, reshape = map(_reading, "copy ravel flatten reshape".split())
     squeeze, transpose, swapaxes = map(_reading, "squeeze transpose swapaxes".split())
@@ -137,6 +148,13 @@ class Expression(Lazy["Expression"]):
                 return _plainly(lambda *values: ufunc(*values, **kwargs), inputs)
             return _applied(ufunc, operands, None if dtype is None else np.dtype(dtype))
         return super().__array_ufunc__(ufunc, method, *inputs, **kwargs)
+
+    def __array_function__(
+        self, func: Callable[..., Any], types: Collection[type], args: Any, kwargs: Any
+    ) -> Any:
+        is_reduced = func in METHODS and args and args[0] is self
+        result = statistic(METHODS[func], self._node, args[1:], kwargs) if is_reduced else None
+        return super().__array_function__(func, types, args, kwargs) if result is None else result
 
     def _refuse(self, *_: object) -> NoReturn:
         raise TypeError("an Expression cannot change in place; write `a = a + b` for `a += b`")

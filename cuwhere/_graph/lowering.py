@@ -35,7 +35,7 @@ class Result(NamedTuple):
 def lower(
     results: Sequence[Result], box: Ints | None = None, kernel: str | None = None
 ) -> tuple[Call, Data]:
-    """One call for results of one shape and place, with stores before counts. An array that is used
+    """One call for results of one shape and place, with the stores first. An array that is used
     twice is one leaf. Constants stay apart, so that the tape never depends on their values."""
     form: list[Rule | Type | int] = []
     data: Data = []
@@ -68,7 +68,7 @@ def _call(form: Form, ends: Ends, box: Ints | None, kernel: str | None) -> Call:
     signatures, outputs = tape.leaves, []
     for at, (kind, target) in enumerate(ends):
         access = tape.type_at(at).access
-        order = "K" if kind is COUNT else "C"
+        order = kind.fold.order if kind.fold else "K" if kind is COUNT else "C"
         axes = memory_order("K", len(access.shape), [access]) if kind is STORE else order
         output = Output(tape.value_at(at), kind, access.dtype, spelling(access.dtype), axes)
         if target:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .access import Ints, dense_strides
+from .folds import Fold
 
 MOST_OUTPUTS = 16  # of one pass
 SPAN = 4096  # marks come in whole spans of this many, which are counted together
@@ -23,7 +24,7 @@ class Allocation(NamedTuple):
 
 
 class Kind(NamedTuple):
-    """Stores and counts may share a pass. Each other kind has one to itself."""
+    """Stores, counts and reductions may share a pass. Each other kind has one to itself."""
 
     name: str
     tests: bool  # whether it takes the value's truth, and not its items
@@ -32,9 +33,10 @@ class Kind(NamedTuple):
     strides: Callable[[Ints, np.dtype, Ints], Ints]
     # The array that it returns, from the pass's shape, the dtype and those strides.
     allocation: Callable[[Ints, np.dtype, Ints], Allocation] | None
+    fold: Fold | None = None  # of a reduction, which says what it returns
 
-    def __reduce__(self) -> str:
-        return self.name.upper()
+    def __reduce__(self) -> str | tuple[object, ...]:
+        return (reducing, (self.fold,)) if self.fold else self.name.upper()
 
     def __repr__(self) -> str:
         return self.name
@@ -84,6 +86,11 @@ MARK = Kind("mark", True, True, _bit_strides, _marks)
 EXTRACT = Kind("extract", False, True, _bit_strides, None)
 
 
+def reducing(fold: Fold) -> Kind:
+    """The pass steps through it as through a new array, which is never made."""
+    return Kind(f"{fold.function.__name__}.reduce", False, False, _item_strides, None, fold)
+
+
 class Output(NamedTuple):
     value: int  # its number on the tape
     kind: Kind
@@ -91,3 +98,12 @@ class Output(NamedTuple):
     spelling: Hashable = None
     order: str | Ints = "K"  # of a new array: a letter, or the axes themselves, slowest first
     target: int | None = None  # where the array to write is among the call's data; None if new
+
+    def allocation(self, shape: Ints, axes: Ints) -> Allocation | None:
+        """The new array that it takes in a pass of this shape, if any."""
+        kind, dtype = self.kind, self.dtype
+        if kind.fold:
+            return Allocation(*kind.fold.result(shape))
+        if self.target is not None or kind.allocation is None:
+            return None
+        return kind.allocation(shape, dtype, kind.strides(shape, dtype, axes))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from .access import Ints
 from .dtypes import spelling
 from .outputs import MOST_OUTPUTS, STORE, Output
-from .tape import Statement, Tape, cone
+from .tape import CHOOSE, Statement, Tape, cone
 
 
 class Stage(NamedTuple):
@@ -44,7 +44,7 @@ def cut(
         return ()
 
     # From the end, since a part computes only what a later one reads.
-    stages = [_last_stage(statement, last)]
+    stages = [last_stage(statement, last)]
     wanted = set(stages[0].inputs)
     for part in reversed(parts):
         for results in _by_shape(sorted(part & wanted), shapes):
@@ -116,8 +116,12 @@ def _by_shape(values: Sequence[int], shapes: Sequence[Ints]) -> Iterator[Ints]:
             yield tuple(group[start : start + MOST_OUTPUTS])
 
 
-def _last_stage(statement: Statement, part: set[int]) -> Stage:
-    steps, roots, leaves = cone(statement.tape, statement.roots, part)
+def last_stage(statement: Statement, part: set[int]) -> Stage:
+    """What writes the outputs, from these steps. Any other value is among its inputs."""
+    # NumPy may yet need the mask of a reduction, which it finds in the last choice.
+    masked = {o.value for o in statement.outputs if o.kind.fold and o.kind.fold.masked}
+    choices = {at for at in masked if at >= 0 and statement.tape[at].op is CHOOSE}
+    steps, roots, leaves = cone(statement.tape, statement.roots, part | choices)
     inputs, outputs = [*leaves], []
     for output, root in zip(statement.outputs, roots):
         if output.target is None:

@@ -13,6 +13,8 @@ import numpy as np
 
 from . import dtypes, stages
 from .access import CPU, CUDA, SCALAR, SCALARS, Access, Ints
+from .folds import Fold
+from .groups import grouped
 from .layout import Plan, make_plan
 from .outputs import COUNT, PACK, STORE, Output
 from .pattern import roomy
@@ -21,6 +23,7 @@ from .tape import CAST, CHOOSE, Statement, Step, Tape, Ufunc, with_leaves
 
 # On the host, a value this many times smaller than the result is computed once, first.
 FAR_SMALLER = 16
+NEST_AS_OUTPUTS = 3  # the room that the numbers of reductions take among a kernel's parameters
 
 
 class Request(NamedTuple):
@@ -54,13 +57,14 @@ class Structure(NamedTuple):
     axes: tuple[Ints, ...]  # of each output, slowest first
     reason: str | None  # why only the array library can serve it
     stages: tuple[stages.Stage, ...]  # if it takes more than one pass
+    groups: tuple[Ints, ...]  # or else, if its outputs cannot share one
 
 
 class Pass(NamedTuple):
     """What a back end runs. The tape's leaves are the plan's inputs, and start the call's data."""
 
     tape: Tape
-    outputs: tuple[Output, ...]  # stores before counts
+    outputs: tuple[Output, ...]  # stores first
     axes: tuple[Ints, ...]
     plan: Plan
     lone: tuple[bool, ...]  # whether each leaf is a single item
@@ -70,6 +74,11 @@ class Pass(NamedTuple):
     @property
     def roots(self) -> Ints:
         return tuple(output.value for output in self.outputs)
+
+    @property
+    def folds(self) -> dict[int, Fold]:
+        """Of the outputs that are reductions, by position."""
+        return {at: output.kind.fold for at, output in enumerate(self.outputs) if output.kind.fold}
 
     def strides(self, shape: Ints, signatures: Sequence[Access]) -> list[Ints]:
         """Of each output of one call, in units of address."""
@@ -92,9 +101,12 @@ def arrange(
     tape, leaves = statement.tape, leaves_of(statement, signatures)
     axes = tuple(_axes(output, leaves, signatures, request) for output in statement.outputs)
     refused = _refused_steps(tape, leaves, backend)
-    reason = _refusal(statement, refused, request) or backend.refusal()
+    reason = (
+        _refusal(statement, refused, request) or _unreduced(statement, backend) or backend.refusal()
+    )
     parts = () if reason else _stages(statement, leaves, request, refused, backend)
-    return Structure(statement, signatures, request, axes, reason, parts)
+    groups = () if reason or parts else grouped(statement.outputs)
+    return Structure(statement, signatures, request, axes, reason, parts, groups)
 
 
 def _axes(
@@ -141,6 +153,13 @@ def _refusal(statement: Statement, refused: dict[int, str], request: Request) ->
     return None
 
 
+def _unreduced(statement: Statement, backend: Abilities) -> str | None:
+    for fold in (output.kind.fold for output in statement.outputs):
+        if fold and not backend.computes(Ufunc(fold.function), (fold.dtype,) * 2):
+            return f"no kernel reduces {fold.dtype}"
+    return None
+
+
 def _stages(
     statement: Statement,
     leaves: Sequence[Access],
@@ -159,7 +178,8 @@ def _stages(
         if isinstance(step.op, Ufunc) and 1 < math.prod(shapes[at]) <= most
     ]
     ndim = sum(extent != 1 for extent in request.shape)
-    limit = backend.limit(ndim, leaves, len(statement.outputs))
+    reduces = any(output.kind.fold for output in statement.outputs)
+    limit = backend.limit(ndim, leaves, len(statement.outputs) + NEST_AS_OUTPUTS * reduces)
     if not (refused or small) and len(tape) + len(leaves) <= limit:
         return ()
     return stages.cut(statement, shapes, refused, small, limit)
@@ -174,7 +194,8 @@ def lay_out(structure: Structure) -> Pass:
         for leaf in leaves_of(statement, signatures)
     ]
     outs = [_written(*pair, signatures, request) for pair in zip(outputs, axes)]
-    plan = make_plan(inputs, outs, axes[0], outputs[0].kind is PACK, request.box, request.kernel)
+    order = next((output.kind.fold.order for output in outputs if output.kind.fold), axes[0])
+    plan = make_plan(inputs, outs, order, outputs[0].kind is PACK, request.box, request.kernel)
     lone = tuple(math.prod(access.shape) == 1 for access in inputs)
     bounds = tuple(plan.extents(tuple(map(roomy, request.box or shape))))
     device = -1 if request.device is None else request.device

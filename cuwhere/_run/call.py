@@ -50,6 +50,7 @@ class _Shared:
         self.structure = structure
         self.mapped = [at for at, access in enumerate(structure.signatures) if access.virtual]
         self.writes = any(output.target is not None for output in structure.statement.outputs)
+        self.may_tie = any(o.kind.fold and o.kind.fold.may_tie for o in structure.statement.outputs)
         self.launcher: Launcher | None = None
 
     @functools.cached_property
@@ -86,6 +87,7 @@ class Call:
     launch: Launch | None = None  # once it is bound
     shortcut: Launch | None = None  # the same, if `run` would do nothing else
     stages: list[Call] | None = None  # once they are known
+    groups: list[tuple[Call, Ints]] | None = None  # likewise, each with the values of its data
 
     def __init__(
         self, statement: Statement, signatures: tuple[Access, ...], request: Request
@@ -100,14 +102,8 @@ class Call:
     @functools.cached_property
     def allocations(self) -> list[Allocation | None]:
         """For each output, the new array that it takes, if any."""
-        return [
-            kind.allocation(self.shape, dtype, kind.strides(self.shape, dtype, axes))
-            if target is None and kind.allocation
-            else None
-            for (_, kind, dtype, _, _, target), axes in zip(
-                self.statement.outputs, self.structure.axes
-            )
-        ]
+        outputs = zip(self.statement.outputs, self.structure.axes)
+        return [output.allocation(self.shape, axes) for output, axes in outputs]
 
     def result_signatures(self) -> list[Access]:
         """Of the new arrays that its stores would make."""

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import itertools
 from collections.abc import Callable, Iterator
 
 from .. import _numpy
 from .._plan import signature
-from .._plan.access import Array, Data
+from .._plan.access import Array, Data, Ints
+from .._plan.folds import Tied
 from .._plan.interrupts import finish
 from .._plan.outputs import STORE
 from .._plan.shapes import broadcast_shape
+from .._plan.stages import last_stage
 from .._plan.structure import Request, leaves_of
 from .._plan.tape import Statement, with_leaves
 from .call import Call, call_caches
@@ -32,6 +36,10 @@ def run(
         return _by_library(call, data, results)
     if call.structure.stages:
         return _in_stages(call, data, min_size, threads, results)
+    if call.structure.groups:
+        return _in_groups(call, data, min_size, threads, results)
+    if call.shared.may_tie:
+        return _settling_ties(call, data, threads, results)
     for at in call.shared.mapped:
         data[at] = data[at].array
     if call.hazards and call.hazards.clobber(data):
@@ -47,10 +55,11 @@ def run_whole(call: Call, data: Data, results: list[Array]) -> None:
 
 def passes(call: Call) -> Iterator[Call]:
     """The calls that this one comes down to, foreseen without reading data."""
-    if not call.structure.stages:
+    parts = [*_stage_calls(call), *(part for part, _ in _group_calls(call))]
+    if not parts:
         yield call
-    for stage in _stage_calls(call):
-        yield from passes(stage)
+    for part in parts:
+        yield from passes(part)
 
 
 def compile_ahead(call: Call) -> None:
@@ -98,6 +107,54 @@ def _expanded(call: Call, data: Data) -> list[Array]:
         count = len(leaves_of(call.statement, call.signatures))
         data[:count] = _numpy.cropped(data[:count], call.request.shape, box)
     return data
+
+
+def _settling_ties(
+    call: Call, data: Data, threads: int | None, results: list[Array] | None
+) -> list[Array]:
+    """Such a call has no targets, so NumPy can start again."""
+    arrays = [item.array if at in call.shared.mapped else item for at, item in enumerate(data)]
+    with contextlib.suppress(Tied):
+        return (call.launch or call.bind())(arrays, threads, results)
+    return _by_library(call, data, results)
+
+
+def _in_groups(
+    call: Call,
+    data: Data,
+    min_size: int | None,
+    threads: int | None,
+    results: list[Array] | None,
+) -> list[Array]:
+    made: list[list[Array]] = [[] for _ in call.structure.groups]
+
+    def gathered() -> list[Array]:
+        found = dict(zip(itertools.chain(*call.structure.groups), itertools.chain(*made)))
+        arrays = [found[at] for at in range(len(found))]
+        if results is not None:
+            results[:] = arrays
+        return arrays
+
+    try:
+        for (part, inputs), arrays in zip(_group_calls(call), made):
+            arrays[:] = run(part, [data[~value] for value in inputs], min_size, threads, arrays)
+        return gathered()
+    except BaseException:
+        if made[-1]:  # the targets are written
+            gathered()
+        raise
+
+
+def _group_calls(call: Call) -> list[tuple[Call, Ints]]:
+    if call.groups is None:
+        calls, (tape, outputs) = [], call.statement
+        for group in call.structure.groups:
+            own = tuple(outputs[at]._replace(order=call.structure.axes[at]) for at in group)
+            statement, inputs, *_ = last_stage(Statement(tape, own), {*range(len(tape))})
+            signatures = tuple(call.signatures[~value] for value in inputs)
+            calls.append((Call(statement, signatures, call.request), inputs))
+        call.groups = calls
+    return call.groups
 
 
 def _aside(
@@ -154,7 +211,8 @@ def _in_stages(
         for value in stage.expired:
             values[value] = None
     # A last stage that marks or extracts has no other library to go to.
-    floor = min_size if last.statement.outputs[0].kind is STORE else 0
+    kind = last.statement.outputs[0].kind
+    floor = min_size if kind is STORE or kind.fold else 0
     found = data[len(call.signatures) :]  # what `extract` adds
     inputs = [values[value] for value in last.inputs]
     return run(last_call, [*inputs, *found], floor, threads, results)

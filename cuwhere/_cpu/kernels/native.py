@@ -82,6 +82,7 @@ def record_at(dtype: np.dtype) -> Callable[[int, int], Record]:
 task_at, program_at, job_at = map(record_at, (records.TASK, records.PROGRAM, records.JOB))
 operand_at, term_at = record_at(records.OPERAND), record_at(records.TERM)
 window_at, stretch_at = record_at(records.WINDOW), record_at(records.STRETCH)
+folding_at, fold_at = record_at(records.FOLDING), record_at(records.FOLD)
 register_at, instruction_at = record_at(records.REGISTER), record_at(records.INSTRUCTION)
 
 

@@ -51,51 +51,14 @@ def walk() -> Callable[..., None]:
         program = program_at(task.program, 0)
         ndim, row_axis, steps = program.ndim, program.row_axis, program.steps
         extents, index = job.task + TASK_BYTES, scratch + INDEX
-        cursors, registers = scratch + program.cursors, scratch + program.registers
-        column_axis, block, is_new = program.column_axis, 1, 1 - word(scratch, IS_SET_UP)
-        tallies_end = program.moving_count + program.tally_count
-
-        store("i8", scratch, IS_SET_UP, 1)
-        for axis in range(column_axis + 1, ndim):
-            block *= word(extents, axis)
-        for at in range(program.operand_count * is_new):
-            offset = at * OPERAND_BYTES
-            pick((1, OPERAND_BYTES, 1), (cursors + offset, program.operands + offset))
-            cursor, register = operand_at(cursors, at), register_at(registers, at)
-            data = word(word(job.arrays, cursor.slot) + ARRAY_DATA, 0)
-            cursor.base = register.run = data * cursor.unit + cursor.start
-            register.ahead = 0
-            if at < program.moving_count:
-                strides = extents + 8 * ndim * (at + 1)
-                cursor.row_stride = word(strides, row_axis)
-                cursor.column_stride = word(strides, column_axis)
-                cursor.block = block
-                if cursor.tabulate:
-                    call(
-                        cursor.tabulate, (cursors + offset, scratch, extents, strides, column_axis)
-                    )
-                if not cursor.move:
-                    cursor.pitch = cursor.row_stride
-                    register.ahead = cursor.pitch if program.by_rows and task.ahead else task.ahead
-            elif at < tallies_end:
-                register.run = cursors + offset + TALLY
-        for at in range(program.buffer_count * is_new):
-            register = register_at(registers, program.operand_count + at)
-            register.run, register.ahead = scratch + word(program.buffers, at), 0
+        column_axis, block = program.column_axis, set_up(address, scratch)
         for axis in range(ndim - 1, -1, -1):
             along = -(-word(extents, axis) // word(steps, axis))
             store("i8", index, axis, tile % along * word(steps, axis))
             tile //= along
 
         for _ in range(count):
-            for at in range(program.moving_count):
-                cursor, strides = operand_at(cursors, at), extents + 8 * ndim * (at + 1)
-                origin = cursor.base
-                for axis in range(ndim):
-                    origin += word(strides, axis) * word(index, axis)
-                cursor.origin = origin
-                if cursor.term_count:  # its origin does not tell one tile from another
-                    cursor.held_rows = 0
+            find_origins(task.program, scratch, extents)
             rows = least(word(steps, row_axis), word(extents, row_axis) - word(index, row_axis))
             left = word(extents, column_axis) - word(index, column_axis)
             columns = least(word(steps, column_axis), left)
@@ -106,12 +69,73 @@ def walk() -> Callable[..., None]:
                 store("i8", index, axis, position if position < word(extents, axis) else 0)
                 if position < word(extents, axis):
                     break
-        for at in range(program.moving_count, tallies_end):
-            cursor = operand_at(cursors, at)
-            fetch_add(cursor.base, cursor.tally)
-            cursor.tally = 0
+        add_tallies(address, scratch)
 
     return run
+
+
+@helper
+def set_up(address: int, scratch: int) -> int:
+    """Prepare a seat's scratch, the first time that it works on a job. Returns a block's items."""
+    job = job_at(address, 0)
+    task = task_at(job.task, 0)
+    program = program_at(task.program, 0)
+    ndim, row_axis, extents = program.ndim, program.row_axis, job.task + TASK_BYTES
+    cursors, registers = scratch + program.cursors, scratch + program.registers
+    column_axis, block, is_new = program.column_axis, 1, 1 - word(scratch, IS_SET_UP)
+    tallies_end = program.moving_count + program.tally_count
+
+    store("i8", scratch, IS_SET_UP, 1)
+    for axis in range(column_axis + 1, ndim):
+        block *= word(extents, axis)
+    for at in range(program.operand_count * is_new):
+        offset = at * OPERAND_BYTES
+        pick((1, OPERAND_BYTES, 1), (cursors + offset, program.operands + offset))
+        cursor, register = operand_at(cursors, at), register_at(registers, at)
+        data = word(word(job.arrays, cursor.slot) + ARRAY_DATA, 0)
+        cursor.base = register.run = data * cursor.unit + cursor.start
+        register.ahead = 0
+        if at < program.moving_count:
+            strides = extents + 8 * ndim * (at + 1)
+            cursor.row_stride = word(strides, row_axis)
+            cursor.column_stride = word(strides, column_axis)
+            cursor.block = block
+            if cursor.tabulate:
+                call(cursor.tabulate, (cursors + offset, scratch, extents, strides, column_axis))
+            if not cursor.move:
+                cursor.pitch = cursor.row_stride
+                register.ahead = cursor.pitch if program.by_rows and task.ahead else task.ahead
+        elif at < tallies_end:
+            register.run = cursors + offset + TALLY
+    for at in range(program.buffer_count * is_new):
+        register = register_at(registers, program.operand_count + at)
+        register.run, register.ahead = scratch + word(program.buffers, at), 0
+    return block
+
+
+@helper
+def find_origins(address: int, scratch: int, extents: int) -> None:
+    """Of each operand's tile, from the index in scratch."""
+    program = program_at(address, 0)
+    ndim, cursors, index = program.ndim, scratch + program.cursors, scratch + INDEX
+    for at in range(program.moving_count):
+        cursor, strides = operand_at(cursors, at), extents + 8 * ndim * (at + 1)
+        origin = cursor.base
+        for axis in range(ndim):
+            origin += word(strides, axis) * word(index, axis)
+        cursor.origin = origin
+        if cursor.term_count:  # its origin does not tell one tile from another
+            cursor.held_rows = 0
+
+
+@helper
+def add_tallies(address: int, scratch: int) -> None:
+    program = program_at(task_at(job_at(address, 0).task, 0).program, 0)
+    cursors, tallies_end = scratch + program.cursors, program.moving_count + program.tally_count
+    for at in range(program.moving_count, tallies_end):
+        cursor = operand_at(cursors, at)
+        fetch_add(cursor.base, cursor.tally)
+        cursor.tally = 0
 
 
 def evaluate() -> Callable[..., None]:

@@ -1,0 +1,131 @@
+"""Cuts a pass with reductions into units for `kernels.fold`, and joins what those leave.
+
+No result depends on which thread takes a unit, so the bytes are the same at any number of them.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from .._plan.access import Ints
+from .._plan.folds import CHUNK, Fold, Nest, Tied, nest_of, neutral
+from .._plan.interrupts import Caller, delivering, silent
+from .._plan.layout import CACHE_LINE
+from .._plan.outputs import COUNT, Output
+from .._settings import settings
+from . import records, threads
+from .cache import kernel
+from .loops import loop
+
+WINDOW = 4096  # items that are evaluated before they are reduced
+STRIP = 2048  # the most results that a unit takes through its rounds, so that they stay cached
+NARROWEST = 128  # items of a round that repay a unit of their own
+_SPARE = 64  # the halves of a pairwise sum are not quite equal
+
+Arrays = Sequence[np.ndarray]
+Run = Callable[[tuple[np.ndarray, ...], int | None, Caller], None]
+
+
+class Folding:
+    """For the outputs of a pass over one shape."""
+
+    def __init__(self, outputs: Sequence[Output], shape: Ints) -> None:
+        self._folds = {at: o.kind.fold for at, o in enumerate(outputs) if o.kind.fold}
+        self._written = [at for at, output in enumerate(outputs) if output.kind is not COUNT]
+        self._memory = records.Memory()
+        first, *_ = folds = self._folds.values()
+        self._nest = nest = nest_of(shape, first.axes, first.order) or Nest(0, 0, 0, 0)
+        self._parts: Ints = ()  # the shape of what the pieces of long lines leave
+        if nest.line > WINDOW:
+            chunk = min(CHUNK, nest.line) if any(fold.chunked for fold in folds) else nest.line
+            depth = ((chunk - 1) // WINDOW).bit_length()
+            self._parts = (*nest[:3], -(-nest.line // chunk), 1 << depth)
+            self.units = math.prod(self._parts)
+            self._cut = {"unit": kernel("fold.piece"), "chunk": chunk, "depth": depth}
+        else:
+            sheets, rounds, width = _steps(nest)
+            self.units = -(-nest.sheets // sheets) * -(-nest.width // width)
+            steps = {"sheet_step": sheets, "round_step": rounds, "width_step": width}
+            self._cut = {"unit": kernel("fold.whole_lines"), **steps}
+        self._loops = [loop(fold.function, (fold.dtype,) * 2) for fold in folds]
+
+    def describe(self, scratch: int, arrays: int) -> tuple[int, int]:
+        """The address of its record, and the scratch that a thread needs with the windows.
+        The flags of ties follow this many `arrays`."""
+        described = []
+        for (at, fold), ufunc in zip(self._folds.items(), self._loops):
+            assert ufunc
+            size = fold.dtype.itemsize
+            start = neutral(fold.function, fold.dtype) if self._parts else fold.start
+            described.append(
+                ufunc._asdict()
+                | {"slot": at, "operand": self._written.index(at), "size": size, "window": scratch}
+                | {"start": np.full(8 // size, start).view("i8").item(), "may_tie": fold.may_tie}
+                | {"is_ordered": fold.chunked is not None}
+            )
+            scratch += (WINDOW + _SPARE) * size + 3 * CACHE_LINE
+        record = self._nest._asdict() | self._cut
+        record |= {"folds": self._memory.put_records(records.FOLD, described), "ties": arrays}
+        record |= {"fold_count": len(described), "fill": kernel("fold.fill")}
+        return self._memory.put_records(records.FOLDING, [record]), scratch
+
+    def run(
+        self,
+        run: Run,
+        made: list[np.ndarray],
+        data: Arrays,
+        limit: int | None,
+        results: list[np.ndarray] | None,
+    ) -> None:
+        written, ties = [*made], np.zeros(len(self._folds), bool)
+        for at in self._folds if self._parts else ():
+            written[at] = np.empty(self._parts, made[at].dtype)
+        delivered: list[np.ndarray] = []
+        try:
+            run((*written, *data, ties), limit, delivering(written, delivered))
+            self._conclude(written, made, ties, results)
+        except Tied:
+            raise
+        except BaseException:  # such as Ctrl-C. If targets are written, the results must follow.
+            if delivered and not ties.any():
+                self._conclude(written, made, ties, results)
+            raise
+
+    def _conclude(
+        self, written: Arrays, made: Arrays, ties: np.ndarray, results: list[np.ndarray] | None
+    ) -> None:
+        """Doing this twice does no harm."""
+        for (at, fold), met_negative_zero in zip(self._folds.items(), ties.tolist()):
+            if self._parts:
+                made[at].ravel("K")[:] = _joined(fold, written[at])
+            if met_negative_zero and not made[at].all():
+                raise Tied
+        if results is not None:
+            results[:] = made
+
+
+def _steps(nest: Nest) -> tuple[int, int, int]:
+    """The sheets, rounds and width that a unit evaluates at once: a stretch of the nest."""
+    sheets, rounds, width, line = nest
+    strips = -(-width // min(WINDOW // line, STRIP))
+    if rounds > 1:  # a result's rounds are one thread's work, so each thread needs results
+        wanted = -(-(settings.threads or threads.default_count()) // sheets)
+        strips = max(strips, min(wanted, width * line // NARROWEST, width))
+    if strips > 1:
+        return 1, 1, -(-width // strips)
+    taken = WINDOW // (width * line)
+    return max(taken // rounds, 1), min(taken, rounds), width
+
+
+@silent
+def _joined(fold: Fold, parts: np.ndarray) -> np.ndarray:
+    """Pieces by their tree, and then chunks and rounds in turn."""
+    while parts.shape[-1] > 1:
+        parts = fold.function(parts[..., ::2], parts[..., 1::2])
+    sheets, _, width, *_ = parts.shape
+    turns = parts.swapaxes(1, 2).reshape(sheets * width, -1).copy()
+    turns[:, 0] = fold.function(fold.start, turns[:, 0])
+    return fold.function.accumulate(turns, 1, fold.dtype)[:, -1]

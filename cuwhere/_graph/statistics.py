@@ -1,0 +1,67 @@
+"""The reducing methods of arrays, computed from a node without storing it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._plan.access import CPU, CUDA
+from .._plan.shapes import memory_order
+from .._run import run
+from .._settings import settings
+from .evaluate import stored
+from .lazy import Lazy
+from .lowering import Result, lower
+from .node import Node, constant
+from .operands import node_of
+from .operations import assigned, cast, new_array_type
+from .reductions import ABSENT, reduction
+from .ufuncs import applied
+
+# Each method's ufunc, and its parameters in order.
+_FORMS = {
+    "sum": (np.add, "axis dtype out keepdims initial where"),
+    "mean": (np.add, "axis dtype out keepdims"),
+    "min": (np.minimum, "axis out keepdims initial where"),
+    "max": (np.maximum, "axis out keepdims initial where"),
+    "any": (np.logical_or, "axis out keepdims where"),
+    "all": (np.logical_and, "axis out keepdims where"),
+}
+METHODS: dict[Callable[..., Any], str] = {getattr(np, name): name for name in _FORMS}
+METHODS |= {np.amin: "min", np.amax: "max"}
+
+
+def statistic(name: str, node: Node, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """What that method of the node's value returns; None if the array must be asked."""
+    function, parameters = _FORMS[name][0], _FORMS[name][1].split()
+    given = dict(zip(parameters[:3], args), **kwargs)
+    if len(given) < len(args) + len(kwargs) or not given.keys() <= {*parameters}:
+        return None
+    if node.type.home is not CUDA and (
+        node.type.home is not CPU or node.type.size < settings.min_size
+    ):
+        return None
+    axis, dtype, where = given.get("axis"), given.get("dtype"), given.get("where")
+    keepdims, initial = given.get("keepdims", False), given.get("initial", ABSENT)
+    is_mask = type(where) is np.ndarray or isinstance(where, Lazy)
+    if given.get("out") is not None or type(keepdims) is not bool or is_mask != ("where" in given):
+        return None
+    if name == "mean" and dtype is None and node.type.dtype.kind in "biu":
+        dtype = np.float64
+    axes = axis if axis is None or type(axis) is tuple else (axis,)
+    # Its value is a new array, whatever layout a leaf or a view has.
+    access = node.type.access
+    order = memory_order("K", len(access.shape), [access])
+    value = assigned(node, new_array_type(access, access.dtype, order, False))
+    mask = node_of(where) if is_mask else None
+    found = reduction(function, value, axes, keepdims, dtype, initial, mask)
+    if found is None or (name == "mean" and found.type.dtype.kind != "f"):
+        return None
+    (result,) = run(*lower([Result(found.node, found.kind)]))
+    if name == "mean":
+        count = np.intp(node.type.size // result.size)
+        quotient = applied(np.divide, [node_of(result), constant(np.array(count), count)])
+        result = stored(cast(quotient, result.dtype))
+    return result[()] if node.type.home is CPU and not result.ndim else result

@@ -1,0 +1,274 @@
+"""Reductions as outputs of a pass, against `ufunc.reduce` of the materialised operand."""
+
+import math
+import os
+import pickle
+import random
+import shutil
+import tracemalloc
+
+import numpy as np
+import pytest
+from backends import assert_identical
+from watching import watch
+
+import cuwhere
+from cuwhere._cpu import folding
+from cuwhere._graph import reductions
+from cuwhere._graph.lowering import Result, lower
+from cuwhere._graph.operands import node_of
+from cuwhere._graph.reductions import FUNCTIONS, reduction
+from cuwhere._plan import summation
+from cuwhere._plan.outputs import COUNT
+from cuwhere._run import run, run_whole
+
+EFFORT = int(os.environ.get("CUWHERE_TEST_EFFORT", "1"))
+DTYPES = "f4 f4 f4 f8 f8 f2 ? u1 i2 i8".split()
+# On both sides of the splits of a pairwise sum, of a window and of NumPy's buffer.
+LONG = [127, 128, 129, 1000, 2049, 4095, 4096, 4097, 8191, 8192, 8193, 8300, 16385, 33001, 70003]
+SHORT = [1, 2, 3, 7, 8, 9, 17, 65]
+
+
+def values(rng, shape, dtype):
+    """Floats differ so much in size that their sum shows its order."""
+    numbers = np.random.default_rng(rng.getrandbits(32))
+    if np.dtype(dtype).kind != "f":
+        array = numbers.integers(-(2**62), 2**62, shape).astype(dtype)
+        return (
+            array & (numbers.random(shape) < rng.choice([0.001, 0.999])) if dtype == "?" else array
+        )
+    array = numbers.normal(size=shape) * 10 ** numbers.uniform(-2, 2, shape)
+    specials = rng.choice([[], [], [], [np.nan], [np.inf, -np.inf], [0.0, -0.0], [-0.0]])
+    if 0 in specials:  # so that an extreme is zero
+        array = abs(array) * rng.choice([1, -1])
+    for special in specials:
+        array[numbers.random(shape) < rng.choice([0.0002, 0.05, 1 if special == 0 else 0])] = (
+            special
+        )
+    return array.astype(dtype)
+
+
+def laid_out(rng, shape, dtype):
+    order = rng.choice([range(len(shape))] * 2 + [rng.sample(range(len(shape)), len(shape))])
+    steps = [rng.choice([1, 1, 1, 1, 1, 1, -1, 2]) for _ in shape]
+    margin = rng.choice([0, 0, 0, 1])
+    base = values(rng, [shape[a] * abs(steps[a]) + margin for a in order], dtype)
+    picks = tuple(slice(None, None, step) for step in steps)
+    array = base.transpose(np.argsort(order))[picks][tuple(map(slice, shape))]
+    return np.broadcast_to(array[:1], shape) if rng.random() < 0.05 else array
+
+
+def random_shape(rng, most):
+    while True:
+        shape = [rng.choice(SHORT) for _ in range(rng.choice([0, 1, 1, 2, 2, 3]))]
+        shape.insert(rng.randint(0, len(shape)), rng.choice(LONG))
+        if math.prod(shape) <= most:
+            return tuple(shape)
+
+
+def random_case(rng, most):
+    """A formula with its arrays, and the arguments of a reduction."""
+    shape, dtype = random_shape(rng, most), rng.choice(DTYPES)
+    part = tuple(rng.choice([1, extent]) for extent in shape)
+    arrays = laid_out(rng, shape, dtype), laid_out(rng, rng.choice([shape, part]), dtype)
+    formula = rng.choice(
+        [lambda x, y: x, lambda x, y: x * y, lambda x, y: (x * y)[..., 1:], lambda x, y: x > y]
+    )
+    function = rng.choice([np.add] * 6 + [np.maximum, *FUNCTIONS])
+    axes = tuple(a - rng.choice([0, len(shape)]) for a in range(len(shape)) if rng.random() < 0.5)
+    keywords = {"keepdims": rng.random() < 0.3}
+    if rng.random() < 0.2:
+        keywords["dtype"] = rng.choice(["f4", "f8"] + ["i2"] * (dtype[0] != "f"))
+    if rng.random() < 0.4:
+        keywords["initial"] = rng.choice([0, 1, 0.3, -0.0])
+    if rng.random() < 0.25:
+        full = formula(*[np.empty(shape, bool)] * 2).shape
+        keywords["where"] = laid_out(rng, rng.choice([full, full[-1:]]), "i2") > 0
+    return formula, arrays, function, rng.choice([axes, axes, None]), keywords
+
+
+def reduced(backend, formula, arrays, function, axes, keywords):
+    """The array that the executor gives, or None if the form is left to NumPy."""
+    operand = formula(*(cuwhere.lazy(backend.put(array)) for array in arrays))._node
+    if "where" in keywords:
+        keywords = keywords | {"where": node_of(backend.put(keywords["where"]))}
+    found = reduction(function, operand, axes, **keywords)
+    if found is None:
+        return None
+    (result,) = run(*lower([Result(found.node, found.kind)]))
+    assert (result.shape, result.dtype) == (found.type.shape, found.type.dtype)
+    assert result.strides == found.type.access.strides
+    return backend.get(result)
+
+
+@np.errstate(all="ignore")
+def expected_of(formula, arrays, function, axes, keywords):
+    return np.asarray(function.reduce(formula(*arrays), axes, **keywords))
+
+
+@pytest.mark.parametrize("threads", [1, 2, 7])
+def test_host_reductions_have_numpys_bytes(host, tier, threads):
+    served, count = 0, (150 if tier == "interpreted" else 30) * EFFORT
+    for seed in range(count):
+        case = random_case(random.Random(f"{seed} {threads} {tier}"), 300_000)
+        with cuwhere.options(threads=threads), watch() as launches:
+            actual = reduced(host, *case)
+        if actual is None:
+            continue
+        served += 1
+        expected, note = expected_of(*case), f"seed {seed}"
+        assert launches, note
+        assert_identical(actual, expected, any_nan=True, note=note)
+        with cuwhere.options(min_size=10**9):
+            assert_identical(reduced(host, *case), expected, any_nan=True, note=f"NumPy, {note}")
+    assert served > 0.5 * count
+
+
+def test_device_reductions_are_exact_or_as_accurate_as_the_dtype(device):
+    for seed in range(14 * EFFORT):
+        case = formula, arrays, function, axes, keywords = random_case(random.Random(seed), 80_000)
+        with watch() as launches:
+            actual = reduced(device, *case)
+        if actual is None:
+            continue
+        expected = expected_of(*case)
+        assert launches and actual.dtype == expected.dtype
+        if function is np.add and actual.dtype.kind == "f":
+            with np.errstate(all="ignore"):
+                items = formula(*arrays).astype(actual.dtype).astype(np.longdouble)
+                wide = keywords | {"dtype": None}
+                exact, size = (np.add.reduce(a, axes, **wide) for a in (items, abs(items)))
+                is_near = abs(actual - exact) <= 4 * np.finfo(actual.dtype).eps * size
+            assert (is_near | ~np.isfinite(exact)).all(), seed
+            assert (np.isnan(actual) == np.isnan(exact)).all(), seed
+        else:
+            np.testing.assert_array_equal(actual, expected, f"seed {seed}")
+
+
+def results_of(*found):
+    return [Result(each.node, each.kind) for each in found]
+
+
+@pytest.mark.parametrize("axes", [None, (0,), (2,), (0, 2)])
+def test_stores_counts_and_reductions_share_a_pass(backend, launches, axes):
+    a, b = np.random.default_rng(0).integers(-9, 9, (2, 6, 5, 4100)).astype("f4")
+    target = backend.put(a.copy())
+    x, y = cuwhere.lazy(target), cuwhere.lazy(backend.put(b[0]))
+    total, positive = (x + y)._node, (x > 0)._node
+    found = [reduction(np.add, total, axes), reduction(np.add, positive, axes)]
+    found.append(reduction(np.maximum, (x * y).astype("i2")._node, axes))
+    stores = [Result(total, target=x._node), Result((x - y)._node), Result(positive, COUNT)]
+    actual = run(*lower([*stores, *results_of(*found)]))
+    expected = a + b[0], a - b[0], (a > 0).sum(), (a + b[0]).sum(axes), (a > 0).sum(axes)
+    for got, wanted in zip(actual, [*expected, (a * b[0]).astype("i2").max(axes)], strict=True):
+        assert_identical(backend.get(got), np.asarray(wanted))
+    assert actual[0] is x._node.data and len(launches) == 1
+
+
+def test_reductions_that_cannot_share_a_pass_come_before_the_writes(host, launches):
+    a = np.random.default_rng(0).normal(size=(70, 300))
+    x, before = cuwhere.lazy(a), a.copy()
+    forms = [(np.add, (0,)), (np.add, (1,)), (np.maximum, (0,)), (np.minimum, None)]
+    found = [reduction(function, (x * 3)._node, axes) for function, axes in forms]
+    call, data = lower([Result((x + 1)._node, target=x._node), *results_of(*found)])
+    run_whole(pickle.loads(pickle.dumps(call)), data, actual := [])
+    expected = [before + 1, *(function.reduce(before * 3, axes) for function, axes in forms)]
+    for got, wanted in zip(actual, expected, strict=True):
+        assert_identical(got, np.asarray(wanted))
+    assert actual[0] is x._node.data and len(launches) == 3
+
+
+def test_a_tie_of_zeros_is_numpys_even_in_stages_and_beside_a_write(host):
+    rng = np.random.default_rng(0)
+    a, mask = rng.choice([0.0, -0.0, -1.0], (40, 300)), rng.random((40, 300)) < 0.9
+    x, expected = cuwhere.lazy(a), np.modf(a)[0].max(1, where=mask, initial=-5)
+    found = reduction(np.maximum, np.modf(x)[0]._node, (1,), initial=-5, where=node_of(mask))
+    last = reduction(np.add, np.modf(x + 1)[1]._node, (1,))
+    _, actual, _ = run(*lower([Result((x + 1)._node, target=x._node), *results_of(found, last)]))
+    assert_identical(actual, expected)
+
+
+def test_an_interrupt_after_the_pass_still_delivers_the_results(host, monkeypatch):
+    a = np.ones(20_000)
+    x, joined = cuwhere.lazy(a), folding._joined
+
+    def interrupted(*_):
+        monkeypatch.setattr(folding, "_joined", joined)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(folding, "_joined", interrupted)
+    doubled = (x * 2)._node
+    found = results_of(reduction(np.add, doubled, None))
+    with pytest.raises(KeyboardInterrupt):
+        run_whole(*lower([Result(doubled, target=x._node), *found]), results := [])
+    assert results[0] is x._node.data and (a == 2).all() and results[1] == 40_000
+
+
+@pytest.mark.parametrize(
+    "function, axes, keywords",
+    [
+        (np.add, (2,), {}),
+        (np.add, (0, -2), {}),
+        (np.add, None, {"where": np.ones((5, 6), bool)}),
+        (np.add, (0,), {"where": np.ones((2, 5, 6), bool)}),
+        (np.add, (0,), {"where": np.ones((5, 6), "u1")}),
+        (np.add, None, {"initial": 1e300}),
+        (np.add, None, {"initial": None}),
+        (np.add, None, {"dtype": "f2"}),
+        (np.maximum, (0,), {"where": np.ones(6, bool)}),
+        (np.multiply, None, {}),
+    ],
+)
+def test_forms_that_raise_warn_or_cannot_be_matched_are_left_to_numpy(function, axes, keywords):
+    keywords = {key: node_of(value) if key == "where" else value for key, value in keywords.items()}
+    assert reduction(function, node_of(np.ones((5, 6), "f4")), axes, **keywords) is None
+    assert np.geterr()["over"] == "warn"
+
+
+def test_sums_are_left_to_a_numpy_with_another_order(monkeypatch):
+    x = node_of(np.ones((11, 13)))
+    assert reduction(np.add, x, (1,))
+    with np.errstate():
+        np.setbufsize(4096)
+        assert reduction(np.add, x, (1,)) is None
+    monkeypatch.setattr(summation, "_tree", lambda lines: np.cumsum(lines, -1)[..., -1])
+    monkeypatch.setattr(reductions, "is_chunked", summation.is_chunked.__wrapped__)
+    assert reduction(np.add, x, None) is None and reduction(np.maximum, x, None)
+
+
+STATISTICS = [
+    lambda e: e.sum(),
+    lambda e: e.mean(axis=0),
+    lambda e: np.mean(e > 2),
+    lambda e: np.max(e, 1, keepdims=True),
+    lambda e: e.T.min(),
+    lambda e: (e > 70).any(1),
+    lambda e: np.all(e, axis=0),
+]
+
+
+@pytest.mark.parametrize("statistic", STATISTICS)
+def test_methods_of_expressions_store_nothing(host, statistic):
+    a = np.random.default_rng(0).random((2000, 1000), "f4")
+    expected, expression = statistic(a * 71), cuwhere.lazy(a) * 71
+    with cuwhere.options(threads=2), watch() as launches:
+        statistic(expression)
+        tracemalloc.start()
+        actual = statistic(expression)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert type(actual) is type(expected) and launches and peak < a.size / 4
+    assert_identical(np.asarray(actual), np.asarray(expected))
+
+
+@pytest.mark.parametrize("axis", [None, 0, 1])
+def test_a_device_needs_no_temporary_wait_or_local_memory(device, cudasim, axis):
+    a = np.random.default_rng(0).random((300, 700), "f4")
+    expression = np.sqrt(cuwhere.lazy(device.put(a)))
+    with cudasim.record() as trace:
+        actual = expression.mean(axis)
+    assert not trace.waits and sum(trace.allocations) < a.nbytes / 3
+    np.testing.assert_allclose(actual.get(), np.sqrt(a).mean(axis, "f8"), 2e-7)
+    assert actual.dtype == a.dtype
+    if shutil.which("ptxas"):
+        assert not cudasim.machine_code(trace.launches[0]).local_bytes
