@@ -22,7 +22,7 @@ limited() {
 run() {
     case $1 in
     tests)
-        has "pytest, hypothesis" || { skipped="pytest or Hypothesis is absent"; return; }
+        has pytest || { skipped="pytest is absent"; return; }
         workers=$(has xdist && echo "-n auto --maxprocesses 8")
         limited $python -m pytest -q $workers -m "gpu or hardware"
         ;;
@@ -32,7 +32,7 @@ run() {
         ;;
     memcheck_tests)
         command -v compute-sanitizer >/dev/null || { skipped="compute-sanitizer is absent"; return; }
-        has "pytest, hypothesis" || { skipped="pytest or Hypothesis is absent"; return; }
+        has pytest || { skipped="pytest is absent"; return; }
         chosen="EachReader or channels or random_bits or random_pack or coarse"
         limited compute-sanitizer --tool memcheck --error-exitcode 1 $python -m pytest -q --no-pool \
             -m "gpu and not slow" -k "$chosen or test_kernels.py or test_outputs.py"

@@ -26,5 +26,5 @@ interpreter() { # conda's name for the platform, packages besides Python
 # The wheels that a user of that platform would get. pytest needs colorama on Windows.
 wheels() { # site-packages, pip's --platform options
     "$PYTHON" -m pip install --quiet --upgrade --only-binary :all: --python-version 3.11 \
-        --target "$@" numpy numba ml_dtypes pytest hypothesis colorama
+        --target "$@" numpy numba ml_dtypes pytest colorama
 }

@@ -2,11 +2,10 @@
 
 import math
 import os
+import random
 
-import hypothesis
 import ml_dtypes
 import numpy as np
-from hypothesis import strategies as st
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 DTYPES = [
@@ -20,10 +19,29 @@ WIDTHS = [*map(np.dtype, ["u1", "f2", "f4", "i8", "c16"])]
 
 
 def examples(backend, host, device):
-    """Settings for a property test. CUWHERE_TEST_EFFORT=20 makes it a long hunt."""
+    """Decorates a property. CUWHERE_TEST_EFFORT=20 makes it a long hunt."""
     effort = float(os.environ.get("CUWHERE_TEST_EFFORT", 1))
     count = host if backend.name == "cpu" else device
-    return hypothesis.settings(max_examples=math.ceil(count * effort))
+    return Examples(math.ceil(count * effort))
+
+
+class Examples:
+    """Makes `check(rng)` a function that tries it with one seeded `random.Random` after another."""
+
+    def __init__(self, max_examples):
+        self.max_examples = max_examples
+
+    def __call__(self, check):
+        return lambda: self._run(check)
+
+    def _run(self, check):
+        only = os.environ.get("CUWHERE_TEST_SEED")
+        for seed in [only] if only else range(self.max_examples):
+            try:
+                check(random.Random(f"{check.__qualname__} {seed}"))
+            except BaseException as error:  # pytest's own failures are no Exception
+                error.add_note(f"CUWHERE_TEST_SEED={seed} runs this example alone")
+                raise
 
 
 def edge_values(dtype):
@@ -63,31 +81,38 @@ def mask(shape, seed=0, run=1):
     return coarse.repeat(run)[:size].reshape(shape)
 
 
-@st.composite
-def shapes(draw):
+def shuffled(rng, items):
+    return rng.sample(items, len(items))
+
+
+def axis_order(rng, ndim):
+    """C order half of the time, and else any."""
+    return rng.choice([range(ndim), shuffled(rng, range(ndim))])
+
+
+def any_shape(rng):
     """Mostly large enough for vectors, tiles and several blocks; sometimes degenerate."""
     extents = [1, 2, 3, 4, 5, 12, 16, 17, 33, 64, 70, 130, 257, 1500, 5000]
-    shape = []
-    for _ in range(draw(st.sampled_from([1, 2, 2, 2, 3, 3, 4]))):
-        room = [n for n in extents if n * math.prod(shape) <= 40_000]
-        shape.append(draw(st.sampled_from(room[::-1])))
-    return tuple(draw(st.permutations(shape)))
+    chosen = []
+    for _ in range(rng.choice([1, 2, 2, 2, 3, 3, 4])):
+        room = [n for n in extents if n * math.prod(chosen) <= 40_000]
+        chosen.append(rng.choice(room))
+    return tuple(shuffled(rng, chosen))
 
 
-@st.composite
-def relaid(draw, array, unaligned=True):
+def relaid(rng, array, unaligned=True):
     """The same values in a view of any axis order, steps, padding and offset."""
     ndim = array.ndim
-    if not ndim or draw(st.integers(0, 3)) == 0:
+    if not ndim or rng.random() < 1 / 4:
         return array
-    axes = draw(st.one_of(st.just(range(ndim)), st.permutations(range(ndim))))
-    steps = [draw(st.sampled_from([1, 1, 1, 1, 1, -1, 2, -2])) for _ in range(ndim - 1)]
-    steps.append(draw(st.sampled_from([1, 1, 1, 1, -1, 2, 3, 4, 5])))
-    pads = [draw(st.sampled_from([0, 0, 1, 16])) for _ in range(ndim)]
+    axes = axis_order(rng, ndim)
+    steps = rng.choices([1, 1, 1, 1, 1, -1, 2, -2], k=ndim - 1)
+    steps.append(rng.choice([1, 1, 1, 1, -1, 2, 3, 4, 5]))
+    pads = rng.choices([0, 0, 1, 16], k=ndim)
     extents = [array.shape[axis] for axis in axes]
     padded = [n * abs(step) + min(pad, 4 * n) for n, step, pad in zip(extents, steps, pads)]
-    skew = draw(st.sampled_from([0, 0, 1, 3])) * array.itemsize
-    skew += unaligned and draw(st.integers(0, 15)) == 15
+    skew = rng.choice([0, 0, 1, 3]) * array.itemsize
+    skew += unaligned and rng.random() < 1 / 16
     memory = np.full(skew + math.prod(padded) * array.itemsize, 0xA5, np.uint8)
     view = np.ndarray(padded, array.dtype, memory, skew)
     view = view[tuple(slice(None, None, step) for step in steps)][tuple(map(slice, extents))]
@@ -96,21 +121,17 @@ def relaid(draw, array, unaligned=True):
     return view
 
 
-@st.composite
-def broadcastable(draw, shape):
-    if draw(st.booleans()):
+def broadcastable(rng, shape):
+    if rng.random() < 1 / 2:
         return shape
-    return tuple(draw(st.sampled_from([n, n, 1])) for n in shape)[draw(st.integers(0, 1)) :]
+    return tuple(rng.choice([n, n, 1]) for n in shape)[rng.randint(0, 1) :]
 
 
-@st.composite
-def operand(draw, shape, dtype):
-    return draw(relaid(values(draw(broadcastable(shape)), dtype, draw(st.integers(0, 99)))))
+def operand(rng, shape, dtype):
+    return relaid(rng, values(broadcastable(rng, shape), dtype, rng.randint(0, 99)))
 
 
-@st.composite
-def condition(draw, shape):
-    shape, seed = draw(broadcastable(shape)), draw(st.integers(0, 99))
-    truth = mask(shape, seed, draw(st.sampled_from([1, 1, 20, 6000])))
-    dtype = draw(st.sampled_from(["?", "?", "?", "u1", "i2", "f4"]))
-    return draw(relaid(np.asarray(truth).astype(dtype)))
+def condition(rng, shape):
+    truth = mask(broadcastable(rng, shape), rng.randint(0, 99), rng.choice([1, 1, 20, 6000]))
+    dtype = rng.choice(["?", "?", "?", "u1", "i2", "f4"])
+    return relaid(rng, np.asarray(truth).astype(dtype))

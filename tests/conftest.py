@@ -1,6 +1,5 @@
 import os
 
-import hypothesis
 import pytest
 import watching
 from backends import Device, Host
@@ -11,15 +10,6 @@ from cuwhere._settings import settings
 
 DEFAULT_MIN_SIZE = settings.min_size
 
-hypothesis.settings.register_profile(
-    "seeded",
-    derandomize=True,
-    deadline=None,
-    database=None,
-    phases=[hypothesis.Phase.explicit, hypothesis.Phase.generate],  # shrinking would compile
-    suppress_health_check=list(hypothesis.HealthCheck),
-)
-hypothesis.settings.load_profile("seeded")
 watching.watch_the_host()
 tiers.forced = os.environ.get("CUWHERE_TEST_TIER")  # else a formula is compiled once it is hot
 

@@ -4,7 +4,6 @@ import operator
 
 import arrays
 import numpy as np
-from hypothesis import strategies as st
 
 BINARY = [
     *(operator.add, operator.sub, operator.mul, operator.truediv, operator.floordiv, operator.mod),
@@ -32,20 +31,20 @@ SCALARS = [0, 1, 3, -1, 255, 300, 2**40, 0.5, -0.0, 1e10, 1e-42, True, np.int16(
 REAL = ["?", "u1", "i1", "i2", "u2", "i4", "i8", "u8", "f2", "f4", "f4", "f4", "f8"]
 
 
-@st.composite
-def formula(draw, leaves, exact_only):
+def formula(rng, leaves, exact_only):
     """A function from `leaves` arrays to all its values, which share earlier ones freely."""
     unary = UNARY + ([] if exact_only else TRANSCENDENTAL)
+
+    def earlier(count):
+        return rng.choice([rng.randrange(count), count - 1])
+
     steps = []
-    for count in range(leaves, leaves + draw(st.integers(1, 8))):
-        earlier = st.integers(0, count - 1) | st.just(count - 1)
-        if draw(st.integers(0, 2)):
-            other = draw(earlier | st.sampled_from(SCALARS).map(lambda scalar: [scalar]))
-            steps.append(
-                (draw(st.sampled_from(BINARY)), *draw(st.permutations([draw(earlier), other])))
-            )
+    for count in range(leaves, leaves + rng.randint(1, 8)):
+        if rng.random() < 2 / 3:
+            other = earlier(count) if rng.random() < 2 / 3 else [rng.choice(SCALARS)]
+            steps.append((rng.choice(BINARY), *arrays.shuffled(rng, [earlier(count), other])))
         else:
-            steps.append((draw(st.sampled_from(unary)), draw(earlier)))
+            steps.append((rng.choice(unary), earlier(count)))
 
     def run(*values):
         values, errors = [*values], []
@@ -62,11 +61,10 @@ def formula(draw, leaves, exact_only):
     return run
 
 
-@st.composite
-def leaf(draw, shape, dtypes):
+def leaf(rng, shape, dtypes):
     """Plain values, and the same in any layout."""
-    dtype = np.dtype(draw(st.sampled_from(dtypes)))
-    own = draw(arrays.broadcastable(shape)) or (1,)
-    plain = arrays.values(own, dtype.newbyteorder("="), draw(st.integers(0, 99)))
+    dtype = np.dtype(rng.choice(dtypes))
+    own = arrays.broadcastable(rng, shape) or (1,)
+    plain = arrays.values(own, dtype.newbyteorder("="), rng.randint(0, 99))
     plain = plain.view("u1") != 0 if dtype.kind == "b" else plain
-    return plain, draw(arrays.relaid(plain.astype(dtype)))
+    return plain, arrays.relaid(rng, plain.astype(dtype))

@@ -11,8 +11,6 @@ import numpy as np
 import pytest
 from arrays import BFLOAT16, edge_values, examples, mask, values
 from backends import assert_identical, outcome
-from hypothesis import given
-from hypothesis import strategies as st
 
 import cuwhere
 from cuwhere import Expression, lazy
@@ -41,18 +39,18 @@ def test_random_formulas(backend, tier):
     dtypes = formulas.REAL + [">f4", ">i2", "c8"] * on_host
 
     @examples(backend, host=300, device=25)
-    @given(st.data(), arrays.shapes(), formulas.formula(3, exact_only=not on_host))
-    def check(data, shape, formula):
-        plain, awkward = zip(*(data.draw(formulas.leaf(shape, dtypes)) for _ in range(3)))
+    def check(rng):
+        shape, formula = arrays.any_shape(rng), formulas.formula(rng, 3, exact_only=not on_host)
+        plain, awkward = zip(*(formulas.leaf(rng, shape, dtypes) for _ in range(3)))
         expected, errors = formula(*plain)
         actual, our_errors = formula(*lazy(*map(backend.put, awkward)))
         assert our_errors == errors
         assert [(a.shape, a.dtype.type) for a in actual] == [
             (e.shape, e.dtype.type) for e in expected
         ]
-        picks = [data.draw(st.integers(0, len(actual) - 1)) for _ in "cx"] + [-1]
+        picks = [rng.randrange(len(actual)) for _ in "cx"] + [-1]
         ours, theirs = ([side[at] for at in picks] for side in (actual, expected))
-        if data.draw(st.booleans()):
+        if rng.random() < 1 / 2:
             result, wanted = backend.where(*ours), np.where(*theirs)
         else:
             result = cuwhere.select([ours[0] != 0, ours[2] == ours[1]], ours[1:], ours[0])
@@ -64,9 +62,9 @@ def test_random_formulas(backend, tier):
 
 def test_memory_order_is_that_of_the_same_python(host):
     @examples(host, host=300, device=0)
-    @given(st.data(), st.lists(st.integers(1, 3), min_size=1, max_size=4).map(tuple))
-    def check(data, shape):
-        plain = [np.atleast_1d(data.draw(arrays.operand(shape, d))) for d in ("u1", "i2", "u1")]
+    def check(rng):
+        shape = tuple(rng.choices([1, 2, 3], k=rng.randint(1, 4)))
+        plain = [np.atleast_1d(arrays.operand(rng, shape, d)) for d in ("u1", "i2", "u1")]
 
         def statements(a, b, c):
             yield np.where(a > b, c.astype("i2"), -a)

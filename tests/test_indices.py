@@ -7,8 +7,6 @@ import numpy as np
 import pytest
 from arrays import DTYPES, WIDTHS, examples, mask, values
 from backends import assert_identical, outcome
-from hypothesis import given
-from hypothesis import strategies as st
 
 import cuwhere
 from cuwhere import extract, lazy
@@ -21,20 +19,19 @@ def assert_indices(backend, actual, expected):
         assert_identical(backend.get(ours), theirs)
 
 
-@st.composite
-def conditions(draw, shape):
-    rng = np.random.default_rng(draw(st.integers(0, 99)))
-    run, size = draw(st.sampled_from([1, 1, 20, 6000])), int(np.prod(shape))
-    share = draw(st.sampled_from([0.5, 0.1, 0.001, 0.95, 0, 1]))
-    truth = (rng.random(size // run + 1) < share).repeat(run)[:size].reshape(shape)
-    return draw(arrays.relaid(truth.astype(draw(st.sampled_from(["?", "?", "u1", "i2", "f4"])))))
+def conditions(rng, shape):
+    noise = np.random.default_rng(rng.randint(0, 99))
+    run, size = rng.choice([1, 1, 20, 6000]), int(np.prod(shape))
+    share = rng.choice([0.5, 0.1, 0.001, 0.95, 0, 1])
+    truth = (noise.random(size // run + 1) < share).repeat(run)[:size].reshape(shape)
+    return arrays.relaid(rng, truth.astype(rng.choice(["?", "?", "u1", "i2", "f4"])))
 
 
 def test_random_indices(backend, launches):
     @examples(backend, host=400, device=25)
-    @given(st.data(), arrays.shapes())
-    def check(data, shape):
-        c = data.draw(conditions(shape))
+    def check(rng):
+        shape = arrays.any_shape(rng)
+        c = conditions(rng, shape)
         launches.clear()
         assert_indices(backend, cuwhere.where(backend.put(c)), np.nonzero(c))
         assert launches == [backend.name]
@@ -44,10 +41,10 @@ def test_random_indices(backend, launches):
 
 def test_random_extractions(backend, launches):
     @examples(backend, host=400, device=15)
-    @given(st.data(), arrays.shapes(), st.sampled_from(WIDTHS))
-    def check(data, shape, dtype):
-        c = data.draw(conditions(data.draw(arrays.broadcastable(shape)) or (1,)))
-        x = data.draw(arrays.operand(shape, dtype))
+    def check(rng):
+        shape, dtype = arrays.any_shape(rng), rng.choice(WIDTHS)
+        c = conditions(rng, arrays.broadcastable(rng, shape) or (1,))
+        x = arrays.operand(rng, shape, dtype)
         launches.clear()
         truth, items = np.broadcast_arrays(c != 0, x)
         assert_identical(backend.get(extract(backend.put(c), backend.put(x))), items[truth])

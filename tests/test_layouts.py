@@ -5,8 +5,6 @@ import numpy as np
 import pytest
 from arrays import WIDTHS, examples, mask, values
 from backends import assert_identical
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.lib.stride_tricks import as_strided
 
 import cuwhere
@@ -14,29 +12,28 @@ import cuwhere
 
 def test_random_layouts(backend):
     @examples(backend, host=400, device=40)
-    @given(st.data(), arrays.shapes(), st.sampled_from(WIDTHS))
-    def check(data, shape, dtype):
-        other = data.draw(st.sampled_from([dtype, dtype, np.dtype("i2")]))
-        condition = data.draw(arrays.condition(shape))
-        x = data.draw(arrays.relaid(values(shape, dtype)))
-        y = data.draw(arrays.operand(shape, other))
-        backend.check(condition, *data.draw(st.permutations([x, y])))
+    def check(rng):
+        shape, dtype = arrays.any_shape(rng), rng.choice(WIDTHS)
+        other = rng.choice([dtype, dtype, np.dtype("i2")])
+        condition = arrays.condition(rng, shape)
+        x = arrays.relaid(rng, values(shape, dtype))
+        y = arrays.operand(rng, shape, other)
+        backend.check(condition, *arrays.shuffled(rng, [x, y]))
 
     check()
 
 
 def test_short_axes_in_any_order(host):
-    short = st.lists(st.sampled_from([2, 3, 4, 5, 8, 12, 17, 31]), min_size=1, max_size=3)
-
     @examples(host, host=400, device=0)
-    @given(st.data(), short, st.sampled_from([*WIDTHS, "S3", "U9"]))
-    def check(data, extents, dtype):
-        long = data.draw(st.integers(1, 1 + 20_000 // np.prod(extents).item()))
-        shape = tuple(data.draw(st.permutations([*extents, long])))
+    def check(rng):
+        extents = rng.choices([2, 3, 4, 5, 8, 12, 17, 31], k=rng.randint(1, 3))
+        dtype = rng.choice([*WIDTHS, "S3", "U9"])
+        long = rng.randint(1, 1 + 20_000 // np.prod(extents).item())
+        shape = tuple(arrays.shuffled(rng, [*extents, long]))
         size = np.dtype(dtype).itemsize
         items = (values((*shape, size), "u1", seed).view(dtype)[..., 0] for seed in (0, 1))
-        x, y = (data.draw(arrays.relaid(branch)) for branch in items)
-        host.check(data.draw(arrays.condition(shape)), x, y)
+        x, y = (arrays.relaid(rng, branch) for branch in items)
+        host.check(arrays.condition(rng, shape), x, y)
 
     check()
 
@@ -54,10 +51,10 @@ def test_shapes_that_share_a_plan(backend):
 
 def test_memory_order_is_numpys(host):
     @examples(host, host=600, device=0)
-    @given(st.data(), st.lists(st.integers(1, 3), max_size=5).map(tuple))
-    def check(data, shape):
-        x, y = (data.draw(arrays.operand(shape, "u1")) for _ in "xy")
-        host.check(data.draw(arrays.condition(shape)), x, y)
+    def check(rng):
+        shape = tuple(rng.choices([1, 2, 3], k=rng.randint(0, 5)))
+        x, y = (arrays.operand(rng, shape, "u1") for _ in "xy")
+        host.check(arrays.condition(rng, shape), x, y)
 
     check()
 

@@ -9,8 +9,6 @@ import numpy as np
 import pytest
 from arrays import DTYPES, WIDTHS, edge_values, examples, mask, values
 from backends import assert_identical, outcome
-from hypothesis import given
-from hypothesis import strategies as st
 
 import cuwhere
 from cuwhere import Bits, compare, isfinite, isnan, pack, project
@@ -32,24 +30,21 @@ def assert_stands_for(backend, lazy, expected):
 
 def test_random_bits(backend):
     @examples(backend, host=250, device=15)
-    @given(st.data(), arrays.shapes(), st.integers(0, 70), st.sampled_from(WIDTHS[:3]))
-    def check(data, shape, offset, dtype):
+    def check(rng):
+        shape, offset, dtype = arrays.any_shape(rng), rng.randint(0, 70), rng.choice(WIDTHS[:3])
         kinds = ["u1", "big", "i4", "u8"] + [">u2", ">i8"] * (backend.name == "cpu")
-        kind = data.draw(st.sampled_from(kinds))
+        kind = rng.choice(kinds)
         word = np.dtype("u1" if kind == "big" else kind)
-        own = data.draw(arrays.broadcastable(shape)) or (1,)
+        own = arrays.broadcastable(rng, shape) or (1,)
         size = 8 * word.itemsize
         words = values((*own[:-1], -(-(offset + own[-1]) // size)), word.newbyteorder("="))
         bit = np.arange(own[-1]) + offset
         shift = 7 - bit % 8 if kind == "big" else bit % size
         truth = np.ascontiguousarray(words[..., bit // size] >> shift.astype(words.dtype) & 1 == 1)
 
-        words = backend.put(data.draw(arrays.relaid(words.astype(word))))
+        words = backend.put(arrays.relaid(rng, words.astype(word)))
         bits = Bits(words, own[-1], offset=offset, bitorder="big" if kind == "big" else "little")
-        x, y = (
-            data.draw(arrays.relaid(values(shape, dtype))),
-            data.draw(arrays.operand(shape, dtype)),
-        )
+        x, y = arrays.relaid(rng, values(shape, dtype)), arrays.operand(rng, shape, dtype)
         actual = backend.where(bits, backend.put(x), backend.put(y))
         assert_identical(backend.get(actual), np.where(truth, x, y))
         if backend.name == "cpu":
@@ -60,9 +55,9 @@ def test_random_bits(backend):
 
 def test_random_pack(backend):
     @examples(backend, host=150, device=12)
-    @given(st.data(), arrays.shapes())
-    def check(data, shape):
-        c = np.atleast_1d(data.draw(arrays.condition(shape)))
+    def check(rng):
+        shape = arrays.any_shape(rng)
+        c = np.atleast_1d(arrays.condition(rng, shape))
         expected = np.ascontiguousarray(np.packbits(c != 0, axis=-1, bitorder="little"))
         assert_identical(backend.get(pack(backend.put(c))), expected)
 
@@ -104,11 +99,11 @@ def test_arrow_nulls_outside_the_bitmap_are_refused(host):
 
 def test_random_comparisons(backend):
     @examples(backend, host=120, device=15)
-    @given(st.data(), arrays.shapes(), st.sampled_from([*OPERATORS]))
-    def check(data, shape, op):
-        kinds = st.sampled_from(["f4", "f4", "f2", "i2", "u1"])
-        a = data.draw(arrays.relaid(values(shape, data.draw(kinds))))
-        b, y = (data.draw(arrays.operand(shape, data.draw(kinds))) for _ in "by")
+    def check(rng):
+        shape, op = arrays.any_shape(rng), rng.choice([*OPERATORS])
+        kinds = ["f4", "f4", "f2", "i2", "u1"]
+        a = arrays.relaid(rng, values(shape, rng.choice(kinds)))
+        b, y = (arrays.operand(rng, shape, rng.choice(kinds)) for _ in "by")
         with np.errstate(invalid="ignore"):
             expected = np.where(OPERATORS[op](a, b), a, y)
         a, b, y = map(backend.put, (a, b, y))
@@ -174,20 +169,19 @@ def test_isnan_and_isfinite(backend, dtype):
         assert_identical(backend.get(backend.where(lazy(backend.put(a)), True, False)), expected)
 
 
-@st.composite
-def projections(draw, backend, shape, dtype):
+def projections(rng, backend, shape, dtype):
     """A projection and its expansion."""
     grids, maps, indices = np.indices(shape), [], []
-    for _ in range(draw(st.integers(1, 3))):
-        scales = [draw(st.sampled_from([0, 0, 0, 1, 1, -1, 2, 3, -4])) for _ in shape]
-        divisor = draw(st.sampled_from([1, 2, 3, 4, 4, 7, 32]))
+    for _ in range(rng.randint(1, 3)):
+        scales = [rng.choice([0, 0, 0, 1, 1, -1, 2, 3, -4]) for _ in shape]
+        divisor = rng.choice([1, 2, 3, 4, 4, 7, 32])
         total = np.tensordot(scales, grids, 1)
-        offset = draw(st.integers(0, 9)) - int(total.min())
+        offset = rng.randint(0, 9) - int(total.min())
         index = (total + offset) // divisor
         if np.prod([i.max() + 1 for i in (*indices, index)]) < 10**6:
             maps.append((scales, offset, divisor))
             indices.append(index)
-    array = draw(arrays.relaid(values([i.max() + 1 for i in indices], dtype)))
+    array = arrays.relaid(rng, values([i.max() + 1 for i in indices], dtype))
 
     def index(*axes):
         return [(sum(map(operator.mul, s, axes)) + offset) // d for s, offset, d in maps]
@@ -197,13 +191,11 @@ def projections(draw, backend, shape, dtype):
 
 def test_random_projections(backend):
     @examples(backend, host=250, device=20)
-    @given(st.data(), arrays.shapes(), st.sampled_from(WIDTHS[:3]))
-    def check(data, shape, dtype):
-        small, expanded = data.draw(
-            projections(backend, data.draw(arrays.broadcastable(shape)) or (1,), "u1")
-        )
-        x, x_expanded = data.draw(projections(backend, shape, dtype))
-        y = data.draw(arrays.operand(shape, dtype))
+    def check(rng):
+        shape, dtype = arrays.any_shape(rng), rng.choice(WIDTHS[:3])
+        small, expanded = projections(rng, backend, arrays.broadcastable(rng, shape) or (1,), "u1")
+        x, x_expanded = projections(rng, backend, shape, dtype)
+        y = arrays.operand(rng, shape, dtype)
         actual = backend.where(compare(small, ">", 99), x, backend.put(y))
         assert_identical(backend.get(actual), np.where(expanded > 99, x_expanded, y))
         if backend.name == "cpu":

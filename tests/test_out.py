@@ -7,8 +7,6 @@ import numpy as np
 import pytest
 from arrays import WIDTHS, examples, mask, values
 from backends import assert_identical
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.lib.stride_tricks import as_strided
 
 import cuwhere
@@ -24,11 +22,11 @@ def place(request):
 
 def test_random_outs_are_filled_and_their_gaps_left_alone(backend):
     @examples(backend, host=200, device=25)
-    @given(st.data(), arrays.shapes(), st.sampled_from(WIDTHS))
-    def check(data, shape, dtype):
-        c = data.draw(arrays.condition(shape))
-        x, y = (data.draw(arrays.operand(shape, dtype)) for _ in "xy")
-        view = data.draw(arrays.relaid(np.zeros(shape, dtype)))
+    def check(rng):
+        shape, dtype = arrays.any_shape(rng), rng.choice(WIDTHS)
+        c = arrays.condition(rng, shape)
+        x, y = (arrays.operand(rng, shape, dtype) for _ in "xy")
+        view = arrays.relaid(rng, np.zeros(shape, dtype))
         memory = view if view.base is None else view.base
         placed = backend.put(memory.copy())
         offset = view.ctypes.data - memory.ctypes.data
@@ -44,11 +42,9 @@ def test_random_outs_are_filled_and_their_gaps_left_alone(backend):
 
 
 def test_any_overlap_is_as_if_the_inputs_were_read_first(backend):
-    views = st.tuples(st.sampled_from([0, 0, 1, 16, 2500]), st.sampled_from([1, 1, -1, 2]))
-
     @examples(backend, host=150, device=10)
-    @given(st.lists(views, min_size=4, max_size=4))
-    def check(specs):
+    def check(rng):
+        specs = [(rng.choice([0, 0, 1, 16, 2500]), rng.choice([1, 1, -1, 2])) for _ in "cxyo"]
         expected = values(8000, "u1") * mask(8000, run=5)
         memory = backend.put(expected.copy())
         *operands, out = (memory[::step][start // abs(step) :][:2500] for start, step in specs)

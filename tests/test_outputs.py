@@ -5,8 +5,6 @@ import numpy as np
 import pytest
 from arrays import examples, mask, values
 from backends import assert_identical
-from hypothesis import given
-from hypothesis import strategies as st
 
 import cuwhere
 from cuwhere import Expression, lazy
@@ -60,15 +58,15 @@ def five(where, x, y):
 
 def test_two_to_five_outputs_in_any_layout(backend, launches):
     @examples(backend, host=150, device=12)
-    @given(st.data(), arrays.shapes(), st.integers(2, 5))
-    def check(data, shape, count):
+    def check(rng):
+        shape, count = arrays.any_shape(rng), rng.randint(2, 5)
         x, y = (np.random.default_rng(n).normal(size=shape).astype("f4") for n in range(2))
-        x, y = (data.draw(arrays.relaid(a)) for a in (x, y))
-        picks = data.draw(st.permutations(range(5)))[:count]
+        x, y = (arrays.relaid(rng, a) for a in (x, y))
+        picks = rng.sample(range(5), count)
         expected = [five(np.where, x, y)[at] for at in picks]
         ours = [five(where, *lazy(backend.put(x), backend.put(y)))[at] for at in picks]
-        written = expected[: data.draw(st.integers(0, count))]
-        targets = [backend.put(data.draw(arrays.relaid(np.zeros_like(e)))) for e in written]
+        written = expected[: rng.randint(0, count)]
+        targets = [backend.put(arrays.relaid(rng, np.zeros_like(e))) for e in written]
         launches.clear()
         *results, total = one_pass(ours, targets, counts=ours[-1:])
         assert launches == [backend.name]

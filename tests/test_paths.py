@@ -8,8 +8,6 @@ import pytest
 from arrays import examples, mask, values
 from backends import assert_identical, outcome
 from conftest import DEFAULT_MIN_SIZE
-from hypothesis import given
-from hypothesis import strategies as st
 
 import cuwhere
 from cuwhere import Bits, compare, lazy, pack, project
@@ -21,19 +19,19 @@ SCALARS = [
     *(np.float32(2), np.int64(-7), np.array(1.5), np.datetime64("NaT"), np.timedelta64(3, "s")),
 ]
 DTYPES = ["?", "u1", "i2", "l", "q", "f2", "f4", ">f4", "c8", "M8[M]", "M8[s]", "m8[s]", "U3", "O"]
+KINDS = """array array array scalar scalar wrap list masked lazy formula compare bits project
+    misfit""".split()
 
 
-@st.composite
-def operand(draw, shape, dtypes):
+def operand(rng, shape, dtypes):
     """A function that builds it, as building may warn or raise too."""
-    kind = draw(st.sampled_from("array array array scalar scalar wrap list masked lazy formula "
-                                "compare bits project misfit".split()))  # fmt: skip
-    own = (*shape[:-1], shape[-1] + 1) if kind == "misfit" else draw(arrays.broadcastable(shape))
-    numbers = values(own or (1,), "u1", draw(st.integers(0, 9))) % 4
-    array = numbers.astype(draw(st.sampled_from(dtypes)))
+    kind = rng.choice(KINDS)
+    own = (*shape[:-1], shape[-1] + 1) if kind == "misfit" else arrays.broadcastable(rng, shape)
+    numbers = values(own or (1,), "u1", rng.randint(0, 9)) % 4
+    array = numbers.astype(rng.choice(dtypes))
     if array.dtype != object:
-        array = draw(arrays.relaid(array))
-    scalar = draw(st.sampled_from(SCALARS))
+        array = arrays.relaid(rng, array)
+    scalar = rng.choice(SCALARS)
     return {
         "scalar": lambda: scalar,
         "wrap": lambda: cuwhere.wrap(array),
@@ -49,17 +47,15 @@ def operand(draw, shape, dtypes):
 
 def test_every_kind_of_operand_and_keyword_on_both_paths(host):
     @examples(host, host=2500, device=0)
-    @given(st.data(), st.lists(st.sampled_from([1, 2, 5, 70]), min_size=1, max_size=2).map(tuple))
-    def check(data, shape):
-        dtype = data.draw(st.sampled_from(DTYPES))
-        makers = [data.draw(operand(shape, ["?", "?", "?", "f4", dtype]))]
-        makers += [data.draw(operand(shape, [dtype] * 30 + DTYPES)) for _ in "xy"]
-        keyword = data.draw(st.sampled_from(["", "", "dtype", "out", "out", "order"]))
-        wanted = data.draw(st.sampled_from([dtype, dtype, "f8", "u1"]))
-        outer = data.draw(st.sampled_from([(), (), (), (2,)]))
-        function = data.draw(
-            st.sampled_from(["where", "where", "where", "select", "one", "extract"])
-        )
+    def check(rng):
+        shape = tuple(rng.choices([1, 2, 5, 70], k=rng.randint(1, 2)))
+        dtype = rng.choice(DTYPES)
+        makers = [operand(rng, shape, ["?", "?", "?", "f4", dtype])]
+        makers += [operand(rng, shape, [dtype] * 30 + DTYPES) for _ in "xy"]
+        keyword = rng.choice(["", "", "dtype", "out", "out", "order"])
+        wanted = rng.choice([dtype, dtype, "f8", "u1"])
+        outer = rng.choice([(), (), (), (2,)])
+        function = rng.choice(["where", "where", "where", "select", "one", "extract"])
 
         def run():
             c, x, y = (make() for make in makers)
@@ -97,19 +93,18 @@ def test_shapes_of_one_pattern_share_a_structure(backend):
     """Each layout meets several shapes, whose strides and extents differ in every way allowed."""
 
     @examples(backend, host=150, device=8)
-    @given(st.data(), st.integers(1, 3), st.sampled_from(["u1", "f4"]))
-    def check(data, ndim, dtype):
-        short = [data.draw(st.sampled_from([0, 0, 3, 20])) for _ in range(ndim)]
+    def check(rng):
+        ndim, dtype = rng.randint(1, 3), rng.choice(["u1", "f4"])
+        short = [rng.choice([0, 0, 3, 20]) for _ in range(ndim)]
         short[0] = short[0] or 3 * (ndim == 3)
-        orders = [data.draw(st.just(range(ndim)) | st.permutations(range(ndim))) for _ in "cxyo"]
-        flat = [data.draw(st.sampled_from([None, None, *range(ndim)])) for _ in "cy"]
-        rng = np.random.default_rng(data.draw(st.integers(0, 99)))
+        orders = [arrays.axis_order(rng, ndim) for _ in "cxyo"]
+        flat = [rng.choice([None, None, *range(ndim)]) for _ in "cy"]
         for _ in range(5):
-            shape = [n or int(rng.integers(64, 128)) for n in short]
+            shape = [n or rng.randrange(64, 128) for n in short]
 
             def cropped(order, kind, lone=None, shape=shape):
                 own = [1 if axis == lone else shape[axis] for axis in order]
-                whole = values([n + int(rng.choice([0, 0, 1, 16])) for n in own], "u1") % 3
+                whole = values([n + rng.choice([0, 0, 1, 16]) for n in own], "u1") % 3
                 return whole.astype(kind)[tuple(map(slice, own))].transpose(np.argsort(order))
 
             operands = cropped(orders[0], "?", flat[0]), cropped(orders[1], dtype)

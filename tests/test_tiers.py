@@ -3,14 +3,11 @@
 import collections
 import ctypes
 import itertools
-import random
 
 import numpy as np
 import pytest
 from arrays import edge_values, examples, mask, values
 from backends import assert_identical, outcome
-from hypothesis import given
-from hypothesis import strategies as st
 from processes import run
 from tapes import Tape
 
@@ -111,9 +108,9 @@ def test_selected_bits_are_untouched(tier, programs):
     assert programs[-1].is_compiled == (tier == "compiled")
 
 
-def random_pass(seed):
+def random_pass(rng):
     """Nested and shared choices among cheap and costly steps, to outputs that may be inputs."""
-    rng, noise = random.Random(seed), np.random.default_rng(seed)
+    noise = np.random.default_rng(rng.getrandbits(32))
     shape = rng.choice([(5,), (64,), (1001,), (70_000,), (37, 133), (300, 3), (90, 700)])
     tape, arrays, tests = Tape(), [], []
     for _ in range(3):
@@ -156,9 +153,8 @@ def random_pass(seed):
 
 def test_random_passes(host, tier, programs):
     @examples(host, host=100, device=0)
-    @given(st.integers(0, 2**32))
-    def each(seed):
-        check(*random_pass(seed))
+    def each(rng):
+        check(*random_pass(rng))
 
     each()
     assert sum("gather" in str(program) for program in programs) > 20
