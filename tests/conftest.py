@@ -6,6 +6,7 @@ from backends import Device, Host
 
 import cuwhere
 from cuwhere._cpu import cache, tiers
+from cuwhere._run import forget
 from cuwhere._settings import settings
 
 DEFAULT_MIN_SIZE = settings.min_size
@@ -25,6 +26,16 @@ def pytest_runtest_makereport(item):
     if report.skipped and item.config.getoption("--no-skips"):
         report.outcome = "failed"
     return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """NumPy gives the right answer too, so a comparison alone does not show that a kernel ran."""
+    with watching.watch() as launches:
+        result = yield
+    if item.get_closest_marker("kernels") and settings.min_size == 0:
+        assert launches, "no kernel ran"
+    return result
 
 
 def pytest_collection_modifyitems(items):
@@ -91,8 +102,25 @@ def launches():
 
 @pytest.fixture
 def compiles(backend, monkeypatch):
-    """A list that grows with every kernel compiled or loaded from now on."""
-    owner, name = (cache, "_load") if backend.name == "cpu" else (backend.xp, "RawKernel")
-    calls, original = [], getattr(owner, name)
-    monkeypatch.setattr(owner, name, lambda *a, **k: calls.append(a) or original(*a, **k))
+    """A list that grows with every kernel that this test needs for the first time."""
+    forget()
+    calls = []
+    if backend.name == "cpu":
+        loaded, load = cache._addresses, cache._load
+
+        def load_once(name, variant):
+            key = name, *variant
+            calls.append(key)
+            if key not in loaded:
+                loaded[key] = load(name, variant)
+            return loaded[key]
+
+        monkeypatch.setattr(cache, "_addresses", {})
+        monkeypatch.setattr(cache, "_load", load_once)
+    else:
+        from cuwhere._cuda.launch import raw_kernel
+
+        raw_kernel.cache_clear()
+        original = backend.xp.RawKernel
+        monkeypatch.setattr(backend.xp, "RawKernel", lambda *a: calls.append(a) or original(*a))
     return calls

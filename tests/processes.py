@@ -16,18 +16,26 @@ def needs_posix(feature):
 
 
 PRELUDE = """
-import os, signal, sys, threading, time
+import functools, os, signal, sys, threading, time
 import numpy as np
 import cuwhere
 
 cuwhere.options(min_size=0)
 C = np.random.default_rng(0).random(1_000_000) < 0.5
 X = np.arange(C.size, dtype="f4")
+Y = -1 - X
+
+@functools.cache
+def case(dtype):
+    x = X.astype(dtype)
+    return x, np.where(C, x, Y)
 
 def check(dtype="f4", backend="cpu"):
-    x = X.astype(dtype)
-    assert cuwhere.explain(C, x, X).backend == backend
-    assert cuwhere.where(C, x, X).tobytes() == np.where(C, x, X).tobytes()
+    x, expected = case(dtype)
+    assert cuwhere.explain(C, x, Y).backend == backend
+    actual = cuwhere.where(C, x, Y)
+    assert actual.dtype == expected.dtype and np.array_equal(actual, expected)
+    actual.fill(np.nan)  # or the next result might find its answer in this memory
 
 def forked(function):
     pid = os.fork()

@@ -7,6 +7,7 @@ from cuwhere._plan.outputs import COUNT, STORE, Output
 from cuwhere._plan.structure import Request
 from cuwhere._plan.tape import CAST, CHOOSE, Statement, Step, Ufunc, cone
 from cuwhere._run.call import Call
+from cuwhere._run.deferral import deferral
 from cuwhere._run.execute import run
 
 
@@ -55,4 +56,6 @@ class Tape:
         return Call(Statement(tape, tuple(outputs)), signatures, Request(shape)), data
 
     def run(self, *arguments, **keywords):
-        return run(*self.call(*arguments, **keywords), 0)
+        call, data = self.call(*arguments, **keywords)
+        assert deferral(call, 0) is None
+        return run(call, data, 0)

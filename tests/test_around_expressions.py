@@ -24,6 +24,7 @@ def _as_expressions_are_defined():
 
 
 @pytest.mark.parametrize(("held", "declared"), [("f4", "f8"), ("f8", "f4"), ("i2", "f8")])
+@pytest.mark.kernels
 def test_a_dask_chunk_is_read_as_what_it_is(backend, any_min_size, held, declared):
     da, a = pytest.importorskip("dask.array"), (X * 9).astype(held)
     placed = backend.put(a)
@@ -37,6 +38,7 @@ def test_a_dask_chunk_is_read_as_what_it_is(backend, any_min_size, held, declare
         assert_identical(backend.get(actual.compute()), expected)
 
 
+@pytest.mark.kernels
 def test_the_chunks_that_dask_itself_mislabels():
     da = pytest.importorskip("dask.array")
     scaled = da.ma.masked_equal(da.from_array(X.astype("f4"), 45), 1) * 2.5
@@ -44,6 +46,7 @@ def test_the_chunks_that_dask_itself_mislabels():
     assert_identical(np.where(v > 0, v * v, 0).compute(), np.where(plain > 0, plain * plain, 0))
 
 
+@pytest.mark.kernels
 def test_a_foreign_scalar_gives_what_it_gives_beside_the_array(any_min_size):
     pd = pytest.importorskip("pandas")
     times = np.arange("2020-01-01", "2020-02-01", dtype="M8[D]").astype("M8[ns]")
@@ -78,6 +81,7 @@ def test_a_foreign_scalar_gives_what_it_gives_beside_the_array(any_min_size):
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 @pytest.mark.parametrize("columns", [30, 20_000])
+@pytest.mark.kernels
 def test_an_operand_that_is_constant_along_a_row(any_min_size, dtype, columns):
     column = np.array([[0.5], [2], [0.0], [-1]], dtype)
     x = np.random.default_rng(0).uniform(0, 9, (4, columns)).astype(dtype)
@@ -121,6 +125,8 @@ def test_ufunc_arguments_are_resolved_as_numpy_does(backend, any_min_size, dtype
                     assert actual is expected, case
                 elif on_host:
                     assert repr(actual.materialize()) == repr(expected), case
+                else:  # each would cost a compile
+                    assert actual.dtype == expected.dtype, case
 
 
 def test_a_negative_power_of_no_integers_is_no_error():
@@ -146,6 +152,7 @@ def test_a_call_that_needs_a_temporary_refuses_to_be_captured(device):
             stream.end_capture()
 
 
+@pytest.mark.kernels
 def test_parts_that_are_computed_first_do_not_all_stay_alive(host):
     x = np.linspace(0, 9, 100_000)
     total = sum(np.modf(lazy(x) * k)[1] for k in range(50))
@@ -172,6 +179,7 @@ def test_a_part_made_of_scalars_is_computed_once(host):
         assert calls == [0.5]
 
 
+@pytest.mark.kernels
 def test_a_data_array_over_dask_stays_lazy():
     da, xr = pytest.importorskip("dask.array"), pytest.importorskip("xarray")
     computed = []
@@ -182,6 +190,7 @@ def test_a_data_array_over_dask_stays_lazy():
     assert_identical(result.compute(), np.where(X > 0, X + X, 0))
 
 
+@pytest.mark.kernels
 def test_extract_from_chunks_of_unknown_size():
     x = pytest.importorskip("dask.array").arange(20, chunks=7)
     u = x[x % 2 == 0]
@@ -204,6 +213,7 @@ def test_a_jagged_tensor_goes_to_torch(any_min_size):
     assert torch.equal(where(n > 0, n, 0).values(), torch.where(n > 0, n, 0).values())
 
 
+@pytest.mark.kernels
 def test_a_prepared_op_that_was_pickled_forgets_its_scalars():
     c = mask(99)
     op = cuwhere.prepare(c, X[0, 0], 0.5)
@@ -219,6 +229,7 @@ INDICES = [
 ]
 
 
+@pytest.mark.kernels
 def test_basic_indexing_and_the_like_stay_lazy(backend, launches, any_min_size):
     c, z = mask(X.shape), X + 1j * X[::-1]
     bits = cuwhere.Bits(backend.put(np.packbits(c, -1, "little")), 90)

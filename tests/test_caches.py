@@ -67,6 +67,7 @@ def test_precompile_fills_the_cache(tmp_path):
     use = """
     x = X.astype("i2").reshape(1000, 1000)
     lazy = cuwhere.lazy(x)
+    assert cuwhere.explain(lazy > 0, x, 0).backend == "cpu"
     np.where(lazy > 0, lazy.astype("f4") / 2, np.nan), cuwhere.where(x > 9, x.T, x[0])
     cuwhere.where(lazy > 9), cuwhere.extract(lazy > 9, x)
     from cuwhere._cpu import tiers
@@ -87,10 +88,15 @@ def test_no_writable_directory(copy):
 
 def test_four_processes_fill_one_cache(tmp_path):
     dtypes = ["i1", "i2", "u2", "f2"]
-    codes = [f"[check(d) for d in {dtypes[i:] + dtypes[:i]}]" for i in range(4)]
-    for _ in ("filling", "reading"):
-        for process in [start(code, NUMBA_CACHE_DIR=tmp_path) for code in codes]:
-            finish(process)
+    orders = [dtypes[i:] + dtypes[:i] for i in range(4)]
+    codes = [f"[check(d) for d in {order}]; print('numba' in sys.modules)" for order in orders]
+
+    def compiled():
+        processes = [start(code, NUMBA_CACHE_DIR=tmp_path) for code in codes]
+        return [finish(process) == "True\n" for process in processes]
+
+    assert any(compiled())
+    assert not any(compiled())  # a damaged file would be compiled again
 
 
 def test_an_upgrade_does_not_use_the_old_cache(copy):
@@ -130,7 +136,8 @@ def test_a_generic_processor():
     bits, square = cuwhere.Bits(cuwhere.pack(C)), X.reshape(1000, 1000)
     halves = cuwhere.where(bits, X / 99, 0, dtype="f2")
     assert np.array_equal(halves, np.where(C, X / 99, 0).astype("f2"))
-    assert np.array_equal(cuwhere.where(square, square.T, 0), np.where(square, square.T, 0))
+    holey = square * C.reshape(square.shape)
+    assert np.array_equal(cuwhere.where(holey, square.T, 0), np.where(holey, square.T, 0))
 
     from cuwhere._cpu import compiler, tiers
     tiers.forced = "compiled"

@@ -53,6 +53,7 @@ def test_conditions_fuse_into_the_chunks_pass(launches):
         assert launches == ["cpu"] * 4
 
 
+@pytest.mark.kernels
 def test_bits_and_projections_expand_chunk_by_chunk():
     import dask
 
@@ -64,6 +65,7 @@ def test_bits_and_projections_expand_chunk_by_chunk():
     assert_identical(lazy.compute(), np.where(bits.materialize(), X, coarse.materialize()))
 
 
+@pytest.mark.kernels
 def test_unknown_chunk_sizes_0d_arrays_and_distinct_scalars():
     x = da.arange(20, chunks=7)
     kept = x[x % 2 == 0]

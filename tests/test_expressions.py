@@ -60,6 +60,7 @@ def test_random_formulas(backend, tier):
     check()
 
 
+@pytest.mark.kernels
 def test_memory_order_is_that_of_the_same_python(host):
     @examples(host, host=300, device=0)
     def check(rng):
@@ -89,6 +90,7 @@ ZERO_OF_EITHER_SIGN = ["maximum", "minimum", "fmax", "fmin"]
 @pytest.mark.parametrize(
     "dtype", ["?", "i1", "u4", "i8", "f2", "f4", "f8", "c8", BFLOAT16], ids=str
 )
+@pytest.mark.kernels
 def test_every_ufunc_on_every_edge_value(backend, dtype):
     """Many ufuncs share a pass, and so a compile: `select` takes a row from each."""
     dtype, on_device = np.dtype(dtype), backend.name == "cuda"
@@ -159,7 +161,7 @@ def is_invalid_cast(item, target):
 
 
 @pytest.mark.parametrize("source", ["f2", "f4", "f8", "i8", "u1", "?", "c8"])
-def test_astype_to_every_integer(backend, source):
+def test_astype_to_every_integer(backend, launches, source):
     """The kernels wrap -1.0 to an unsigned integer, as NumPy does on x86. On ARM NumPy calls that
     cast invalid and gives 0, and the value of an invalid cast may differ."""
     items = np.array([0, 1, -1, 2.9, -2.9, 127, 128, 255.5, 300, -200, 60000] * 9).astype(source)
@@ -171,14 +173,17 @@ def test_astype_to_every_integer(backend, source):
             actual, warnings = outcome(lazy(backend.put(a)).astype(target).materialize)
             assert_identical(backend.get(actual), expected)
             assert warnings == warned
+    assert launches or source == "c8"
 
 
+@pytest.mark.kernels
 def test_a_multiply_is_not_fused_with_an_add_and_subnormals_stay(backend):
     a = np.concatenate([X.ravel(), X.ravel() * np.float32(1e-39)])
     x = lazy(backend.put(a))
     assert_identical(backend.get((x * 1.1 + x / 3).materialize()), a * 1.1 + a / 3)
 
 
+@pytest.mark.kernels
 def test_a_shared_node_is_computed_even_if_its_first_branch_is_skipped(backend):
     c, d = mask(90_000, run=7001), mask(90_000, 1, run=9001)
     a = np.arange(90_000, dtype="f4")
@@ -193,6 +198,7 @@ def test_a_shared_node_is_computed_even_if_its_first_branch_is_skipped(backend):
         assert_identical(backend.get(actual), expected)
 
 
+@pytest.mark.kernels
 def test_a_chain_thousands_deep(backend):
     a = values(3000, "u4")
     expected, x = a, lazy(backend.put(a))
@@ -203,6 +209,7 @@ def test_a_chain_thousands_deep(backend):
     assert_identical(backend.get(pickle.loads(pickle.dumps(x)).materialize()), expected)
 
 
+@pytest.mark.kernels
 def test_shared_nodes_do_not_blow_up(backend):
     a = values(3000, "u4")
     expected, x = a, lazy(backend.put(a))
@@ -214,6 +221,7 @@ def test_shared_nodes_do_not_blow_up(backend):
             assert_identical(backend.get(np.where(True, x, 0)), expected)
 
 
+@pytest.mark.kernels
 def test_hundreds_of_conditions(backend):
     a = np.random.default_rng(0).integers(0, 400, 5000).astype("i2")
     x, codes = lazy(backend.put(a)), [n / 4 for n in range(300)]
@@ -222,6 +230,7 @@ def test_hundreds_of_conditions(backend):
 
 
 @pytest.mark.parametrize("dtype", ["u1", "i1"])
+@pytest.mark.kernels
 def test_a_long_formula_of_bytes_is_looked_up(host, dtype):
     plane = values((301, 2003), dtype)
     for a, low in [(plane, 10), (plane[::-1, ::2].T, 20), (plane[:9, :5], 30)]:
@@ -235,6 +244,7 @@ def test_a_long_formula_of_bytes_is_looked_up(host, dtype):
             assert_identical(actual, expected)
 
 
+@pytest.mark.kernels
 def test_more_arrays_than_one_kernel_takes(backend):
     planes = [values((20, 30), "i4", seed) for seed in range(150)]
     planes[::7] = map(np.asfortranarray, planes[::7])
@@ -310,6 +320,7 @@ def test_prepared_with_other_scalars(backend, compiles):
         op(x > 0, lazy(backend.put(X[:1])) * 2, 0)
 
 
+@pytest.mark.kernels
 def test_it_computes_nothing_and_sees_later_writes(backend, launches):
     placed = backend.put(np.arange(1.0, 100.0))
     x = lazy(placed)
@@ -326,6 +337,7 @@ def test_it_computes_nothing_and_sees_later_writes(backend, launches):
     assert_identical(backend.get(total.materialize()), np.full(99, 6.375))
 
 
+@pytest.mark.kernels
 def test_other_ufuncs_are_computed_first(host):
     special = pytest.importorskip("scipy.special")
     words, days = np.array(["a", "bb", "c"] * 9), np.arange(27).astype("M8[D]")
@@ -402,6 +414,7 @@ def test_other_functions_materialize(backend):
     assert_identical(backend.get(out), 1 + X * 2)
 
 
+@pytest.mark.kernels
 def test_lazy_takes_what_np_where_converts(host):
     pd = pytest.importorskip("pandas")
     column = pd.Series(X[0], index=range(130)[::-1])
@@ -422,6 +435,7 @@ def test_repr_reads_as_the_formula():
     )
 
 
+@pytest.mark.kernels
 def test_pickle_and_copy(backend):
     bits = cuwhere.Bits(cuwhere.pack(backend.put(mask(X.shape))), 130)
     x = lazy(backend.put(np.asfortranarray(X)[::-1]))
@@ -464,7 +478,7 @@ SELECTS = [
 
 
 @pytest.mark.parametrize(("conditions", "choices", "default"), SELECTS)
-def test_select_has_numpys_rules_and_errors(backend, conditions, choices, default):
+def test_select_has_numpys_rules_and_errors(backend, launches, conditions, choices, default):
     def arguments(put):
         def made(spec):
             return put(values((9, 40), spec).T) if isinstance(spec, str) else spec
@@ -479,6 +493,7 @@ def test_select_has_numpys_rules_and_errors(backend, conditions, choices, defaul
         assert actual[0] is expected[0]
     else:
         assert_identical(backend.get(actual[0]), expected[0])
+        assert launches == [backend.name]
 
 
 def test_select_with_keywords_and_labels(host, launches):

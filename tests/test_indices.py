@@ -54,12 +54,14 @@ def test_random_extractions(backend, launches):
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.kernels
 def test_every_condition_dtype(backend, dtype):
     c = values((31, 77), dtype)  # subnormals, NaN and -0.0 among them
     assert_indices(backend, cuwhere.where(backend.put(c)), np.nonzero(c))
 
 
 @pytest.mark.parametrize("threads", [1, 2, 7])
+@pytest.mark.kernels
 def test_c_order_on_any_number_of_threads(host, threads):
     x = np.random.default_rng(0).normal(size=(301, 7, 1003)).astype("f4")
     with cuwhere.options(threads=threads):
@@ -99,10 +101,11 @@ def test_numpys_functions_reach_the_kernels(backend, launches):
 
 
 @pytest.mark.parametrize("shape", [(0,), (3, 0), (0, 5, 2), (1,), (1,) * 60 + (3, 1, 4)])
-def test_degenerate_shapes(backend, shape):
+def test_degenerate_shapes(backend, launches, shape):
     c, x = np.ones(shape, bool), np.ones(shape, "f4")
     assert_indices(backend, cuwhere.where(backend.put(c)), np.nonzero(c))
     assert_identical(backend.get(extract(backend.put(c), backend.put(x))), x.ravel())
+    assert launches or not c.size
 
 
 def test_0d_does_what_numpy_does(backend):
@@ -129,6 +132,7 @@ def test_what_no_kernel_takes(host):
         extract(c, words[:3])
 
 
+@pytest.mark.kernels
 def test_a_formula_that_takes_several_passes(backend):
     a = np.random.default_rng(0).normal(size=(40, 90))
     x = lazy(backend.put(a))
@@ -158,6 +162,7 @@ def test_installed_it_waits_once(device, cudasim):
     assert_indices(device, actual, np.nonzero(c))
 
 
+@pytest.mark.kernels
 def test_a_mask_that_changes_meanwhile_causes_no_stray_write():
     c, x, done = np.zeros(2_000_000, bool), np.arange(2_000_000), threading.Event()
 
@@ -177,6 +182,7 @@ def test_a_mask_that_changes_meanwhile_causes_no_stray_write():
 
 
 @pytest.mark.slow
+@pytest.mark.kernels
 def test_more_than_2_to_the_31_items(host):
     c = np.zeros((2**15 + 1, 2**16 + 16), bool)  # never written but here, so never resident
     rows, columns = np.array([0, 2**14, 2**15, 2**15]), np.array([5, 0, 7, 2**16 + 15])

@@ -53,6 +53,7 @@ def test_random_bits(backend):
     check()
 
 
+@pytest.mark.kernels
 def test_random_pack(backend):
     @examples(backend, host=150, device=12)
     def check(rng):
@@ -65,8 +66,9 @@ def test_random_pack(backend):
 
 
 @pytest.mark.parametrize("shape", [(0,), (3, 0), (0, 9), (5, 1), (1,), (40, 77)])
-def test_pack_round_trip(backend, shape):
+def test_pack_round_trip(backend, launches, shape):
     assert_stands_for(backend, Bits(pack(backend.put(mask(shape))), shape[-1]), mask(shape))
+    assert launches or 0 in shape
 
 
 @pytest.mark.parametrize("start", [0, 3, 64, 997])

@@ -28,7 +28,7 @@ def test_no_reader_touches_a_byte_outside_its_array():
     from pages import protect
     from cuwhere._cpu import tiers
     tiers.forced = "compiled"
-    cuwhere.options(min_size=0)
+    check()
     PAGE, SIZE = mmap.PAGESIZE, 1 << 18
     memory = np.frombuffer(mmap.mmap(-1, SIZE + 2 * PAGE), "u1")
     memory[:] = np.random.default_rng(0).integers(0, 4, memory.size)
@@ -78,7 +78,7 @@ def test_no_reader_touches_a_byte_outside_its_array():
 def test_distinct_shapes_leave_memory_flat_and_operands_free():
     run("""
     import resource, weakref
-    cuwhere.options(min_size=0)
+    check()
 
     def peak_after(rows):
         for n in rows:

@@ -56,6 +56,7 @@ def test_any_overlap_is_as_if_the_inputs_were_read_first(backend):
     check()
 
 
+@pytest.mark.kernels
 def test_out_overlapping_its_transpose_or_a_broadcast_row(place):
     c, a = mask((90, 90)), values((90, 90), "f4")
     out = place.put(a.copy())
@@ -71,6 +72,7 @@ def test_a_scalar_that_views_out(host):
 
 @pytest.mark.parametrize("which", [0, 1, 2])
 @pytest.mark.parametrize("run", [1, 9000])
+@pytest.mark.kernels
 def test_in_place(place, which, run):
     operands = [mask(50_000, run=run).view("u1"), values(50_000, "u1"), values(50_000, "u1", 1)]
     expected, placed = np.where(*operands), [place.put(a.copy()) for a in operands]
@@ -96,6 +98,7 @@ def test_no_temporary(host):
         assert peak < 2 * 2**20
 
 
+@pytest.mark.kernels
 def test_dtype_casts_each_branch_directly(place):
     c = mask(100)
     x, y = np.full(100, 2**62 + 1), np.full(100, 2**62 + 3, "u8")
@@ -105,12 +108,14 @@ def test_dtype_casts_each_branch_directly(place):
     assert_identical(place.get(actual), c.astype("u1") * 255)
 
 
+@pytest.mark.kernels
 def test_narrowing_elements_does_not_warn(place):
     out = place.put(np.zeros((2, 100), "f4"))
     cuwhere.where(place.put(mask(100)), place.put(np.full(100, 1e300)), np.float64(1e300), out=out)
     assert_identical(place.get(out), np.full((2, 100), np.inf, "f4"))
 
 
+@pytest.mark.kernels
 def test_dtype_keeps_the_memory_order(place):
     c, x = mask((30, 1)), np.ones((40, 30)).T
     actual = cuwhere.where(place.put(c), place.put(x), 0, dtype="f4")
@@ -149,6 +154,7 @@ def test_self_overlapping_out(place, strides):
         cuwhere.where(place.put(mask((3, 3))), 1, 2, out=out)
 
 
+@pytest.mark.kernels
 def test_interleaved_axes_are_no_overlap(place):
     out = place.put(as_strided(np.zeros(50), (3, 2), (16, 24)))
     cuwhere.where(place.put(mask((3, 2))), 1.0, 2.0, out=out)
@@ -163,6 +169,7 @@ def test_unusable_outs():
             cuwhere.where(mask(4), 1, 2, out=out)
 
 
+@pytest.mark.kernels
 def test_one_argument(place):
     found = cuwhere.where(place.put(mask((5, 7))))
     assert [place.get(a).tolist() for a in found] == [a.tolist() for a in mask((5, 7)).nonzero()]
@@ -172,6 +179,7 @@ def test_one_argument(place):
         cuwhere.where(place.put(mask(5)), dtype="f4")
 
 
+@pytest.mark.kernels
 def test_huge_python_integers_under_dtype(place):
     c = place.put(mask(9))
     assert_identical(place.get(cuwhere.where(c, 2**70, 0, dtype="f8")), mask(9) * 2.0**70)

@@ -119,7 +119,7 @@ def test_the_parts_of_a_complex_value(backend, launches, dtype):
 
 
 @pytest.mark.parametrize("min_size", [0, 10**6])
-def test_outputs_may_overlap_the_inputs_and_each_other(backend, min_size):
+def test_outputs_may_overlap_the_inputs_and_each_other(backend, launches, min_size):
     expected = values(3002, "i4")
     memory = backend.put(expected.copy())
     x = lazy(memory[1:-1])
@@ -128,8 +128,10 @@ def test_outputs_may_overlap_the_inputs_and_each_other(backend, min_size):
     old = expected[1:-1].copy()
     expected[1:-1], expected[2:], expected[:-2][::-1] = old + 1, old, old * 3
     assert_identical(backend.get(memory), expected)
+    assert launches or min_size
 
 
+@pytest.mark.kernels
 def test_targets_that_meet_only_each_other_are_written_in_order(backend):
     a = values(30_000, "i4")
     memory, x = backend.put(np.zeros(30_001, "i4")), lazy(backend.put(a))
@@ -149,7 +151,7 @@ def test_a_long_formula_with_several_outputs_is_cut_into_few_stages(backend, lau
     results = one_pass(rounds(where, *lazy(backend.put(a), backend.put(b))))
     for actual, wanted in zip(results, rounds(np.where, a, b)):
         assert_identical(backend.get(actual), wanted)
-    assert len(launches) <= (3 if backend.name == "cpu" else 14)
+    assert 0 < len(launches) <= (3 if backend.name == "cpu" else 14)
 
 
 def test_numpy_too_keeps_the_outputs_apart():

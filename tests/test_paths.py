@@ -45,6 +45,7 @@ def operand(rng, shape, dtypes):
     }.get(kind, lambda: array)
 
 
+@pytest.mark.kernels
 def test_every_kind_of_operand_and_keyword_on_both_paths(host):
     @examples(host, host=2500, device=0)
     def check(rng):
@@ -118,6 +119,7 @@ def test_shapes_of_one_pattern_share_a_structure(backend):
 
 
 def test_a_new_length_or_crop_plans_no_structure(backend):
+    call.forget()  # an earlier test's structures would hide new ones
     c, x = backend.put(mask((130, 9000))), backend.put(values((130, 9000), "f4"))
     for turn, n in enumerate(range(8200, 8230)):
         backend.where(c[0, :n], x[0, :n], 0)
@@ -150,6 +152,7 @@ def test_operators_on_values_that_are_no_expressions_give_arrays(backend, path):
         assert np.any(holes)
 
 
+@pytest.mark.kernels
 def test_a_comparison_keeps_its_dtype_and_sees_later_writes(path):
     a = np.array([-1, 2, -3], "i4")
     negative = compare(a, "<", 0)
@@ -162,6 +165,7 @@ def test_a_comparison_keeps_its_dtype_and_sees_later_writes(path):
     assert cuwhere.where(negative, 1, 0).tolist() == [1, 1, 1]
 
 
+@pytest.mark.kernels
 def test_dtypes_that_compare_equal_keep_their_own_spelling(path):
     c = mask(100)
     for name in ("M8[1000ms]", "M8[s]", "M8[1000ms]"):
@@ -178,6 +182,7 @@ def test_dtypes_that_compare_equal_keep_their_own_spelling(path):
         assert cuwhere.where(c, lazy(c).astype(code), 0).dtype.char == code
 
 
+@pytest.mark.kernels
 def test_a_subclass_of_int_promotes_as_in_numpy(backend, path):
     c, x = mask(100), values(100, "u1")
     actual = cuwhere.where(backend.put(c), backend.put(x), Level.HIGH)
@@ -185,17 +190,20 @@ def test_a_subclass_of_int_promotes_as_in_numpy(backend, path):
     assert_identical(backend.get((lazy(backend.put(x)) + Level.HIGH).materialize()), x + Level.HIGH)
 
 
+@pytest.mark.kernels
 def test_a_generic_nat_beside_months(path):
     c, months = mask(100), np.arange(100).astype("M8[M]")
     nat = outcome(np.datetime64, "NaT")[0]
     assert_identical(cuwhere.where(c, months, nat), np.where(c, months, nat))
 
 
+@pytest.mark.kernels
 def test_a_wrapped_0d_branch(path):
     c, x, fill = mask(100), values(100, "f4"), cuwhere.wrap(np.array(2.0))
     assert_identical(np.asarray(np.where(c, x, fill)), np.where(c, x, np.array(2.0)))
 
 
+@pytest.mark.kernels
 def test_a_few_bits_of_many_cost_only_those(path):
     import tracemalloc
 
@@ -208,6 +216,7 @@ def test_a_few_bits_of_many_cost_only_those(path):
     assert (total, peak < 2**20) == (2 * 4096, True)
 
 
+@pytest.mark.kernels
 def test_mapped_operands_of_64_axes(path):
     shape = (1,) * 60 + (3, 1, 2, 11)
     c = mask(shape)
@@ -221,6 +230,7 @@ def test_mapped_operands_of_64_axes(path):
     )
 
 
+@pytest.mark.kernels
 def test_lists_of_python_numbers_are_weak_under_a_dtype(path):
     c, image = mask((9, 40, 1)), values((9, 40, 3), "u1")
     expected = np.where(c, np.array([255, 0, 0], "u1"), image)
@@ -256,6 +266,7 @@ def test_just_over_min_size_a_shape_goes_to_the_kernels_once_it_repeats(launches
             assert launches == ["cpu"] * expected
 
 
+@pytest.mark.kernels
 def test_an_expression_never_warns(path):
     x = lazy(np.array([0.0, -1, 1e308]))
     assert outcome(lambda: np.where(x > 0, np.log(x), x * x / x).tolist()[0] != 0) == (True, [])
@@ -285,6 +296,7 @@ def test_compare_warns_of_a_scalar_that_an_expression_took_silently():
     assert outcome(compare, a, "<", huge)[1] == outcome(np.less, a, huge)[1] != []
 
 
+@pytest.mark.kernels
 def test_an_expression_keeps_the_shape_that_its_array_had(path):
     a = np.arange(6.0)
     doubled = lazy(a) * 2
@@ -292,6 +304,7 @@ def test_an_expression_keeps_the_shape_that_its_array_had(path):
     assert cuwhere.where(True, doubled, 0).tolist() == [0, 2, 4, 6, 8, 10]
 
 
+@pytest.mark.kernels
 def test_a_broadcast_branch_that_is_cast_has_no_say_in_the_order(path):
     c, x = np.asfortranarray(mask((4, 5))), np.broadcast_to(np.arange(4.0)[:, None], (4, 5))
     assert_identical(cuwhere.where(c, x, 0, dtype="f4"), np.where(c, x, 0).astype("f4"))

@@ -41,6 +41,7 @@ def test_every_kernel_gives_the_same_bytes(backend):
         prepare(*placed, kernel="tiles")(placed[0], placed[2], placed[2])
 
 
+@pytest.mark.kernels
 def test_other_strides_are_planned_again(backend):
     op = prepare(backend.put(C), backend.put(X), 0)
     c, x = np.asfortranarray(C), values((145, 70), "f4")[1:].T
@@ -66,6 +67,7 @@ def test_an_operand_that_differs_is_named(backend):
 
 
 @pytest.mark.parametrize("kind", ["plain", "transposed", "lazy"])
+@pytest.mark.kernels
 def test_valid_writes_only_its_box_and_compiles_nothing(backend, kind, compiles):
     c, x, y = backend.put(C), backend.put(X), X[0]
     if kind == "transposed":
@@ -107,6 +109,7 @@ def test_new_shapes_and_scalars_compile_nothing(backend, compiles):
     assert not compiles
 
 
+@pytest.mark.kernels
 def test_valid_in_place_and_overlapping(backend):
     x, expected = backend.put(X.copy()), X.copy()
     op = prepare(compare(x, ">", 0), x, 0)
@@ -116,6 +119,7 @@ def test_valid_in_place_and_overlapping(backend):
 
 
 @pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.kernels
 def test_resize_takes_out_as_capacity(backend, order):
     c, x = backend.put(C), backend.put(X)
     op = prepare(c, x, 0, order=order)
@@ -131,6 +135,7 @@ def test_resize_takes_out_as_capacity(backend, order):
             op(c, x, 0, out=out, resize=True)
 
 
+@pytest.mark.kernels
 def test_shared_between_threads(backend):
     c, x = backend.put(C), backend.put(X)
     op = prepare(c, x, 0.0)
@@ -150,6 +155,7 @@ def test_dtypes_that_numpy_serves():
         cuwhere.prepare(True, pytest.importorskip("pint").Quantity(np.ones(3)), 2)
 
 
+@pytest.mark.kernels
 def test_comparisons_are_checked_but_not_computed(backend, monkeypatch):
     x = backend.put(X)
     positive = compare(x, ">", 0)
@@ -174,6 +180,7 @@ def test_nothing_compiles_after_prepare():
     from cuwhere._cpu import cache
     c, x = C.reshape(1000, 1000), X.reshape(1000, 1000)
     op = cuwhere.prepare(c, x, 0)
+    assert op.kernel == "rows"
     op(c, x, 0, valid=(2, 2))
     cache._load = None
     op(c, x, 0, valid=(999, 999), out=x)
@@ -182,6 +189,7 @@ def test_nothing_compiles_after_prepare():
     run(code)
 
 
+@pytest.mark.kernels
 def test_the_first_out_compiles_nothing(backend, compiles):
     c, x = backend.put(mask((7, 3, 131))), backend.put(values((7, 3, 131), "c8"))
     op = prepare(c[0], x, x[0, 0])
@@ -191,6 +199,7 @@ def test_the_first_out_compiles_nothing(backend, compiles):
     assert not compiles
 
 
+@pytest.mark.kernels
 def test_two_arrays_of_a_formula_may_be_one_in_another_call(backend):
     v, w = cuwhere.lazy(backend.put(np.ones(SHAPE, "i4")), backend.put(C.astype("i4")))
     for prepared, given, expected in [(v, w, 1 + C), (w, v, np.full(SHAPE, 2))]:

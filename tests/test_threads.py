@@ -56,6 +56,7 @@ def test_helpers_work_in_the_callers_floating_point_mode(scheduler):
     import ctypes
     from cuwhere._cpu import tiers
     cuwhere.options(scheduler="{scheduler}")
+    check()  # so the helpers start in the usual mode
     word, *modes = {MODES.get(platform.machine(), (None, 0x200, 0x1000000))}
 
     def set_mode(bits):
@@ -263,13 +264,13 @@ def test_a_signal_handler_may_call_while_helpers_start_or_kernels_compile(tmp_pa
     big = np.ones(20_000_000, "f4")
     def handler(*_):
         signal.setitimer(signal.ITIMER_REAL, 0)
-        assert cuwhere.where(C, X, X).tobytes() == X.tobytes()
+        assert np.array_equal(cuwhere.where(C, X, Y), np.where(C, X, Y))
         handled.append(1)
         signal.setitimer(signal.ITIMER_REAL, pause)
     handled, pause = [], 0.05
     signal.signal(signal.SIGALRM, handler)
     signal.setitimer(signal.ITIMER_REAL, pause)
-    cuwhere.where(C[:99], X[:99], X[:99])
+    assert np.array_equal(cuwhere.where(C[:99], X[:99], Y[:99]), np.where(C, X, Y)[:99])
     start = threading.Thread.start
     def interrupted(thread):
         signal.raise_signal(signal.SIGALRM)
@@ -284,13 +285,13 @@ def test_every_import_of_the_first_calls_may_be_interrupted(tmp_path):
     """The timers above hit an import by luck. This acts as a handler would, at each of them."""
     code = """
     from cuwhere._cpu.loading import is_loading_here
-    c, x = C[:99], X[:99]
+    c, x, y = C[:99], X[:99], Y[:99]
     def calls():
         assert np.array_equal(cuwhere.where(c, x, 0), np.where(c, x, 0))
         assert np.array_equal(cuwhere.where(cuwhere.lazy(x) > 9, x, 0), np.where(x > 9, x, 0))
         assert np.array_equal(cuwhere.where(c)[0], np.where(c)[0])
         assert np.array_equal(cuwhere.extract(c, x), x[c])
-        assert np.array_equal(cuwhere.prepare(c, x, x)(c, x, x), x)
+        assert np.array_equal(cuwhere.prepare(c, x, y)(c, x, y), np.where(c, x, y))
     imported, unguarded = [], []
     class Interrupter:
         def find_spec(name, *_):

@@ -3,6 +3,7 @@
 import collections
 import ctypes
 import itertools
+import threading
 
 import numpy as np
 import pytest
@@ -72,12 +73,13 @@ def test_special_values_through_every_compiled_ufunc(dtype, tier, programs):
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
-def test_clip_between_lone_bounds_keeps_numpys_zeros(dtype, tier):
+def test_clip_between_lone_bounds_keeps_numpys_zeros(dtype, tier, programs):
     items = specials(np.dtype(dtype))
     for bounds in itertools.product([0.0, -0.0, np.nan, 1.0, -1.0], repeat=2):
         tape = Tape()
         leaves = [tape.leaf(np.array(a, dtype)) for a in (items, *bounds)]
         check(tape, items.shape, [tape.apply(clip, *leaves)])
+        assert programs[-1].is_compiled == (tier == "compiled")
 
 
 @pytest.mark.parametrize("source", PLAIN, ids=str)
@@ -162,15 +164,16 @@ def test_random_passes(host, tier, programs):
     assert compiled > 50 if tier == "compiled" else not compiled
 
 
-def test_a_stretch_that_outgrows_the_registers_and_a_page_of_stack(tier):
+def test_a_stretch_that_outgrows_the_registers_and_a_page_of_stack(tier, programs):
     tape = Tape()
     value = tape.leaf(np.arange(999, dtype="f8"))
     for number in range(150):
         value = tape.apply((np.add, np.divide)[number % 2], value, tape.leaf(np.array(number / 9)))
     check(tape, (999,), [value])
+    assert programs[-1].is_compiled == (tier == "compiled")
 
 
-def test_every_length_in_place_and_not(tier):
+def test_every_length_in_place_and_not(tier, programs):
     """A last vector that overlapped the one before would, in place, be computed twice."""
     for length, in_place in itertools.product(range(2, 200), (False, True)):
         memory = np.arange(length + 200, dtype="f4")
@@ -178,11 +181,12 @@ def test_every_length_in_place_and_not(tier):
         value = tape.apply(np.add, tape.apply(np.square, leaf := tape.leaf(x)), leaf)
         check(tape, x.shape, [value], [value], [x if in_place else None])
         assert np.array_equal(memory[length:], np.arange(length, length + 200))
+    assert {program.is_compiled for program in programs} == {tier == "compiled"}
 
 
 @pytest.fixture
-def items_seen(monkeypatch):
-    """By ufunc, the length of each call of NumPy's loop."""
+def loop_calls(monkeypatch):
+    """By ufunc, the length and the thread of each call of NumPy's loop."""
     seen, find = collections.defaultdict(list), assemble.loop
     kind = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 5)
 
@@ -191,7 +195,8 @@ def items_seen(monkeypatch):
 
         @kind
         def spy(*arguments):
-            seen[ufunc].append(ctypes.c_int64.from_address(arguments[2]).value)
+            length = ctypes.c_int64.from_address(arguments[2]).value
+            seen[ufunc].append((length, threading.get_ident()))
             return kind(loop.function)(*arguments)
 
         return loop._replace(function=ctypes.cast(spy, ctypes.c_void_p).value, owner=(loop, spy))
@@ -202,8 +207,19 @@ def items_seen(monkeypatch):
     forget()
 
 
+def test_a_helper_computes_some_of_the_items(loop_calls):
+    """A helper that only spins takes processor time too. On a busy machine it may come late."""
+    formula = np.sin(cuwhere.lazy(np.ones(2_000_000)))
+    with cuwhere.options(threads=2):
+        for _ in range(100):
+            formula.materialize()
+            if len({thread for _, thread in loop_calls[np.sin]}) > 1:
+                return
+    pytest.fail("one thread did all the work")
+
+
 @pytest.mark.parametrize("share", [0, 0.002, 0.05, 0.5, 1])
-def test_costly_steps_see_only_the_items_that_need_them(share, tier, items_seen):
+def test_costly_steps_see_only_the_items_that_need_them(share, tier, loop_calls):
     rng = np.random.default_rng(0)
     x = np.where(rng.random(30_011) < share, 1, -1) * rng.uniform(1.1, 9, 30_011)
     tape = Tape()
@@ -214,8 +230,9 @@ def test_costly_steps_see_only_the_items_that_need_them(share, tier, items_seen)
     nested = tape.choose(large, tape.apply(np.log, tape.apply(np.subtract, leaf, five)), chain)
     stores = [tape.choose(positive, nested, zero), tape.choose(positive, log, leaf)]
     check(tape, x.shape, stores)
-    assert sum(items_seen[np.log]) == (x > 0).sum() + (x > 5).sum()
-    assert sum(items_seen[np.power]) == sum(items_seen[np.exp]) == ((x > 0) & (x <= 5)).sum()
+    items = {u: sum(length for length, _ in loop_calls[u]) for u in (np.log, np.power, np.exp)}
+    assert items[np.log] == (x > 0).sum() + (x > 5).sum()
+    assert items[np.power] == items[np.exp] == ((x > 0) & (x <= 5)).sum()
 
 
 def test_a_gathered_exponent_is_not_taken_for_a_lone_one(tier):

@@ -37,15 +37,22 @@ DTYPES = [
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.hardware)])
 def place(request):
-    if request.param == "cuda" and not torch.cuda.is_available():
-        pytest.skip("PyTorch sees no GPU")
+    if request.param == "cuda":
+        if not torch.cuda.is_available():
+            pytest.skip("PyTorch sees no GPU")
+        request.getfixturevalue("device")  # which watches the launches
     torch.manual_seed(0)
     return request.param
 
 
 def random(place, shape, dtype="float32", **keywords):
     values = torch.rand(shape, dtype=torch.float64, device=place) * 1e6
-    values = values if "float" in dtype or "complex" in dtype else values.long() % 100_003
+    if dtype == "bool":
+        values = values < 5e5
+    elif dtype == "float16":
+        values /= 16  # or nearly all would be infinite
+    elif "int" in dtype:
+        values = values.long() % 100_003
     return values.to(getattr(torch, dtype)).requires_grad_(keywords.get("grad", False))
 
 
@@ -69,6 +76,7 @@ def test_every_dtype_pair(place, launches):
 
 
 @pytest.mark.parametrize("scalar", [True, 3, -1, 300, 0.1, -1e9, float("-inf"), 1e300])
+@pytest.mark.kernels
 def test_scalars(place, scalar):
     c = condition(place)
     for other in [*(random(place, shape, d) for d in DTYPES for shape in (50, ())), 2, 2.5]:
@@ -83,6 +91,7 @@ def test_scalars(place, scalar):
             assert_same(where(c, scalar, other).cpu(), expected)
 
 
+@pytest.mark.kernels
 def test_views_and_memory_formats(place):
     x = torch.randn(2, 3, 8, 8, dtype=torch.complex64, device=place)
     x = x.contiguous(memory_format=torch.channels_last)
@@ -101,6 +110,7 @@ def test_errors(place):
 
 
 @pytest.mark.parametrize("pair", ["float32 float32", "bfloat16 float32", "complex128 complex64"])
+@pytest.mark.kernels
 def test_gradients(place, pair):
     c, (first, second) = condition(place), pair.split()
     leaves = random(place, (3, 40, 1), first, grad=True), random(place, 50, second, grad=True)
@@ -109,12 +119,14 @@ def test_gradients(place, pair):
     assert_same(*(torch.autograd.grad(r, leaves, weights) for r in (where(c, *leaves), expected)))
 
 
+@pytest.mark.kernels
 def test_second_derivatives(place):
     c, x = condition(place, 6), torch.randn(6, dtype=torch.float64, device=place)
     assert torch.autograd.gradgradcheck(lambda x: where(c, x * x, 1.0), x.requires_grad_())
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"])
+@pytest.mark.kernels
 def test_opcheck(place, dtype):
     x = torch.randn(50, 40, device=place).to(getattr(torch, dtype)).T.requires_grad_()
     for operands in [(condition(place, 50), x, x[0, 0].detach()), (condition(place), x[0], x)]:
@@ -137,6 +149,7 @@ def test_compile(place, launches):
         assert launches == [place] * 2
 
 
+@pytest.mark.kernels
 def test_a_real_tensor_beside_a_complex_scalar_gets_a_real_gradient(place):
     c, x = condition(place), random(place, (40, 50), grad=True)
     assert_same(*(torch.autograd.grad(f(c, x, 1j).abs().sum(), x) for f in (where, torch.where)))
@@ -150,6 +163,7 @@ def test_forward_mode_and_function_transforms(place):
         assert_same(dual.unpack_dual(where(c, dual.make_dual(x, x), 0)).tangent, x * c)
 
 
+@pytest.mark.kernels
 def test_tensors_stay_resizable(place):
     c, x = condition(place), random(place, (40, 50))
     for tensor in (where(c, x, 0), c, x):
@@ -185,6 +199,7 @@ def awkward_operands(seed, place):
 
 
 @pytest.mark.filterwarnings("ignore:where received a uint8")
+@pytest.mark.kernels
 def test_strides_are_torchs(place):
     for seed in range(1500):
         c, x, y = awkward_operands(seed, place)
@@ -209,12 +224,14 @@ def test_traced_strides_are_torchs(place, symbolic, count):
         )
 
 
+@pytest.mark.kernels
 def test_channels_last_under_an_expanded_mask(place):
     x = random(place, (2, 3, 8, 8)).contiguous(memory_format=torch.channels_last)
     c = condition(place, (2, 1, 8, 8)).expand(x.shape)
     assert where(c, x, 0).stride() == torch.where(c, x, 0).stride() == x.stride()
 
 
+@pytest.mark.kernels
 def test_conjugate_views_have_torchs_strides(place):
     z = random(place, (6, 1, 4), "complex64").permute(2, 1, 0).expand(4, 5, 6)
     c, y = condition(place, ()), random(place, (6, 5, 4)).permute(2, 1, 0)
@@ -293,6 +310,7 @@ def test_out(place, launches, dtype):
     assert launches == [place] * 2
 
 
+@pytest.mark.kernels
 def test_autograd_sees_a_write_to_out(place):
     c, x, weights = condition(place, 6), random(place, 6), random(place, 6, grad=True)
     loss = (weights * x).sum()

@@ -132,6 +132,7 @@ def test_big_endian_runs_on_the_kernels(host, dtype):
     host.check(C, big, np.complex128(1))
 
 
+@pytest.mark.kernels
 def test_dtype_metadata_does_not_leak_between_calls():
     tagged = np.ones(N, np.dtype("i4", metadata={"enum": 1}))
     for x in (tagged, np.ones(N, "i4"), tagged):
