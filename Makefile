@@ -7,8 +7,11 @@ BIN = $(CURDIR)/.venv/bin
 demo: .venv/demo.installed
 	$(BIN)/python examples/demo.py
 
+# The tests start over a hundred processes. Each would compile cuwhere's source again, were no
+# bytecode kept, and start BLAS threads that spin.
 test: .venv/test.installed
-	$(BIN)/python -m pytest -n 2 $(PYTEST)
+	PYTHONDONTWRITEBYTECODE= OPENBLAS_NUM_THREADS=1 \
+		$(BIN)/python -m pytest -n 2 --dist worksteal $(PYTEST)
 
 # Outside CI, as they need emulators: see docs/platforms.md.
 HOST_TESTS = -m pytest -m "not gpu and not hardware and not slow"

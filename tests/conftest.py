@@ -1,5 +1,8 @@
+import gc
 import os
+import shutil
 
+import numpy as np
 import pytest
 import watching
 from backends import Device, Host
@@ -42,6 +45,11 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "device" in item.fixturenames:
             item.add_marker(pytest.mark.gpu)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection goes through all of PyTorch, pandas and Dask
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(autouse=True)
@@ -98,6 +106,17 @@ def launches():
     """The back end of each pass that the kernels run from now on."""
     with watching.watch() as seen:
         yield seen
+
+
+@pytest.fixture
+def nearly_full_cache(host, tmp_path):
+    """A NUMBA_CACHE_DIR in which a new process needs Numba, but only for its select and casts."""
+    host.check(np.arange(1_000_000) % 3 == 0, 1, 2)  # large, so that it has helpers
+    (folder := tmp_path / "kernels" / "cuwhere").mkdir(parents=True)
+    for directory in cache.directories():
+        for path in (*directory.glob("*_team_*.kernel"), *directory.glob("*_walk_*.kernel")):
+            shutil.copy(path, folder)
+    return folder.parent
 
 
 @pytest.fixture

@@ -86,29 +86,28 @@ def test_no_writable_directory(copy):
     assert not [*copy.rglob("*.kernel")]
 
 
-def test_four_processes_fill_one_cache(tmp_path):
+def test_four_processes_fill_one_cache(nearly_full_cache):
     dtypes = ["i1", "i2", "u2", "f2"]
     orders = [dtypes[i:] + dtypes[:i] for i in range(4)]
     codes = [f"[check(d) for d in {order}]; print('numba' in sys.modules)" for order in orders]
 
     def compiled():
-        processes = [start(code, NUMBA_CACHE_DIR=tmp_path) for code in codes]
+        processes = [start(code, NUMBA_CACHE_DIR=nearly_full_cache) for code in codes]
         return [finish(process) == "True\n" for process in processes]
 
     assert any(compiled())
     assert not any(compiled())  # a damaged file would be compiled again
 
 
-def test_an_upgrade_does_not_use_the_old_cache(copy):
-    code, helper = (
-        "print(cuwhere.where(C, 1, 2)[C][0])",
-        copy / "cuwhere" / "_cpu" / "kernels" / "simd.py",
-    )
-    right = helper.read_text()
-    helper.write_text(right.replace("for address in (x, y)", "for address in (y, x)"))
-    assert run(code, root=copy) == "2\n"
-    helper.write_text(right)
-    assert run(code, root=copy) == "1\n"
+def test_an_upgrade_does_not_use_the_old_cache(copy, nearly_full_cache):
+    def selected():
+        code = "print(cuwhere.where(C, 1, 2)[C][0])"
+        return run(code, root=copy, NUMBA_CACHE_DIR=nearly_full_cache)
+
+    assert selected() == "1\n"
+    helper = copy / "cuwhere" / "_cpu" / "kernels" / "simd.py"
+    helper.write_text(helper.read_text().replace("for address in (x, y)", "for address in (y, x)"))
+    assert selected() == "2\n"
 
 
 def test_disabled_jit_defers():
@@ -120,14 +119,14 @@ def test_disabled_jit_defers():
     run(code, NUMBA_DISABLE_JIT=1)
 
 
-def test_numbas_own_switch_does_not_stop_the_kernels(tmp_path):
+def test_numbas_own_switch_does_not_stop_the_kernels(nearly_full_cache):
     code = """
     import numba
     numba.config.DISABLE_JIT = True
     check()
     assert numba.config.DISABLE_JIT
     """
-    run(code, NUMBA_CACHE_DIR=tmp_path)
+    run(code, NUMBA_CACHE_DIR=nearly_full_cache)
 
 
 def test_a_generic_processor():

@@ -1,6 +1,7 @@
 """The project as a whole: its layers, its packages, its documents and its commands."""
 
 import ast
+import functools
 import graphlib
 import re
 import shutil
@@ -57,12 +58,17 @@ def imports(path, text):
             yield next(candidate for candidate in candidates if candidate.exists())
 
 
+@functools.cache
+def imported(path, text):
+    return set(imports(path, text))
+
+
 def check_layers(texts):
     def top(path):
         return path.relative_to(ROOT / "cuwhere").with_suffix("").parts[0]
 
     rank = {name: at for at, layer in enumerate(LAYERS) for name in layer}
-    graph = {path: set(imports(path, text)) for path, text in texts.items()}
+    graph = {path: imported(path, text) for path, text in texts.items()}
     for path, targets in graph.items():
         for target in targets:
             assert rank[top(target)] <= rank[top(path)], (path, target)
@@ -148,13 +154,14 @@ def test_the_self_check():
 
 
 @pytest.mark.parametrize("route", ["sdist", "git"])
-def test_an_installed_copy_runs_and_finds_its_kernels(route, tmp_path):
+def test_an_installed_copy_runs_and_finds_its_kernels(route, tmp_path, nearly_full_cache):
     pytest.importorskip("build")
     tree, site = tmp_path / "tree", tmp_path / "site"
     junk = shutil.ignore_patterns(".*", "__pycache__", "build", "*.egg-info")
     shutil.copytree(ROOT, tree, ignore=junk)
-    if route == "sdist":  # `build` makes the wheel from the sdist
-        subprocess.run([sys.executable, "-m", "build", "-o", tmp_path, tree], check=True)
+    if route == "sdist":  # `build` makes the wheel from the sdist; the other route is isolated
+        build = [sys.executable, "-m", "build", "--no-isolation", "-o", tmp_path, tree]
+        subprocess.run(build, check=True)
         (target,) = tmp_path.glob("*.whl")
         assert "cuwhere/py.typed" in zipfile.ZipFile(target).namelist()
     else:
@@ -182,5 +189,6 @@ def test_an_installed_copy_runs_and_finds_its_kernels(route, tmp_path):
     print(*(len(_text(name)) for name in os.environ["KERNELS"].split()))
     """
     kernels = sorted((ROOT / "kernels").iterdir())
-    output = run(code, root=site, KERNELS=" ".join(path.name for path in kernels))
+    names = " ".join(path.name for path in kernels)
+    output = run(code, root=site, KERNELS=names, NUMBA_CACHE_DIR=nearly_full_cache)
     assert output.split() == [str(len(path.read_text())) for path in kernels]

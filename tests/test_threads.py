@@ -158,16 +158,23 @@ def test_fork_during_a_call(scheduler):
 
 
 @forks
-@pytest.mark.parametrize("delay", [0.05, 1.5])
-def test_fork_during_an_import_or_a_compile(delay, tmp_path):
+@pytest.mark.parametrize("step", ["numba.core.decorators", "numba.cpython.numbers"])
+def test_fork_during_an_import_or_a_compile(step, nearly_full_cache):
+    """Numba imports the first of these with itself, and the second in its first compile."""
     code = f"""
+    reached = threading.Event()
+    class Watcher:
+        def find_spec(name, *_):
+            if name == "{step}":
+                reached.set()
+    sys.meta_path.insert(0, Watcher)
     thread = threading.Thread(target=check)
     thread.start()
-    time.sleep({delay})
+    assert reached.wait(100)
     forked(lambda: check("i2"))
     thread.join()
     """
-    run(code, NUMBA_CACHE_DIR=tmp_path)
+    run(code, NUMBA_CACHE_DIR=nearly_full_cache)
 
 
 @forks
@@ -258,7 +265,7 @@ def test_ctrl_c_leaves_no_worker_writing(scheduler):
 
 
 @alarms
-def test_a_signal_handler_may_call_while_helpers_start_or_kernels_compile(tmp_path):
+def test_a_signal_handler_may_call_while_helpers_start_or_kernels_compile(nearly_full_cache):
     code = """
     cuwhere.options(threads=64)
     big = np.ones(20_000_000, "f4")
@@ -278,7 +285,7 @@ def test_a_signal_handler_may_call_while_helpers_start_or_kernels_compile(tmp_pa
     threading.Thread.start, pause = interrupted, 0
     assert cuwhere.where(big, big, 0).all() and len(handled) > 20
     """
-    run(code, NUMBA_CACHE_DIR=tmp_path)
+    run(code, NUMBA_CACHE_DIR=nearly_full_cache)
 
 
 def test_every_import_of_the_first_calls_may_be_interrupted(tmp_path):
@@ -307,7 +314,7 @@ def test_every_import_of_the_first_calls_may_be_interrupted(tmp_path):
     run(code, NUMBA_CACHE_DIR=tmp_path)
 
 
-def test_ctrl_c_during_the_first_import_of_numba(tmp_path):
+def test_ctrl_c_during_the_first_import_of_numba(nearly_full_cache):
     code = """
     class Interrupter:
         def find_spec(name, *_):
@@ -325,7 +332,7 @@ def test_ctrl_c_during_the_first_import_of_numba(tmp_path):
     import numba
     assert numba.njit(lambda: 7)() == 7
     """
-    assert run(code, NUMBA_CACHE_DIR=tmp_path) == "interrupted\n"
+    assert run(code, NUMBA_CACHE_DIR=nearly_full_cache) == "interrupted\n"
 
 
 def test_a_bound_call_is_deferred_during_a_load_too():
