@@ -1,25 +1,19 @@
+import gc
 import os
+import shutil
 
-import hypothesis
+import numpy as np
 import pytest
 import watching
 from backends import Device, Host
 
 import cuwhere
 from cuwhere._cpu import cache, tiers
+from cuwhere._run import forget
 from cuwhere._settings import settings
 
 DEFAULT_MIN_SIZE = settings.min_size
 
-hypothesis.settings.register_profile(
-    "seeded",
-    derandomize=True,
-    deadline=None,
-    database=None,
-    phases=[hypothesis.Phase.explicit, hypothesis.Phase.generate],  # shrinking would compile
-    suppress_health_check=list(hypothesis.HealthCheck),
-)
-hypothesis.settings.load_profile("seeded")
 watching.watch_the_host()
 tiers.forced = os.environ.get("CUWHERE_TEST_TIER")  # else a formula is compiled once it is hot
 
@@ -37,10 +31,25 @@ def pytest_runtest_makereport(item):
     return report
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """NumPy gives the right answer too, so a comparison alone does not show that a kernel ran."""
+    with watching.watch() as launches:
+        result = yield
+    if item.get_closest_marker("kernels") and settings.min_size == 0:
+        assert launches, "no kernel ran"
+    return result
+
+
 def pytest_collection_modifyitems(items):
     for item in items:
         if "device" in item.fixturenames:
             item.add_marker(pytest.mark.gpu)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection goes through all of PyTorch, pandas and Dask
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(autouse=True)
@@ -100,9 +109,37 @@ def launches():
 
 
 @pytest.fixture
+def nearly_full_cache(host, tmp_path):
+    """A NUMBA_CACHE_DIR in which a new process needs Numba, but only for its select and casts."""
+    host.check(np.arange(1_000_000) % 3 == 0, 1, 2)  # large, so that it has helpers
+    (folder := tmp_path / "kernels" / "cuwhere").mkdir(parents=True)
+    for directory in cache.directories():
+        for path in (*directory.glob("*_team_*.kernel"), *directory.glob("*_walk_*.kernel")):
+            shutil.copy(path, folder)
+    return folder.parent
+
+
+@pytest.fixture
 def compiles(backend, monkeypatch):
-    """A list that grows with every kernel compiled or loaded from now on."""
-    owner, name = (cache, "_load") if backend.name == "cpu" else (backend.xp, "RawKernel")
-    calls, original = [], getattr(owner, name)
-    monkeypatch.setattr(owner, name, lambda *a, **k: calls.append(a) or original(*a, **k))
+    """A list that grows with every kernel that this test needs for the first time."""
+    forget()
+    calls = []
+    if backend.name == "cpu":
+        loaded, load = cache._addresses, cache._load
+
+        def load_once(name, variant):
+            key = name, *variant
+            calls.append(key)
+            if key not in loaded:
+                loaded[key] = load(name, variant)
+            return loaded[key]
+
+        monkeypatch.setattr(cache, "_addresses", {})
+        monkeypatch.setattr(cache, "_load", load_once)
+    else:
+        from cuwhere._cuda.launch import raw_kernel
+
+        raw_kernel.cache_clear()
+        original = backend.xp.RawKernel
+        monkeypatch.setattr(backend.xp, "RawKernel", lambda *a: calls.append(a) or original(*a))
     return calls

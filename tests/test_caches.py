@@ -67,6 +67,7 @@ def test_precompile_fills_the_cache(tmp_path):
     use = """
     x = X.astype("i2").reshape(1000, 1000)
     lazy = cuwhere.lazy(x)
+    assert cuwhere.explain(lazy > 0, x, 0).backend == "cpu"
     np.where(lazy > 0, lazy.astype("f4") / 2, np.nan), cuwhere.where(x > 9, x.T, x[0])
     cuwhere.where(lazy > 9), cuwhere.extract(lazy > 9, x)
     from cuwhere._cpu import tiers
@@ -85,24 +86,28 @@ def test_no_writable_directory(copy):
     assert not [*copy.rglob("*.kernel")]
 
 
-def test_four_processes_fill_one_cache(tmp_path):
+def test_four_processes_fill_one_cache(nearly_full_cache):
     dtypes = ["i1", "i2", "u2", "f2"]
-    codes = [f"[check(d) for d in {dtypes[i:] + dtypes[:i]}]" for i in range(4)]
-    for _ in ("filling", "reading"):
-        for process in [start(code, NUMBA_CACHE_DIR=tmp_path) for code in codes]:
-            finish(process)
+    orders = [dtypes[i:] + dtypes[:i] for i in range(4)]
+    codes = [f"[check(d) for d in {order}]; print('numba' in sys.modules)" for order in orders]
+
+    def compiled():
+        processes = [start(code, NUMBA_CACHE_DIR=nearly_full_cache) for code in codes]
+        return [finish(process) == "True\n" for process in processes]
+
+    assert any(compiled())
+    assert not any(compiled())  # a damaged file would be compiled again
 
 
-def test_an_upgrade_does_not_use_the_old_cache(copy):
-    code, helper = (
-        "print(cuwhere.where(C, 1, 2)[C][0])",
-        copy / "cuwhere" / "_cpu" / "kernels" / "simd.py",
-    )
-    right = helper.read_text()
-    helper.write_text(right.replace("for address in (x, y)", "for address in (y, x)"))
-    assert run(code, root=copy) == "2\n"
-    helper.write_text(right)
-    assert run(code, root=copy) == "1\n"
+def test_an_upgrade_does_not_use_the_old_cache(copy, nearly_full_cache):
+    def selected():
+        code = "print(cuwhere.where(C, 1, 2)[C][0])"
+        return run(code, root=copy, NUMBA_CACHE_DIR=nearly_full_cache)
+
+    assert selected() == "1\n"
+    helper = copy / "cuwhere" / "_cpu" / "kernels" / "simd.py"
+    helper.write_text(helper.read_text().replace("for address in (x, y)", "for address in (y, x)"))
+    assert selected() == "2\n"
 
 
 def test_disabled_jit_defers():
@@ -114,14 +119,14 @@ def test_disabled_jit_defers():
     run(code, NUMBA_DISABLE_JIT=1)
 
 
-def test_numbas_own_switch_does_not_stop_the_kernels(tmp_path):
+def test_numbas_own_switch_does_not_stop_the_kernels(nearly_full_cache):
     code = """
     import numba
     numba.config.DISABLE_JIT = True
     check()
     assert numba.config.DISABLE_JIT
     """
-    run(code, NUMBA_CACHE_DIR=tmp_path)
+    run(code, NUMBA_CACHE_DIR=nearly_full_cache)
 
 
 def test_a_generic_processor():
@@ -130,7 +135,8 @@ def test_a_generic_processor():
     bits, square = cuwhere.Bits(cuwhere.pack(C)), X.reshape(1000, 1000)
     halves = cuwhere.where(bits, X / 99, 0, dtype="f2")
     assert np.array_equal(halves, np.where(C, X / 99, 0).astype("f2"))
-    assert np.array_equal(cuwhere.where(square, square.T, 0), np.where(square, square.T, 0))
+    holey = square * C.reshape(square.shape)
+    assert np.array_equal(cuwhere.where(holey, square.T, 0), np.where(holey, square.T, 0))
 
     from cuwhere._cpu import compiler, tiers
     tiers.forced = "compiled"

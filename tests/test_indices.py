@@ -7,8 +7,6 @@ import numpy as np
 import pytest
 from arrays import DTYPES, WIDTHS, examples, mask, values
 from backends import assert_identical, outcome
-from hypothesis import given
-from hypothesis import strategies as st
 
 import cuwhere
 from cuwhere import extract, lazy
@@ -21,20 +19,19 @@ def assert_indices(backend, actual, expected):
         assert_identical(backend.get(ours), theirs)
 
 
-@st.composite
-def conditions(draw, shape):
-    rng = np.random.default_rng(draw(st.integers(0, 99)))
-    run, size = draw(st.sampled_from([1, 1, 20, 6000])), int(np.prod(shape))
-    share = draw(st.sampled_from([0.5, 0.1, 0.001, 0.95, 0, 1]))
-    truth = (rng.random(size // run + 1) < share).repeat(run)[:size].reshape(shape)
-    return draw(arrays.relaid(truth.astype(draw(st.sampled_from(["?", "?", "u1", "i2", "f4"])))))
+def conditions(rng, shape):
+    noise = np.random.default_rng(rng.randint(0, 99))
+    run, size = rng.choice([1, 1, 20, 6000]), int(np.prod(shape))
+    share = rng.choice([0.5, 0.1, 0.001, 0.95, 0, 1])
+    truth = (noise.random(size // run + 1) < share).repeat(run)[:size].reshape(shape)
+    return arrays.relaid(rng, truth.astype(rng.choice(["?", "?", "u1", "i2", "f4"])))
 
 
 def test_random_indices(backend, launches):
     @examples(backend, host=400, device=25)
-    @given(st.data(), arrays.shapes())
-    def check(data, shape):
-        c = data.draw(conditions(shape))
+    def check(rng):
+        shape = arrays.any_shape(rng)
+        c = conditions(rng, shape)
         launches.clear()
         assert_indices(backend, cuwhere.where(backend.put(c)), np.nonzero(c))
         assert launches == [backend.name]
@@ -44,10 +41,10 @@ def test_random_indices(backend, launches):
 
 def test_random_extractions(backend, launches):
     @examples(backend, host=400, device=15)
-    @given(st.data(), arrays.shapes(), st.sampled_from(WIDTHS))
-    def check(data, shape, dtype):
-        c = data.draw(conditions(data.draw(arrays.broadcastable(shape)) or (1,)))
-        x = data.draw(arrays.operand(shape, dtype))
+    def check(rng):
+        shape, dtype = arrays.any_shape(rng), rng.choice(WIDTHS)
+        c = conditions(rng, arrays.broadcastable(rng, shape) or (1,))
+        x = arrays.operand(rng, shape, dtype)
         launches.clear()
         truth, items = np.broadcast_arrays(c != 0, x)
         assert_identical(backend.get(extract(backend.put(c), backend.put(x))), items[truth])
@@ -57,12 +54,14 @@ def test_random_extractions(backend, launches):
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.kernels
 def test_every_condition_dtype(backend, dtype):
     c = values((31, 77), dtype)  # subnormals, NaN and -0.0 among them
     assert_indices(backend, cuwhere.where(backend.put(c)), np.nonzero(c))
 
 
 @pytest.mark.parametrize("threads", [1, 2, 7])
+@pytest.mark.kernels
 def test_c_order_on_any_number_of_threads(host, threads):
     x = np.random.default_rng(0).normal(size=(301, 7, 1003)).astype("f4")
     with cuwhere.options(threads=threads):
@@ -102,10 +101,11 @@ def test_numpys_functions_reach_the_kernels(backend, launches):
 
 
 @pytest.mark.parametrize("shape", [(0,), (3, 0), (0, 5, 2), (1,), (1,) * 60 + (3, 1, 4)])
-def test_degenerate_shapes(backend, shape):
+def test_degenerate_shapes(backend, launches, shape):
     c, x = np.ones(shape, bool), np.ones(shape, "f4")
     assert_indices(backend, cuwhere.where(backend.put(c)), np.nonzero(c))
     assert_identical(backend.get(extract(backend.put(c), backend.put(x))), x.ravel())
+    assert launches or not c.size
 
 
 def test_0d_does_what_numpy_does(backend):
@@ -132,6 +132,7 @@ def test_what_no_kernel_takes(host):
         extract(c, words[:3])
 
 
+@pytest.mark.kernels
 def test_a_formula_that_takes_several_passes(backend):
     a = np.random.default_rng(0).normal(size=(40, 90))
     x = lazy(backend.put(a))
@@ -161,6 +162,7 @@ def test_installed_it_waits_once(device, cudasim):
     assert_indices(device, actual, np.nonzero(c))
 
 
+@pytest.mark.kernels
 def test_a_mask_that_changes_meanwhile_causes_no_stray_write():
     c, x, done = np.zeros(2_000_000, bool), np.arange(2_000_000), threading.Event()
 
@@ -180,6 +182,7 @@ def test_a_mask_that_changes_meanwhile_causes_no_stray_write():
 
 
 @pytest.mark.slow
+@pytest.mark.kernels
 def test_more_than_2_to_the_31_items(host):
     c = np.zeros((2**15 + 1, 2**16 + 16), bool)  # never written but here, so never resident
     rows, columns = np.array([0, 2**14, 2**15, 2**15]), np.array([5, 0, 7, 2**16 + 15])

@@ -5,8 +5,6 @@ import numpy as np
 import pytest
 from arrays import examples, mask, values
 from backends import assert_identical
-from hypothesis import given
-from hypothesis import strategies as st
 
 import cuwhere
 from cuwhere import Expression, lazy
@@ -60,15 +58,15 @@ def five(where, x, y):
 
 def test_two_to_five_outputs_in_any_layout(backend, launches):
     @examples(backend, host=150, device=12)
-    @given(st.data(), arrays.shapes(), st.integers(2, 5))
-    def check(data, shape, count):
+    def check(rng):
+        shape, count = arrays.any_shape(rng), rng.randint(2, 5)
         x, y = (np.random.default_rng(n).normal(size=shape).astype("f4") for n in range(2))
-        x, y = (data.draw(arrays.relaid(a)) for a in (x, y))
-        picks = data.draw(st.permutations(range(5)))[:count]
+        x, y = (arrays.relaid(rng, a) for a in (x, y))
+        picks = rng.sample(range(5), count)
         expected = [five(np.where, x, y)[at] for at in picks]
         ours = [five(where, *lazy(backend.put(x), backend.put(y)))[at] for at in picks]
-        written = expected[: data.draw(st.integers(0, count))]
-        targets = [backend.put(data.draw(arrays.relaid(np.zeros_like(e)))) for e in written]
+        written = expected[: rng.randint(0, count)]
+        targets = [backend.put(arrays.relaid(rng, np.zeros_like(e))) for e in written]
         launches.clear()
         *results, total = one_pass(ours, targets, counts=ours[-1:])
         assert launches == [backend.name]
@@ -121,7 +119,7 @@ def test_the_parts_of_a_complex_value(backend, launches, dtype):
 
 
 @pytest.mark.parametrize("min_size", [0, 10**6])
-def test_outputs_may_overlap_the_inputs_and_each_other(backend, min_size):
+def test_outputs_may_overlap_the_inputs_and_each_other(backend, launches, min_size):
     expected = values(3002, "i4")
     memory = backend.put(expected.copy())
     x = lazy(memory[1:-1])
@@ -130,8 +128,10 @@ def test_outputs_may_overlap_the_inputs_and_each_other(backend, min_size):
     old = expected[1:-1].copy()
     expected[1:-1], expected[2:], expected[:-2][::-1] = old + 1, old, old * 3
     assert_identical(backend.get(memory), expected)
+    assert launches or min_size
 
 
+@pytest.mark.kernels
 def test_targets_that_meet_only_each_other_are_written_in_order(backend):
     a = values(30_000, "i4")
     memory, x = backend.put(np.zeros(30_001, "i4")), lazy(backend.put(a))
@@ -151,7 +151,7 @@ def test_a_long_formula_with_several_outputs_is_cut_into_few_stages(backend, lau
     results = one_pass(rounds(where, *lazy(backend.put(a), backend.put(b))))
     for actual, wanted in zip(results, rounds(np.where, a, b)):
         assert_identical(backend.get(actual), wanted)
-    assert len(launches) <= (3 if backend.name == "cpu" else 14)
+    assert 0 < len(launches) <= (3 if backend.name == "cpu" else 14)
 
 
 def test_numpy_too_keeps_the_outputs_apart():

@@ -8,8 +8,6 @@ import pytest
 from arrays import examples, mask, values
 from backends import assert_identical, outcome
 from conftest import DEFAULT_MIN_SIZE
-from hypothesis import given
-from hypothesis import strategies as st
 
 import cuwhere
 from cuwhere import Bits, compare, lazy, pack, project
@@ -21,19 +19,19 @@ SCALARS = [
     *(np.float32(2), np.int64(-7), np.array(1.5), np.datetime64("NaT"), np.timedelta64(3, "s")),
 ]
 DTYPES = ["?", "u1", "i2", "l", "q", "f2", "f4", ">f4", "c8", "M8[M]", "M8[s]", "m8[s]", "U3", "O"]
+KINDS = """array array array scalar scalar wrap list masked lazy formula compare bits project
+    misfit""".split()
 
 
-@st.composite
-def operand(draw, shape, dtypes):
+def operand(rng, shape, dtypes):
     """A function that builds it, as building may warn or raise too."""
-    kind = draw(st.sampled_from("array array array scalar scalar wrap list masked lazy formula "
-                                "compare bits project misfit".split()))  # fmt: skip
-    own = (*shape[:-1], shape[-1] + 1) if kind == "misfit" else draw(arrays.broadcastable(shape))
-    numbers = values(own or (1,), "u1", draw(st.integers(0, 9))) % 4
-    array = numbers.astype(draw(st.sampled_from(dtypes)))
+    kind = rng.choice(KINDS)
+    own = (*shape[:-1], shape[-1] + 1) if kind == "misfit" else arrays.broadcastable(rng, shape)
+    numbers = values(own or (1,), "u1", rng.randint(0, 9)) % 4
+    array = numbers.astype(rng.choice(dtypes))
     if array.dtype != object:
-        array = draw(arrays.relaid(array))
-    scalar = draw(st.sampled_from(SCALARS))
+        array = arrays.relaid(rng, array)
+    scalar = rng.choice(SCALARS)
     return {
         "scalar": lambda: scalar,
         "wrap": lambda: cuwhere.wrap(array),
@@ -47,19 +45,18 @@ def operand(draw, shape, dtypes):
     }.get(kind, lambda: array)
 
 
+@pytest.mark.kernels
 def test_every_kind_of_operand_and_keyword_on_both_paths(host):
     @examples(host, host=2500, device=0)
-    @given(st.data(), st.lists(st.sampled_from([1, 2, 5, 70]), min_size=1, max_size=2).map(tuple))
-    def check(data, shape):
-        dtype = data.draw(st.sampled_from(DTYPES))
-        makers = [data.draw(operand(shape, ["?", "?", "?", "f4", dtype]))]
-        makers += [data.draw(operand(shape, [dtype] * 30 + DTYPES)) for _ in "xy"]
-        keyword = data.draw(st.sampled_from(["", "", "dtype", "out", "out", "order"]))
-        wanted = data.draw(st.sampled_from([dtype, dtype, "f8", "u1"]))
-        outer = data.draw(st.sampled_from([(), (), (), (2,)]))
-        function = data.draw(
-            st.sampled_from(["where", "where", "where", "select", "one", "extract"])
-        )
+    def check(rng):
+        shape = tuple(rng.choices([1, 2, 5, 70], k=rng.randint(1, 2)))
+        dtype = rng.choice(DTYPES)
+        makers = [operand(rng, shape, ["?", "?", "?", "f4", dtype])]
+        makers += [operand(rng, shape, [dtype] * 30 + DTYPES) for _ in "xy"]
+        keyword = rng.choice(["", "", "dtype", "out", "out", "order"])
+        wanted = rng.choice([dtype, dtype, "f8", "u1"])
+        outer = rng.choice([(), (), (), (2,)])
+        function = rng.choice(["where", "where", "where", "select", "one", "extract"])
 
         def run():
             c, x, y = (make() for make in makers)
@@ -97,19 +94,18 @@ def test_shapes_of_one_pattern_share_a_structure(backend):
     """Each layout meets several shapes, whose strides and extents differ in every way allowed."""
 
     @examples(backend, host=150, device=8)
-    @given(st.data(), st.integers(1, 3), st.sampled_from(["u1", "f4"]))
-    def check(data, ndim, dtype):
-        short = [data.draw(st.sampled_from([0, 0, 3, 20])) for _ in range(ndim)]
+    def check(rng):
+        ndim, dtype = rng.randint(1, 3), rng.choice(["u1", "f4"])
+        short = [rng.choice([0, 0, 3, 20]) for _ in range(ndim)]
         short[0] = short[0] or 3 * (ndim == 3)
-        orders = [data.draw(st.just(range(ndim)) | st.permutations(range(ndim))) for _ in "cxyo"]
-        flat = [data.draw(st.sampled_from([None, None, *range(ndim)])) for _ in "cy"]
-        rng = np.random.default_rng(data.draw(st.integers(0, 99)))
+        orders = [arrays.axis_order(rng, ndim) for _ in "cxyo"]
+        flat = [rng.choice([None, None, *range(ndim)]) for _ in "cy"]
         for _ in range(5):
-            shape = [n or int(rng.integers(64, 128)) for n in short]
+            shape = [n or rng.randrange(64, 128) for n in short]
 
             def cropped(order, kind, lone=None, shape=shape):
                 own = [1 if axis == lone else shape[axis] for axis in order]
-                whole = values([n + int(rng.choice([0, 0, 1, 16])) for n in own], "u1") % 3
+                whole = values([n + rng.choice([0, 0, 1, 16]) for n in own], "u1") % 3
                 return whole.astype(kind)[tuple(map(slice, own))].transpose(np.argsort(order))
 
             operands = cropped(orders[0], "?", flat[0]), cropped(orders[1], dtype)
@@ -123,6 +119,7 @@ def test_shapes_of_one_pattern_share_a_structure(backend):
 
 
 def test_a_new_length_or_crop_plans_no_structure(backend):
+    call.forget()  # an earlier test's structures would hide new ones
     c, x = backend.put(mask((130, 9000))), backend.put(values((130, 9000), "f4"))
     for turn, n in enumerate(range(8200, 8230)):
         backend.where(c[0, :n], x[0, :n], 0)
@@ -155,6 +152,7 @@ def test_operators_on_values_that_are_no_expressions_give_arrays(backend, path):
         assert np.any(holes)
 
 
+@pytest.mark.kernels
 def test_a_comparison_keeps_its_dtype_and_sees_later_writes(path):
     a = np.array([-1, 2, -3], "i4")
     negative = compare(a, "<", 0)
@@ -167,6 +165,7 @@ def test_a_comparison_keeps_its_dtype_and_sees_later_writes(path):
     assert cuwhere.where(negative, 1, 0).tolist() == [1, 1, 1]
 
 
+@pytest.mark.kernels
 def test_dtypes_that_compare_equal_keep_their_own_spelling(path):
     c = mask(100)
     for name in ("M8[1000ms]", "M8[s]", "M8[1000ms]"):
@@ -183,6 +182,7 @@ def test_dtypes_that_compare_equal_keep_their_own_spelling(path):
         assert cuwhere.where(c, lazy(c).astype(code), 0).dtype.char == code
 
 
+@pytest.mark.kernels
 def test_a_subclass_of_int_promotes_as_in_numpy(backend, path):
     c, x = mask(100), values(100, "u1")
     actual = cuwhere.where(backend.put(c), backend.put(x), Level.HIGH)
@@ -190,17 +190,20 @@ def test_a_subclass_of_int_promotes_as_in_numpy(backend, path):
     assert_identical(backend.get((lazy(backend.put(x)) + Level.HIGH).materialize()), x + Level.HIGH)
 
 
+@pytest.mark.kernels
 def test_a_generic_nat_beside_months(path):
     c, months = mask(100), np.arange(100).astype("M8[M]")
     nat = outcome(np.datetime64, "NaT")[0]
     assert_identical(cuwhere.where(c, months, nat), np.where(c, months, nat))
 
 
+@pytest.mark.kernels
 def test_a_wrapped_0d_branch(path):
     c, x, fill = mask(100), values(100, "f4"), cuwhere.wrap(np.array(2.0))
     assert_identical(np.asarray(np.where(c, x, fill)), np.where(c, x, np.array(2.0)))
 
 
+@pytest.mark.kernels
 def test_a_few_bits_of_many_cost_only_those(path):
     import tracemalloc
 
@@ -213,6 +216,7 @@ def test_a_few_bits_of_many_cost_only_those(path):
     assert (total, peak < 2**20) == (2 * 4096, True)
 
 
+@pytest.mark.kernels
 def test_mapped_operands_of_64_axes(path):
     shape = (1,) * 60 + (3, 1, 2, 11)
     c = mask(shape)
@@ -226,6 +230,7 @@ def test_mapped_operands_of_64_axes(path):
     )
 
 
+@pytest.mark.kernels
 def test_lists_of_python_numbers_are_weak_under_a_dtype(path):
     c, image = mask((9, 40, 1)), values((9, 40, 3), "u1")
     expected = np.where(c, np.array([255, 0, 0], "u1"), image)
@@ -261,6 +266,7 @@ def test_just_over_min_size_a_shape_goes_to_the_kernels_once_it_repeats(launches
             assert launches == ["cpu"] * expected
 
 
+@pytest.mark.kernels
 def test_an_expression_never_warns(path):
     x = lazy(np.array([0.0, -1, 1e308]))
     assert outcome(lambda: np.where(x > 0, np.log(x), x * x / x).tolist()[0] != 0) == (True, [])
@@ -290,6 +296,7 @@ def test_compare_warns_of_a_scalar_that_an_expression_took_silently():
     assert outcome(compare, a, "<", huge)[1] == outcome(np.less, a, huge)[1] != []
 
 
+@pytest.mark.kernels
 def test_an_expression_keeps_the_shape_that_its_array_had(path):
     a = np.arange(6.0)
     doubled = lazy(a) * 2
@@ -297,6 +304,7 @@ def test_an_expression_keeps_the_shape_that_its_array_had(path):
     assert cuwhere.where(True, doubled, 0).tolist() == [0, 2, 4, 6, 8, 10]
 
 
+@pytest.mark.kernels
 def test_a_broadcast_branch_that_is_cast_has_no_say_in_the_order(path):
     c, x = np.asfortranarray(mask((4, 5))), np.broadcast_to(np.arange(4.0)[:, None], (4, 5))
     assert_identical(cuwhere.where(c, x, 0, dtype="f4"), np.where(c, x, 0).astype("f4"))

@@ -56,6 +56,7 @@ def test_helpers_work_in_the_callers_floating_point_mode(scheduler):
     import ctypes
     from cuwhere._cpu import tiers
     cuwhere.options(scheduler="{scheduler}")
+    check()  # so the helpers start in the usual mode
     word, *modes = {MODES.get(platform.machine(), (None, 0x200, 0x1000000))}
 
     def set_mode(bits):
@@ -157,16 +158,23 @@ def test_fork_during_a_call(scheduler):
 
 
 @forks
-@pytest.mark.parametrize("delay", [0.05, 1.5])
-def test_fork_during_an_import_or_a_compile(delay, tmp_path):
+@pytest.mark.parametrize("step", ["numba.core.decorators", "numba.cpython.numbers"])
+def test_fork_during_an_import_or_a_compile(step, nearly_full_cache):
+    """Numba imports the first of these with itself, and the second in its first compile."""
     code = f"""
+    reached = threading.Event()
+    class Watcher:
+        def find_spec(name, *_):
+            if name == "{step}":
+                reached.set()
+    sys.meta_path.insert(0, Watcher)
     thread = threading.Thread(target=check)
     thread.start()
-    time.sleep({delay})
+    assert reached.wait(100)
     forked(lambda: check("i2"))
     thread.join()
     """
-    run(code, NUMBA_CACHE_DIR=tmp_path)
+    run(code, NUMBA_CACHE_DIR=nearly_full_cache)
 
 
 @forks
@@ -257,19 +265,19 @@ def test_ctrl_c_leaves_no_worker_writing(scheduler):
 
 
 @alarms
-def test_a_signal_handler_may_call_while_helpers_start_or_kernels_compile(tmp_path):
+def test_a_signal_handler_may_call_while_helpers_start_or_kernels_compile(nearly_full_cache):
     code = """
     cuwhere.options(threads=64)
     big = np.ones(20_000_000, "f4")
     def handler(*_):
         signal.setitimer(signal.ITIMER_REAL, 0)
-        assert cuwhere.where(C, X, X).tobytes() == X.tobytes()
+        assert np.array_equal(cuwhere.where(C, X, Y), np.where(C, X, Y))
         handled.append(1)
         signal.setitimer(signal.ITIMER_REAL, pause)
     handled, pause = [], 0.05
     signal.signal(signal.SIGALRM, handler)
     signal.setitimer(signal.ITIMER_REAL, pause)
-    cuwhere.where(C[:99], X[:99], X[:99])
+    assert np.array_equal(cuwhere.where(C[:99], X[:99], Y[:99]), np.where(C, X, Y)[:99])
     start = threading.Thread.start
     def interrupted(thread):
         signal.raise_signal(signal.SIGALRM)
@@ -277,20 +285,20 @@ def test_a_signal_handler_may_call_while_helpers_start_or_kernels_compile(tmp_pa
     threading.Thread.start, pause = interrupted, 0
     assert cuwhere.where(big, big, 0).all() and len(handled) > 20
     """
-    run(code, NUMBA_CACHE_DIR=tmp_path)
+    run(code, NUMBA_CACHE_DIR=nearly_full_cache)
 
 
 def test_every_import_of_the_first_calls_may_be_interrupted(tmp_path):
     """The timers above hit an import by luck. This acts as a handler would, at each of them."""
     code = """
     from cuwhere._cpu.loading import is_loading_here
-    c, x = C[:99], X[:99]
+    c, x, y = C[:99], X[:99], Y[:99]
     def calls():
         assert np.array_equal(cuwhere.where(c, x, 0), np.where(c, x, 0))
         assert np.array_equal(cuwhere.where(cuwhere.lazy(x) > 9, x, 0), np.where(x > 9, x, 0))
         assert np.array_equal(cuwhere.where(c)[0], np.where(c)[0])
         assert np.array_equal(cuwhere.extract(c, x), x[c])
-        assert np.array_equal(cuwhere.prepare(c, x, x)(c, x, x), x)
+        assert np.array_equal(cuwhere.prepare(c, x, y)(c, x, y), np.where(c, x, y))
     imported, unguarded = [], []
     class Interrupter:
         def find_spec(name, *_):
@@ -306,7 +314,7 @@ def test_every_import_of_the_first_calls_may_be_interrupted(tmp_path):
     run(code, NUMBA_CACHE_DIR=tmp_path)
 
 
-def test_ctrl_c_during_the_first_import_of_numba(tmp_path):
+def test_ctrl_c_during_the_first_import_of_numba(nearly_full_cache):
     code = """
     class Interrupter:
         def find_spec(name, *_):
@@ -324,7 +332,7 @@ def test_ctrl_c_during_the_first_import_of_numba(tmp_path):
     import numba
     assert numba.njit(lambda: 7)() == 7
     """
-    assert run(code, NUMBA_CACHE_DIR=tmp_path) == "interrupted\n"
+    assert run(code, NUMBA_CACHE_DIR=nearly_full_cache) == "interrupted\n"
 
 
 def test_a_bound_call_is_deferred_during_a_load_too():
