@@ -19,11 +19,11 @@ import numpy as np
 from .._adapters.cupy import numpy_function
 from .._adapters.operations import OPERATIONS, Operation, writes_any, writes_out
 from .._rules.attempt import are_large, attempt
-from .._rules.calls import Args, Function, Keywords, Prepared, contained, unread
+from .._rules.calls import Args, Function, Keywords, Prepared, contained, is_large, unread
 from .._rules.ufuncs import ufunc_operation
 from .._rules.values import ARRAYS, HOST_ARRAYS, INERT, arrays_in, is_array, is_inert
 from .._trace.state import BYTE_NS, HOOK_NS, PASS_NS, Trace, current
-from . import containers, labelled
+from . import containers, labelled, versions
 from .readings import hook, reading_of
 from .worth import sizes_of
 
@@ -118,6 +118,8 @@ def _function(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Prep
     package = package_of(function)
     if function in OPERATIONS and OPERATIONS[function].rule:
         return attempt(trace, OPERATIONS[function], function, args, kwargs)
+    if function.__module__ == versions.__name__:
+        return followed(trace, function, args, kwargs)
     if package == "cuwhere":  # after `install`, some are CuPy's
         return _twin_call(trace, function, args, kwargs) if "cupy" in sys.modules else None
     if package == "xarray":
@@ -142,6 +144,8 @@ def _dispatcher(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Pr
     """A function of NumPy's that other types may take over."""
     if function in OPERATIONS:
         return attempt(trace, OPERATIONS[function], function, args, kwargs)
+    if version := _our_version(trace, function.__name__, args, kwargs):
+        return followed(trace, version, args, kwargs)
     arrays = arrays_in(trace, (*args, *kwargs.values()))
     if arrays is None or function.__name__.startswith(("save", "load")):
         return None
@@ -152,6 +156,18 @@ def _dispatcher(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Pr
         if type(python) is FunctionType and not _only_dispatches(python):
             return followed(trace, python, args, kwargs, arrays)
     return attempt(trace, Operation(function.__name__), function, args, kwargs)
+
+
+def _our_version(trace: Trace, name: str, args: Args, kwargs: Keywords) -> Any:
+    def is_traced(value: Any) -> bool:
+        return (type(value) is trace.stand_in or is_array(value)) and is_large(trace, value)
+
+    if not (args and is_traced(args[0])):
+        return None
+    if _is_cupys(args[0]):
+        return versions.statistic_on_device(name, args, kwargs)
+    is_piecewise = name == "piecewise" and versions.is_piecewise_of_arrays(args, is_traced)
+    return versions.piecewise if is_piecewise else None
 
 
 def _only_dispatches(python: FunctionType) -> bool:
@@ -176,6 +192,9 @@ def _twin_call(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Pre
     cupy, name = sys.modules["cupy"], function.__name__
     if name == "get_array_module":
         return UNDERSTOOD[id(np.result_type)](trace, function, args, kwargs)
+    if getattr(cupy, name, None) is function and args and _is_device_array(trace, args[0]):  # noqa: SIM102
+        if version := versions.statistic_on_device(name, args, kwargs):
+            return followed(trace, version, args, kwargs)
     twin = getattr(np, name, None)
     operation = OPERATIONS.get(twin) if getattr(cupy, name, None) is function else None  # type: ignore[arg-type]
     if operation is None or operation.rule is None:
@@ -184,6 +203,10 @@ def _twin_call(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Pre
         own = Operation(name, functools.partial(operation.rule, like=cupy), operation.written)
         own.makes, operation = operation.makes, own
     return _on_device(trace, operation, function, args, kwargs)
+
+
+def _is_device_array(trace: Trace, value: Any) -> bool:
+    return (type(value) is trace.stand_in or is_array(value)) and _is_cupys(value)
 
 
 def _on_device(
@@ -224,6 +247,13 @@ def array_method(trace: Trace, array: Any, name: str, args: Args, kwargs: Keywor
     if name == "__array_namespace__":
         example = containers.example_of(trace, array)
         return functools.partial(example.__array_namespace__, *args, **kwargs)
+    python = versions.behind_method(name, _is_cupys(array), (array, *args), kwargs)
+    if (
+        python
+        and is_large(trace, array)
+        and not (type(array) is trace.stand_in and array._buffer.is_scalar)
+    ):
+        return followed(trace, python, (array, *args), kwargs)
     operation = OPERATIONS.get(getattr(np.ndarray, name, None))  # type: ignore[arg-type]
     if operation is None:
         operation = Operation(name, None, writes_out(1) if name == "get" else writes_any)
@@ -241,6 +271,8 @@ def _compiled(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Prep
     if type(owner) is np.ufunc:
         if _runs_python(owner):
             return None
+        if function in OPERATIONS:
+            return attempt(trace, OPERATIONS[function], function, args, kwargs)
         written = writes_any if name == "at" else writes_out(1)
         return attempt(
             trace, Operation(f"{owner.__name__}.{name}", None, written), function, args, kwargs

@@ -9,7 +9,7 @@ from typing import Any
 from .._adapters.routing import is_instance
 from .._adapters.xarray import data_of
 from .._graph.lowering import Result
-from .._plan.outputs import COUNT
+from .._plan.outputs import STORE
 from .._run import deferral, passes
 from .._trace.observer import Cause, Done, Observer, users_line, words_for
 from .contents import contents
@@ -60,8 +60,8 @@ class Report(Observer):
         ] += 1
 
     def _written(self, result: Result) -> str:
-        if result.kind is COUNT:
-            return "a count"
+        if result.kind is not STORE:
+            return "a reduction"
         if result.target is None:
             return f"a new {result.node.type.dtype} array"
         whole = result.target.base or result.target

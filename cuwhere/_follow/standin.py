@@ -63,6 +63,9 @@ def _any_is_theirs(results: Args, theirs: Args) -> bool:
 
 
 def _covered(trace: Trace, value: Any, stand_ins: dict[int, Handle]) -> Any:
+    if isinstance(value, Handle) and value._buffer.is_scalar:
+        computed(trace, "a scalar that unread code holds", [value])
+        return real_item(value)
     if not (is_array(value) and is_traced(value.dtype) and value.size):
         return value
     return stand_ins[id(value)] if id(value) in stand_ins else trace.adopt(value)

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import functools
 
-from .._plan.access import CPU, CUDA, DASK, SCALAR, Ints
+from .._plan.access import CPU, CUDA, DASK, SCALAR, Ints, dense_strides
 from .._plan.shapes import as_array
-from .node import CACHED, Node, Rule, Type, leaf, type_of
+from .boxes import Pieces, pieces_under
+from .node import CACHED, Node, Rule, Type, in_order, leaf, type_of
 from .operations import assigned
 from .slicing import NEW_AXIS, View, whole
 
-__all__ = ["View", "viewed", "viewed_type", "whole"]
+__all__ = ["Made", "View", "reshaped", "viewed", "viewed_type", "whole"]
+
+Made = dict[tuple[Node, View], Node]
 
 
 @functools.lru_cache(maxsize=CACHED)
@@ -52,24 +55,70 @@ def _viewed_rule(rule: Rule, view: View) -> Rule:
     return Rule(rule.op, rule.reads, viewed_type(rule.type, view), rule.weak, rule.order)
 
 
-def viewed(root: Node, view: View) -> Node:
-    if root.rule is None:
-        return _viewed_leaf(root, view)
-    made: dict[tuple[Node, View | None], Node] = {}
+def viewed(root: Node, view: View, made: Made | None = None) -> Node:
+    """Views that are `made` already are used again, so that a pass computes them once."""
+    if made is None:
+        if root.rule is None:
+            return _viewed_leaf(root, view)
+        made = {}
     stack = [(root, view)]
     while stack:
         node, seen = stack[-1]
+        if (node, seen) in made:
+            stack.pop()
+            continue
         if node.rule is None:
             made[stack.pop()] = _viewed_leaf(node, seen)
             continue
-        parts = [(o, _for_operand(seen, node.type.shape, o.type.shape)) for o in node.operands]
+        rule, parts = _parts(node, node.rule, seen)
         if waiting := [part for part in parts if part[1] and part not in made]:
             stack += waiting  # type: ignore[arg-type]
             continue
-        rule = _viewed_rule(node.rule, seen)
-        operands = [made[part] if part[1] else part[0] for part in parts]
-        made.setdefault(stack.pop(), Node(rule.type, rule, operands))
+        operands = [made[part] if part[1] else part[0] for part in parts]  # type: ignore[index]
+        made[stack.pop()] = (
+            Node(rule.type, rule, operands)
+            if rule
+            else assigned(operands[0], viewed_type(node.type, seen))
+        )
     return made[root, view]
+
+
+def _parts(
+    node: Node, rule: Rule, view: View
+) -> tuple[Rule | None, list[tuple[Node, View | None]]]:
+    """The rule of its view, and the view of each operand. A view within one piece needs no rule."""
+    if type(rule.op) is not Pieces:
+        shape = node.type.shape
+        views = [_for_operand(view, shape, operand.type.shape) for operand in node.operands]
+        return _viewed_rule(rule, view), [*zip(node.operands, views)]
+    pieces, taken = pieces_under(rule.op, view)
+    parts = [
+        (node.operands[at], None if part == whole(node.operands[at].type.shape) else part)
+        for at, part in taken
+    ]
+    own = Rule(pieces, [None] * len(parts), viewed_type(node.type, view))
+    return own if len(parts) > 1 else None, parts
+
+
+def reshaped(root: Node, shape: Ints) -> Node | None:
+    """Its items in C order, under another shape; None unless every array in it is laid out so."""
+    made: dict[Node, Node] = {}
+    for node in in_order([root]):
+        kind, rule = node.type, node.rule
+        if not kind.shape:
+            made[node] = node
+            continue
+        is_in_order = rule or kind.access.strides == dense_strides(kind.shape, kind.dtype.itemsize)
+        if kind.shape != root.type.shape or not is_in_order or (rule and type(rule.op) is Pieces):
+            return None
+        strides = dense_strides(shape, kind.dtype.itemsize)
+        new = type_of(kind.access._replace(shape=shape, strides=strides), kind.uniform)
+        if rule:
+            operands = [made[operand] for operand in node.operands]
+            made[node] = Node(new, Rule(rule.op, rule.reads, new, rule.weak, rule.order), operands)
+        else:
+            made[node] = leaf(new, node.data.reshape(shape), (node.key, shape), memory=node.memory)
+    return made[root]
 
 
 _composed = functools.lru_cache(maxsize=CACHED)(View.then)

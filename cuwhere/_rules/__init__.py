@@ -5,4 +5,14 @@ raises `Declined` when in doubt, and the library runs the operation instead. Imp
 enters it in the table of `_adapters/operations`.
 """
 
-from . import assignment, choices, conversions, counts, creation, indices, readers, views  # noqa: F401
+from . import (  # noqa: F401
+    assignment,
+    choices,
+    conversions,
+    creation,
+    indices,
+    joins,
+    readers,
+    reductions,
+    views,
+)

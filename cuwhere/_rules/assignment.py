@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 
 from .._adapters.operations import defers, writes_first
-from .._graph.node import Type, constant
-from .._graph.operations import assigned, assigned_where
+from .._graph.boxes import Pieces, view_of_box
+from .._graph.node import Node, Rule, Type, constant
+from .._graph.operations import assigned, assigned_where, new_array_type
+from .._graph.views import viewed_type
 from .._plan.access import CUDA
 from .._plan.overlap import bounds_meet
-from .._trace.buffers import shape_of, write
+from .._trace.buffers import MOST_PATCHES, shape_of, write
 from .._trace.state import Handle, Trace, array_or_none, dtype_of, type_behind
-from .conversions import check_cast
-from .elementwise import check_shape_and_place, check_target, checked_mask
+from .elementwise import check_cast, check_shape_and_place, check_target, checked_mask
 from .gather import Declined, array_of, gather, is_number_object
 
 
@@ -29,10 +30,11 @@ def assign(trace: Trace, target: Any, value: Any, where: object = True) -> None:
         return
     like = type_behind(target)
     is_at_hand = not isinstance(value, Handle) or array_or_none(value) is not None
-    if like.size < trace.min_size and like.home is not CUDA and is_at_hand:
+    is_small = like.size < trace.min_size and like.home is not CUDA
+    if is_small and is_at_hand and not target._buffer.blank:
         raise Declined("")
     masked = () if where is True else (where, target)
-    node, *rest = gather(trace, (converted(value, like, ...), *masked), target)
+    node, *rest = gather(trace, (converted(trace, value, like, ...), *masked), target)
     check_cast(node.type.dtype, like.dtype)
     if len(node.type.shape) > len(like.shape):
         raise Declined("its value has more axes than its target")
@@ -55,21 +57,35 @@ def _are_one(a: Handle, b: Handle) -> bool:
     return (a._buffer, a._view, a._part or "") == (b._buffer, b._view, b._part or "")
 
 
-def converted(value: Any, like: Type, index: Any) -> object:
+def converted(trace: Trace, value: Any, like: Type, index: Any) -> object:
     """A scalar or a list as NumPy's assignment through such an index would convert it."""
     if isinstance(value, Handle | np.ndarray):
         return value
-    if type(value) in (list, tuple) and like.home is not CUDA:
+    if type(value) in (list, tuple):
         if not all(map(is_number_object, value)):
             raise Declined("its value is a nested list")
         items = np.empty((1, len(value)), like.dtype)
         items[index] = value
-        return items[0]
+        if like.home is not CUDA:
+            return items[0]
+        trace.has_pieces = True
+        return _by_channel(items[0], like)
     if not is_number_object(value):
         raise Declined(f"its value is a {type(value).__name__}")
     items = np.empty(1, like.dtype)
     items[index] = value
     return constant(items.reshape(()), value)
+
+
+def _by_channel(items: np.ndarray, like: Type) -> Node:
+    """A few numbers along the last axis, as a formula. Nothing is copied to the device for it."""
+    if not 0 < len(items) <= MOST_PATCHES:
+        raise Declined("its value is a long list")
+    row = new_array_type(like.access._replace(shape=items.shape), like.dtype, (0,), False)
+    boxes = [(range(at, at + 1),) for at in range(len(items))]
+    one = viewed_type(row, view_of_box(boxes[0]))
+    operands = [assigned(constant(np.array(item), item), one) for item in items]
+    return Node(row, Rule(Pieces(tuple(boxes)), [None] * len(items), row), operands)  # type: ignore[arg-type]
 
 
 @defers(np.ndarray.fill, written=writes_first)

@@ -107,7 +107,9 @@ def _is_on_device(array: Any) -> bool:
 def _stand_in(trace: Trace, value: Any) -> Any:
     """For an array; a host array of no axes is read now, as a number would be."""
     if type(value) is trace.stand_in:
-        if value._buffer.node is not None:
+        if value._buffer.is_scalar and not trace.is_recording:
+            computed(trace, "a use of its result", [value])
+        elif value._buffer.node is not None:
             return value
         value = real_item(value)
     if type(value) not in ARRAYS:
@@ -128,5 +130,9 @@ def presented(result: Any) -> Any:
     if not isinstance(result, Handle) or result._trace.is_recording:
         return result
     array = array_or_none(result)
-    is_needed = array is None or (result._part is not None and is_large(result._trace, array))
+    is_needed = (
+        array is None
+        or result._buffer.is_scalar
+        or (result._part is not None and is_large(result._trace, array))
+    )
     return result if is_needed else array

@@ -12,11 +12,13 @@ from .._graph.node import Node, constant
 from .._graph.operations import Operand, assigned, cast, chosen
 from .._graph.ufuncs import applied, clipped, is_among
 from .._trace.barrier import real_item
+from .._trace.buffers import ndim_of
 from .._trace.state import Handle, Trace, array_or_none, dtype_of
 from .calls import computed
+from .conversions import is_contiguous
 from .elementwise import elementwise, into
-from .gather import Declined, array_of, is_number_object
-from .indices import by_kernels
+from .gather import Declined, array_of, is_number_object, shaped_type
+from .indices import nonzero
 
 
 @defers(np.where, written=writes_nothing)
@@ -29,7 +31,7 @@ def cuwhere_where(trace: Trace, condition: object, /, *branches: object, **keywo
         return _choose(trace, (condition, *branches), False, **keywords)
     if branches or keywords:
         raise Declined("")
-    return by_kernels(np.nonzero, trace, condition)
+    return nonzero(trace, condition)
 
 
 @defers(np.select, written=writes_nothing)
@@ -161,7 +163,20 @@ def nan_to_num(
 
 
 @defers(np.round, np.around, np.ndarray.round, written=writes_out(2))
-def round_(trace: Trace, a: object, decimals: int = 0, out: None = None) -> Handle:
-    if decimals != 0 or out is not None or dtype_of(array_of(a)).kind != "f":
-        raise Declined("only rounding floats to whole numbers is one ufunc")
-    return elementwise(trace, lambda node: applied(np.rint, [node]), a)
+def round_(trace: Trace, a: object, decimals: object = 0, out: None = None) -> Handle:
+    is_float = dtype_of(array_of(a)).kind == "f" and dtype_of(array_of(a)).isnative
+    # Beyond this, NumPy's power of ten is not the nearest float.
+    if not (is_float and out is None and type(decimals) is int and abs(decimals) <= 22):
+        raise Declined("it rounds other items than floats, or into out")
+    factor = 10.0 ** abs(decimals)
+    scale, unscale = (np.multiply, np.divide) if decimals > 0 else (np.divide, np.multiply)
+
+    def build(node: Node) -> Node:
+        if not decimals:
+            return applied(np.rint, [node])
+        result = applied(unscale, [applied(np.rint, [applied(scale, [node, factor])]), factor])
+        return cast(result, result.type.dtype, "F" if is_contiguous(node.type, "F") else "C")
+
+    if decimals and ndim_of(array_of(a)) > 1:
+        shaped_type(a, "round")  # a selection is extracted in C order
+    return elementwise(trace, build, a)

@@ -13,14 +13,8 @@ from .._plan.access import CUDA
 from .._trace.buffers import current_view, ndim_of, view_of
 from .._trace.state import Handle, Trace, array_or_none, dtype_of
 from .creation import place_of
-from .elementwise import elementwise
+from .elementwise import check_cast, elementwise
 from .gather import Declined, array_of, shaped_type
-
-
-def check_cast(source: np.dtype, target: np.dtype) -> None:
-    loses_imaginary = source.kind == "c" and target.kind not in "cb"
-    if loses_imaginary or (source != target and {source.kind, target.kind} & set("mM")):
-        raise Declined("the cast can warn or raise")
 
 
 @defers(np.ndarray.astype, written=writes_nothing)
@@ -110,7 +104,7 @@ def asarray(
 ) -> Handle:
     if not keywords.keys() <= {"copy", "like"}:
         raise Declined("it has other keywords than copy and like")
-    return array(trace, a, dtype, order=order, **{"copy": None} | keywords)
+    return array(trace, a, dtype, order=order, copy=keywords.get("copy"), like=keywords.get("like"))
 
 
 @defers(np.asanyarray, written=writes_nothing)

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from .._adapters.cupy import empty as allocate
 from .._adapters.operations import defers, writes_nothing
 from .._graph.node import Type, constant
 from .._graph.operations import assigned, axes_of_copy, new_array_type
-from .._plan.access import CPU, CUDA, Access, Array
+from .._plan.access import CPU, CUDA, Access
 from .._plan.shapes import memory_order
+from .._trace.observer import Blank
 from .._trace.state import Handle, Trace, dtype_of
 from .elementwise import check_memory
 from .gather import Declined, array_of, is_number_object, shaped_type
@@ -32,7 +32,7 @@ def place_of(like: Any) -> tuple[bool, int]:
     return (True, like.cuda.runtime.getDevice()) if isinstance(like, ModuleType) else (False, -1)
 
 
-def _filled(trace: Trace, kind: Type, value: Any) -> Handle:
+def filled(trace: Trace, kind: Type, value: Any) -> Handle:
     if not is_traced(kind.dtype):
         raise Declined(f"its result has the dtype {kind.dtype}")
     if not (value is UNSET or is_number_object(value)):
@@ -40,22 +40,16 @@ def _filled(trace: Trace, kind: Type, value: Any) -> Handle:
     check_memory(kind)
     item = np.zeros((), kind.dtype) if value is UNSET else np.full((), value, kind.dtype)
     result = trace.pend(assigned(constant(item, value), kind))
-    if value is UNSET:
-        result._buffer.blank = result._buffer.node, functools.partial(_unset, trace, kind.access)
-    elif not (any(item.tobytes()) or kind.home is CUDA or trace.is_recording):
-        for order in "CF":
-            if kind is new_array_type(kind.access, kind.dtype, axes_of_copy(kind, order), False):
-                zeros = functools.partial(np.zeros, kind.shape, kind.dtype, order)
-                result._buffer.blank = result._buffer.node, zeros
-                break
+    result._buffer.blank = Blank.UNSET if value is UNSET else _filling(kind, item)
     return result
 
 
-def _unset(trace: Trace, access: Access) -> Array:
-    array = allocate(access)
-    if trace.observer:
-        trace.observer.allocated(array, access)
-    return array
+def _filling(kind: Type, item: np.ndarray) -> Blank:
+    if kind.home is not CUDA and not any(item.tobytes()):
+        for order, blank in (("C", Blank.ZEROS), ("F", Blank.ZEROS_IN_F_ORDER)):
+            if kind is new_array_type(kind.access, kind.dtype, axes_of_copy(kind, order), False):
+                return blank
+    return Blank.FILLED
 
 
 def _of_shape(trace: Trace, shape: Any, dtype: Any, order: str, like: object) -> Type:
@@ -95,7 +89,7 @@ def full(
     if not is_number_object(fill_value):
         raise Declined("it fills with an array")
     dtype = np.array(fill_value).dtype if dtype is None else dtype
-    return _filled(trace, _of_shape(trace, shape, dtype, order, like), fill_value)
+    return filled(trace, _of_shape(trace, shape, dtype, order, like), fill_value)
 
 
 @defers(np.full_like, written=writes_nothing)
@@ -108,7 +102,7 @@ def full_like(
     subok: bool = True,
     shape: object = None,
 ) -> Handle:
-    return _filled(trace, _like(a, dtype, order, shape), fill_value)
+    return filled(trace, _like(a, dtype, order, shape), fill_value)
 
 
 def _new(
@@ -120,7 +114,7 @@ def _new(
     *,
     like: object = None,
 ) -> Handle:
-    return _filled(trace, _of_shape(trace, shape, dtype, order, like), value)
+    return filled(trace, _of_shape(trace, shape, dtype, order, like), value)
 
 
 def _new_like(value: object, trace: Trace, a: object, *args: Any, **kwargs: Any) -> Handle:

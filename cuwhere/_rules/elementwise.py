@@ -48,12 +48,13 @@ def _store_spread_operands(trace: Trace, values: tuple[object, ...], result: Typ
         for value in values
         if isinstance(value, Handle)
         and value._buffer.node.rule
+        and value._buffer.mask is None
         and 1 < value._buffer.type.size < result.size
         and cost(value._buffer.node, COSTLY) >= COSTLY
     ]
-    if spread and result.home is not CUDA:
+    if must_store := bool(spread) and result.home is not CUDA:
         settle(trace, "a costly value that is broadcast", spread)
-    return bool(spread)
+    return must_store
 
 
 def check_memory(result: Type) -> None:
@@ -95,8 +96,10 @@ def _write_before_it_can_raise(trace: Trace, node: Node) -> bool:
     return must_write
 
 
-def into(trace: Trace, out: Any, where: object, build: Build, *values: object) -> Handle:
-    """As a ufunc writes `out`: under the rule "same_kind", and only where `where` is true."""
+def into(
+    trace: Trace, out: Any, where: object, build: Build, *values: object, casting: Any = "same_kind"
+) -> Handle:
+    """As a ufunc writes `out`: only where `where` is true."""
     check_target(out)
     masked = () if where is True else (where, out)
     selection = common_mask(trace, (*values, *masked, out), UNLIKE)
@@ -105,10 +108,10 @@ def into(trace: Trace, out: Any, where: object, build: Build, *values: object) -
     operands = gather(trace, (*values, *masked), out)
     node, like = build(*operands[: len(values)]), type_behind(out)
     if _write_before_it_can_raise(trace, node):
-        return into(trace, out, where, build, *values)
+        return into(trace, out, where, build, *values, casting=casting)
     _check_deferrable(trace, node, selection)
     if node.type is not like:
-        _check_fit(node, like)
+        _check_fit(node, like, casting)
         if masked and like.dtype.kind == "c" != node.type.dtype.kind:
             raise Declined("NumPy warns as it reads the items that it keeps")
         is_laid_out_alike = node.type.access.strides == like.access.strides
@@ -124,12 +127,20 @@ def into(trace: Trace, out: Any, where: object, build: Build, *values: object) -
     return out
 
 
-def _check_fit(node: Node, like: Type) -> None:
+def _check_fit(node: Node, like: Type, casting: Any) -> None:
     if node.type.dtype != like.dtype:
+        if casting == "unsafe":
+            check_cast(node.type.dtype, like.dtype)
         # For NumPy's own error, if the cast is refused.
         sample = np.empty(0, node.type.dtype)
-        np.fmax(sample, sample, out=np.empty(0, like.dtype))
+        np.fmax(sample, sample, out=np.empty(0, like.dtype), casting=casting)
     check_shape_and_place(node.type, like)
+
+
+def check_cast(source: np.dtype, target: np.dtype) -> None:
+    loses_imaginary = source.kind == "c" and target.kind not in "cb"
+    if loses_imaginary or (source != target and {source.kind, target.kind} & set("mM")):
+        raise Declined("the cast can warn or raise")
 
 
 def check_shape_and_place(value: Type, like: Type) -> None:

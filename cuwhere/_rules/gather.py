@@ -70,7 +70,9 @@ def shaped_type(value: object, cause: str) -> Type:
 
 
 def is_selection(value: object) -> bool:
-    return isinstance(value, Handle) and value._buffer.mask is not None
+    """Indices count as none: they are found as soon as they are read."""
+    buffer = value._buffer if isinstance(value, Handle) else None
+    return buffer is not None and buffer.mask is not None and buffer.index_axis is None
 
 
 def common_mask(trace: Trace, values: Sequence[Any], cause: str) -> Handle | None:
@@ -87,6 +89,8 @@ def common_mask(trace: Trace, values: Sequence[Any], cause: str) -> Handle | Non
             other = value._buffer
             return other.type.shape == first.type.shape and are_equal(other.mask, first.mask)
         if isinstance(value, list | tuple):
+            return False
+        if isinstance(value, Handle) and value._buffer.index_axis is not None:
             return False
         shape = type_behind(value).shape if isinstance(value, Handle) else ()
         return shape in ((), trailing) or (shape == (1,) and bool(trailing))

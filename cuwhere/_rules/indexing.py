@@ -14,8 +14,7 @@ from .._trace.buffers import current_view, shape_of, view_of, write
 from .._trace.selections import trailing_shape, with_trailing_axis
 from .._trace.state import Handle, Trace, dtype_of, type_behind
 from .assignment import assign, check_apart, converted
-from .conversions import check_cast
-from .elementwise import check_shape_and_place, check_target
+from .elementwise import check_cast, check_shape_and_place, check_target
 from .gather import Declined, are_equal, array_of, gather, is_selection
 
 _ONE_TRUE = np.ones(1, bool)
@@ -53,8 +52,24 @@ def _split_mask(handle: Handle, index: Any) -> tuple[Handle, Handle]:
     return source, mask
 
 
+def _as_mask(trace: Trace, array: Handle, index: Any) -> object:
+    """The tuple that `np.where` or `np.nonzero` gave acts as its mask did. Any other index stays."""
+    parts = index if type(index) is tuple else (index,)
+    if not (parts and all(isinstance(part, Handle) for part in parts)):
+        return index
+    first = parts[0]._buffer
+    are_its_own = [(part._buffer.node, part._buffer.index_axis) for part in parts]
+    if first.mask is None or are_its_own != [
+        (first.node, at) for at in range(len(first.type.shape))
+    ]:
+        return index
+    is_alike = array._buffer.mask is None and type_behind(array).shape == first.type.shape
+    return trace.pend(first.mask) if is_alike else index
+
+
 def get_item(trace: Trace, array: object, index: object) -> Handle:
     handle = array_of(array)
+    index = _as_mask(trace, handle, index)
     if (result := _sliced(handle, index)) is not None:
         return result
     node, truth = gather(trace, _split_mask(handle, index))
@@ -65,6 +80,7 @@ def get_item(trace: Trace, array: object, index: object) -> Handle:
 
 
 def set_item(trace: Trace, array: object, index: object, value: Any) -> None:
+    index = _as_mask(trace, array_of(array), index)
     if (region := _sliced(array_of(array), index)) is not None:
         assign(trace, region, value)
         return
@@ -72,7 +88,9 @@ def set_item(trace: Trace, array: object, index: object, value: Any) -> None:
     check_target(target)
     check_apart(target, mask)
     like = type_behind(target)
-    old, truth, node = gather(trace, (target, mask, converted(value, like, _ONE_TRUE)), target)
+    old, truth, node = gather(
+        trace, (target, mask, converted(trace, value, like, _ONE_TRUE)), target
+    )
     trailing = like.shape[len(truth.type.shape) :]
     for _ in trailing:
         truth = with_trailing_axis(truth)

@@ -1,4 +1,4 @@
-"""Functions that find indices. They run at once, but by our kernels, and store no mask."""
+"""Functions that find indices. They use our kernels, and store no mask."""
 
 from __future__ import annotations
 
@@ -9,11 +9,15 @@ import numpy as np
 
 from .._adapters.operations import defers, route_of, writes_nothing
 from .._graph.expression import Expression
+from .._graph.operations import cast
+from .._graph.ufuncs import applied
+from .._plan.dtypes import is_number
 from .._trace.buffers import shape_of
+from .._trace.passes import store_pieces
 from .._trace.settle import settle
-from .._trace.state import ARRAY_WORK, PASS_NS, Trace
+from .._trace.state import ARRAY_WORK, PASS_NS, Handle, Trace
 from .calls import Function
-from .gather import Declined, array_of, gather
+from .gather import Declined, array_of, gather, shaped_type
 
 
 def by_kernels(function: Function, trace: Trace, *arrays: object) -> Any:
@@ -25,6 +29,7 @@ def by_kernels(function: Function, trace: Trace, *arrays: object) -> Any:
         raise Declined("")
     settle(trace, cause, needed=gather(trace, arrays))
     nodes = gather(trace, arrays)
+    store_pieces(trace, cause, nodes)
     operands = [node.data if node.rule is None else Expression(node) for node in nodes]
     result = (route_of(function) or function)(*operands)
     if result is NotImplemented:
@@ -37,6 +42,20 @@ def by_kernels(function: Function, trace: Trace, *arrays: object) -> Any:
     return result
 
 
-for _function in (np.nonzero, np.flatnonzero, np.argwhere, np.extract):
+@defers(np.nonzero, np.ndarray.nonzero, written=writes_nothing)
+def nonzero(trace: Trace, a: object) -> tuple[Handle, ...]:
+    """The indices are found only if the function looks at them."""
+    kind = shaped_type(a, "nonzero")
+    if not (kind.shape and kind.size and is_number(kind.dtype)):
+        raise Declined("")
+    (node,) = gather(trace, [a])
+    mask = node if node.type.dtype.kind == "b" else applied(np.not_equal, [node, 0])
+    shared = cast(mask, np.dtype(np.intp))
+    results = [trace.pend(shared, mask) for _ in kind.shape]
+    for axis, result in enumerate(results):
+        result._buffer.index_axis = axis
+    return tuple(results)
+
+
+for _function in (np.flatnonzero, np.argwhere, np.extract):
     defers(_function, written=writes_nothing)(functools.partial(by_kernels, _function))
-defers(np.ndarray.nonzero, written=writes_nothing)(functools.partial(by_kernels, np.nonzero))

@@ -9,11 +9,11 @@ import numpy as np
 
 from .._adapters.operations import operation_of, writes_out
 
-_BOTH = """max min sum prod mean argmax argmin cumsum cumprod take dot ravel repeat searchsorted
+_BOTH = """prod argmax argmin cumsum cumprod take dot repeat searchsorted
     argsort trace diagonal compress""".split()
-_FUNCTIONS = """amax amin sort unique concatenate interp histogram bincount digitize einsum cov
+_FUNCTIONS = """sort unique interp histogram bincount digitize einsum cov
     corrcoef convolve correlate inner tensordot""".split()
-_METHODS = "std var flatten tolist item tobytes view conj conjugate".split()
+_METHODS = "tolist item tobytes view conj conjugate".split()
 
 for _function in (
     *(getattr(np, name) for name in _BOTH + _FUNCTIONS),

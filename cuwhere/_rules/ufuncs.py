@@ -11,6 +11,7 @@ import numpy as np
 from .._adapters.operations import Operation, writes_first, writes_nothing, writes_out
 from .._graph.node import Node
 from .._graph.operations import Operand
+from .._graph.reductions import ABSENT
 from .._graph.ufuncs import OPERATORS, applied, raised
 from .._trace.state import Handle, Trace
 from .calls import Function
@@ -31,19 +32,24 @@ def _ufunc(
     out: Any = None,
     where: object = True,
     dtype: Any = None,
+    casting: str = "same_kind",
+    subok: bool = True,
     **others: object,
 ) -> Any:
     inputs, outs = operands[: function.nin], operands[function.nin :]
     if others or len(inputs) < function.nin or len(outs) > (out is None):
         raise Declined("it has other arguments than out, where and dtype")
-    (out,) = outs or (out if type(out) is tuple else (out,))
+    if casting != "same_kind" and (casting != "unsafe" or dtype is not None):
+        raise Declined("its casting is unusual")
+    (out,) = outs or (out if type(out) is tuple else (None if out is Ellipsis else out,))
+    where = True if where is ABSENT else where
     asked = None if dtype is None else np.dtype(dtype)
     is_divmod = function is np.divmod and out is None and where is True
     if function.signature or (function.nout > 1 and not is_divmod):
         raise Declined("no pass holds it")
     builds = [functools.partial(_applied, function, asked, at) for at in range(function.nout)]
     if out is not None:
-        return into(trace, out, where, builds[0], *inputs)
+        return into(trace, out, where, builds[0], *inputs, casting=casting)
     if where is not True:
         raise Declined("it has where= without out=")
     results = [elementwise(trace, build, *inputs) for build in builds]

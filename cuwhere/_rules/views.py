@@ -11,13 +11,15 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from .._adapters.operations import Operation, defers, writes_nothing
+from .._graph.node import Node
 from .._graph.slicing import NEW_AXIS, Axis, View
+from .._graph.views import reshaped
 from .._plan.access import CUDA, Ints
-from .._trace.buffers import current_view, ndim_of, shape_of, view_of
-from .._trace.state import Handle, Trace, dtype_of
+from .._trace.buffers import current_view, ndim_of, shape_of, under_new_shape, view_of
+from .._trace.state import Handle, Trace, array_or_none, dtype_of
 from .calls import Function
-from .conversions import asarray
-from .gather import Declined, array_of
+from .conversions import asarray, copy, is_contiguous
+from .gather import Declined, array_of, gather, shaped_type
 
 # NumPy 2.0 makes a view even of an array that has the whole shape.
 _KEEPS_WHOLE = np.broadcast_arrays(_whole := np.empty(2), 0)[0] is _whole
@@ -54,25 +56,48 @@ def moveaxis(trace: Trace, a: Any, source: Any, destination: Any) -> Handle:
     return _in_order(a, np.moveaxis(numbered, source, destination).strides)
 
 
-def _with_unit_axes(a: Handle, shape: Ints, make: Function) -> Handle:
-    """For a shape that differs from its own only in axes of one item."""
-    view = current_view(a, "reshaping a selection")
-    long = [axis for axis in view.axes if axis.extent != 1]
-    if [axis.extent for axis in long] != [extent for extent in shape if extent != 1]:
-        raise Declined("it merges or splits axes")
-    axes = tuple(NEW_AXIS if extent == 1 else long.pop(0) for extent in shape)
-    return view_of(a, view if shape == view.shape else View(view.starts, axes), make)
-
-
 def _shape_after(a: Any, make: Function) -> Ints:
     """NumPy checks the arguments, on an array whose items take no memory."""
     return make(np.empty(shape_of(array_of(a), "reshaping a selection"), np.dtype([]))).shape
 
 
 @defers(np.ndarray.reshape, written=writes_nothing)
-def reshape(trace: Trace, a: Any, *shape: Any) -> Handle:
+def reshape(trace: Trace, a: Any, *shape: Any, order: str = "C") -> Handle:
+    if order != "C":
+        raise Declined("its order is not C")
     shape = _shape_after(a, operator.methodcaller("reshape", *shape))
-    return _with_unit_axes(a, shape, operator.methodcaller("reshape", shape))
+    view, make = current_view(a, "reshaping a selection"), operator.methodcaller("reshape", shape)
+    long = [axis for axis in view.axes if axis.extent != 1]
+    if [axis.extent for axis in long] == [extent for extent in shape if extent != 1]:
+        axes = tuple(NEW_AXIS if extent == 1 else long.pop(0) for extent in shape)
+        return view_of(a, view if shape == view.shape else View(view.starts, axes), make)
+    if array_or_none(a) is not None:
+        raise Declined("")
+    return under_new_shape(a, _reshaped(trace, a, shape), make)
+
+
+def _reshaped(trace: Trace, a: Handle, shape: Ints) -> Node:
+    """Of an array in C order, which NumPy never copies for a new shape."""
+    if trace.is_recording or a._part or not is_contiguous(shaped_type(a, "reshape"), "C"):
+        raise Declined("its items are not in C order")
+    (node,) = gather(trace, [a])
+    result = None if array_or_none(a) is not None else reshaped(node, shape)
+    if result is None:
+        raise Declined("its formula broadcasts, or reads an array that is not in C order")
+    return result
+
+
+@defers(np.ravel, np.ndarray.ravel, written=writes_nothing)
+def ravel(trace: Trace, a: Any, order: str = "C") -> Handle:
+    if order != "C" or array_or_none(array_of(a)) is not None:
+        raise Declined("")
+    shape = (shaped_type(a, "ravel").size,)
+    return under_new_shape(a, _reshaped(trace, a, shape), operator.methodcaller("ravel"))
+
+
+@defers(np.ndarray.flatten, written=writes_nothing)
+def flatten(trace: Trace, a: Any, order: str = "C") -> Handle:
+    return copy(trace, ravel(trace, a, order))
 
 
 @defers(np.expand_dims, written=writes_nothing)
@@ -142,12 +167,8 @@ def _matrix_transposed(trace: Trace, a: Any) -> Handle:
     return swapped(trace, a, -1, -2)
 
 
+_ATTRIBUTES: dict[str, Function] = {"T": transposed, "mT": _matrix_transposed}
+_ATTRIBUTES |= {name: functools.partial(_part, name) for name in ("real", "imag")}
 VIEW_ATTRIBUTES = {
-    name: Operation(f".{name}", rule, writes_nothing)
-    for name, rule in {
-        "T": transposed,
-        "mT": _matrix_transposed,
-        "real": functools.partial(_part, "real"),
-        "imag": functools.partial(_part, "imag"),
-    }.items()
+    name: Operation(f".{name}", rule, writes_nothing) for name, rule in _ATTRIBUTES.items()
 }

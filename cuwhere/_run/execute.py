@@ -47,10 +47,10 @@ def run(
     return (call.launch or call.bind())(data, threads, results)
 
 
-def run_whole(call: Call, data: Data, results: list[Array]) -> None:
+def run_whole(call: Call, data: Data, results: list[Array], min_size: int | None = None) -> None:
     """As `run`, into the empty list `results`. When an exception escapes, either that is still
     empty and no target has been touched, or it holds every output, complete."""
-    results[:] = run(call, data, None, None, results)
+    results[:] = run(call, data, min_size, None, results)
 
 
 def passes(call: Call) -> Iterator[Call]:

@@ -1,4 +1,4 @@
-"""Before unread code runs, all that is pending is computed, and no stand-in is left within reach."""
+"""Before unread code runs, all that is pending is computed, and no stand-in is left in reach."""
 
 from __future__ import annotations
 

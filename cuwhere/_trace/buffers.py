@@ -13,42 +13,55 @@ from .._graph.operations import complex_part
 from .._graph.ufuncs import cost
 from .._graph.views import View, viewed, whole
 from .._plan.access import Array, Ints
+from .._plan.outputs import STORE
 from .._plan.overlap import overlaps_itself
+from .cutting import joined
 from .observer import Cause
 from .selections import trailing_shape
 from .settle import extract, settle, writers_meeting
-from .state import Buffer, Handle, array_or_none, type_behind
+from .state import ARRAY_WORK, Buffer, Handle, Trace, array_or_none, type_behind
 
 # A view of a formula computes it again, so beyond these costs it is stored first. Without a limit,
 # repeated stencils would grow exponentially.
 SLICED, TURNED = 32, 400
-MOST_PATCHES = 8
+MOST_PATCHES = 16
 
 
 def read(handle: Handle) -> Node:
     """Its present value. That of a selection has the full size."""
     buffer, view, trace = handle._buffer, handle._view, handle._trace
+    if buffer.kind is not STORE or buffer.index_axis is not None:
+        settle(trace, "a use of its result", [buffer])
     if trace.writers and buffer.leaf:
         _wait_for_writers(handle)
-        if buffer.patches and view not in buffer.patches and _meets_patch(buffer, view):
-            settle(trace, "reading a region that was written", [buffer])
-    if view is None:
-        node = buffer.node
-    elif buffer.patches and view in buffer.patches:
-        node = buffer.patches[view]
-    else:
-        node = trace.views.get((buffer.node, view)) or _viewed(handle, view)
+    node = buffer.node
+    if buffer.patches:
+        if view in buffer.patches:
+            node, view = buffer.patches[view], None
+        elif _meets_patch(buffer, view):
+            node = _through_patches(trace, buffer)
+    if view is not None:
+        node = trace.views.get((node, view)) or _viewed(trace, buffer, node, view)
     return complex_part(node, handle._part) if handle._part else node
 
 
-def _viewed(handle: Handle, view: View) -> Node:
-    buffer, trace = handle._buffer, handle._trace
-    if buffer.node.rule is not None:
+def _through_patches(trace: Trace, buffer: Buffer) -> Node:
+    patches = buffer.patches or {}
+    if buffer.blank and (whole_value := joined(buffer.node, patches, trace.views)):
+        trace.has_pieces = True
+        trace.work += ARRAY_WORK // 4
+        return whole_value
+    settle(trace, "reading a region that was written", [buffer])
+    return buffer.node
+
+
+def _viewed(trace: Trace, buffer: Buffer, node: Node, view: View) -> Node:
+    if node.rule is not None:
         limit = TURNED if view.size == buffer.type.size else SLICED
-        if cost(buffer.node, limit) > limit:
+        if cost(node, limit) > limit:
             settle(trace, "a slice of a costly value", [buffer])
-    trace.views[buffer.node, view] = result = viewed(buffer.node, view)
-    return result
+            node = buffer.node
+    return viewed(node, view, trace.views)
 
 
 def _meets_patch(buffer: Buffer, view: View | None) -> bool:
@@ -88,15 +101,16 @@ def _overlaps_itself(kind: Type) -> bool:
 
 def make_writable(handle: Handle) -> None:
     """Before the value of a `write` is read, since this may compute others."""
-    buffer, view = handle._buffer, handle._view
+    buffer, view, trace = handle._buffer, handle._view, handle._trace
+    is_shared = buffer.origin or any(type(other()) is Buffer for other in buffer.unmade or ())
+    if is_shared or buffer.kind is not STORE or buffer.index_axis is not None:
+        settle(trace, "a write to it", [buffer])
     if buffer.leaf:
         _wait_for_writers(handle)
-    if view is not None:
-        patches = buffer.patches or {}
-        is_crowded = len(patches) >= MOST_PATCHES and view not in patches
-        is_met = view not in patches and _meets_patch(buffer, view)
-        if buffer.node is not buffer.leaf or is_crowded or is_met:
-            settle(handle._trace, "a write to a region", [buffer])
+    if view is not None and view not in (patches := buffer.patches or {}):
+        has_base = buffer.blank or buffer.node is buffer.leaf
+        if not has_base or len(patches) >= MOST_PATCHES or _meets_patch(buffer, view):
+            settle(trace, "a write to a region", [buffer])
 
 
 def write(handle: Handle, node: Node) -> None:
@@ -107,7 +121,7 @@ def write(handle: Handle, node: Node) -> None:
         trace.writers.append(buffer)
     trace.count(node)
     if view is None:
-        buffer.node, buffer.patches = node, None
+        buffer.node, buffer.patches, buffer.blank = node, None, None
     else:
         buffer.patches = (buffer.patches or {}) | {view: node}
 
@@ -132,15 +146,26 @@ def current_view(handle: Handle, cause: Cause) -> View:
 
 
 def view_of(parent: Handle, view: View, make: Callable[[Array], Array], part: str = "") -> Handle:
-    """`make` gives the real view from the parent's array. Its flags and its base are then NumPy's."""
+    """`make` gives the real view from the parent's array. So its flags and base are NumPy's."""
     buffer, trace = parent._buffer, parent._trace
     is_whole = view == whole(buffer.type.shape)
     handle = trace.stand_in(trace, buffer, None if is_whole else view, part or parent._part or "")
     handle._is_frozen = parent._is_frozen
-    if buffer.leaf:
+    if buffer.array is not None:
         handle._array = make(array_or_none(parent))
     else:
         handle._recipe = make, parent
         buffer.unmade = buffer.unmade or []
         buffer.unmade.append(weakref.ref(handle))
+    return handle
+
+
+def under_new_shape(parent: Handle, node: Node, make: Callable[[Array], Array]) -> Handle:
+    """A view that no `View` can spell, of a value that has no memory yet. It is a formula of its
+    own for as long as neither is written."""
+    buffer, trace = Buffer(node), parent._trace
+    buffer.origin = make, parent
+    parent._buffer.unmade = [*(parent._buffer.unmade or ()), weakref.ref(buffer)]
+    handle = trace.stand_in(trace, buffer)
+    handle._is_frozen = parent._is_frozen
     return handle

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import os
 import sys
 from collections.abc import Sequence
@@ -27,6 +28,15 @@ def users_line() -> str:
     return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
 
 
+class Blank(enum.Enum):
+    """A new array that has one value throughout, and how it gets that."""
+
+    UNSET = enum.auto()
+    ZEROS = enum.auto()  # from the system, with no pass
+    ZEROS_IN_F_ORDER = enum.auto()
+    FILLED = enum.auto()
+
+
 class Done(NamedTuple):
     """One call of the executor."""
 
@@ -35,6 +45,7 @@ class Done(NamedTuple):
     results: Sequence[Result]
     data: Sequence[Array]
     arrays: Sequence[Array]  # what it gave
+    min_size: int | None
 
 
 class Observer:
@@ -51,8 +62,8 @@ class Observer:
     def ran(self, done: Done) -> None:
         """After each pass, or set of stages."""
 
-    def allocated(self, array: Array, access: Access) -> None:
-        """An array whose items are not set."""
+    def allocated(self, array: Array, access: Access, blank: Blank) -> None:
+        """An array that no pass has made."""
 
     def needs_values(self, cause: Cause) -> None:
         """Before anything that depends on a stand-in's items, or that needs its real array."""

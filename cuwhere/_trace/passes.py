@@ -5,16 +5,21 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+from .._adapters.cupy import empty
+from .._graph.boxes import view_of_box
 from .._graph.lowering import Result, lower
-from .._graph.node import Node
+from .._graph.node import Node, in_order
 from .._graph.operations import cast
-from .._graph.views import View, viewed
-from .._plan.access import Array
-from .._plan.outputs import COUNT, MOST_OUTPUTS, STORE, Kind
+from .._graph.views import View, viewed, whole
+from .._plan.access import Access, Array
+from .._plan.outputs import MOST_OUTPUTS, STORE, Kind
+from .._plan.overlap import bounds_meet
 from .._run import run_whole
-from .cones import cone_of, meeting
-from .observer import Cause, Done
-from .state import BYTE_NS, PASS_NS, Buffer, Trace, leaf_over
+from .cutting import cut, in_pieces, joined
+from .observer import Blank, Cause, Done
+from .state import BYTE_NS, PASS_NS, Buffer, Memory, Trace, leaf_over
 
 MANY_AXES = 8  # beyond this, a kernel's parameters have room for few outputs
 
@@ -29,27 +34,80 @@ class Job(NamedTuple):
     patch: View | None = None
 
 
-def compute(
-    trace: Trace, cause: Cause, buffers: Sequence[Buffer], counted: Node | None = None
-) -> Array | None:
-    """No other pending value may read their memory. Returns how many items of `counted` are not
-    zero. An interrupt leaves each buffer either computed or as it was."""
-    jobs = [job for buffer in buffers for job in _jobs(buffer)]
-    if counted:
-        jobs.append(Job(counted, COUNT))
+def compute(trace: Trace, cause: Cause, buffers: Sequence[Buffer]) -> None:
+    """No other pending value may read their memory. An interrupt leaves each part of a buffer
+    either computed or as it was."""
+    formulas = [(b, b.node) for b in buffers if not (b.patches or b.blank) and b.kind is STORE]
+    for buffer in buffers:
+        _prepare(trace, cause, buffer)
+    jobs = [job for buffer in buffers if buffer.is_pending for job in _jobs(buffer)]
     groups = [*_by_shape(jobs)] if len(jobs) > 1 else [jobs] * len(jobs)
-    if len(groups) > 1:
-        groups = _in_safe_order(trace, cause, groups)
-    count = None
-    for group in groups:
-        arrays = _run(trace, cause, group)
-        count = arrays[-1] if group[-1].kind is COUNT else count
-    return count
+    for group in _in_safe_order(trace, cause, groups) if len(groups) > 1 else groups:
+        _run(trace, cause, group)
+    for buffer, node in formulas if trace.has_pieces else ():
+        if buffer.leaf:  # so that a formula that was cut up is not computed again
+            _replace(node, buffer.leaf)
 
 
 def compute_aside(trace: Trace, cause: Cause, nodes: Sequence[Node]) -> list[Array]:
     """Into arrays that nothing writes, and that whatever waits for these nodes then reads."""
+    store_pieces(trace, cause, nodes)
     return _run(trace, cause, [*map(Job, nodes)])
+
+
+def store_pieces(trace: Trace, cause: Cause, nodes: Sequence[Node]) -> None:
+    """For work that cannot be done box by box."""
+    for node in in_pieces(nodes) if trace.has_pieces else ():
+        buffer = Buffer(node)
+        _give_memory(trace, buffer, Blank.UNSET)
+        buffer.patches = {
+            view_of_box(box): operand
+            for box, operand in zip(node.rule.op.boxes, node.operands)  # type: ignore[union-attr]
+        }
+        compute(trace, cause, [buffer])
+        _replace(node, leaf_over(buffer.array))
+
+
+def allocate(access: Access, blank: Blank) -> Array:
+    if blank is Blank.UNSET:
+        return empty(access)
+    return np.zeros(access.shape, access.dtype, "C" if blank is Blank.ZEROS else "F")
+
+
+def _give_memory(trace: Trace, buffer: Buffer, blank: Blank) -> None:
+    array = allocate(buffer.type.access, blank)
+    for observer in trace.observers:
+        observer.allocated(array, buffer.type.access, blank)
+    trace.hold(buffer, array)
+
+
+def _prepare(trace: Trace, cause: Cause, buffer: Buffer) -> None:
+    """Afterwards it has memory if it has patches, and none of its values is in pieces."""
+    if buffer.blank is Blank.FILLED and buffer.patches:
+        _lay_patches_over_filling(trace, cause, buffer)
+    elif buffer.blank not in (None, Blank.FILLED):
+        _give_memory(trace, buffer, buffer.blank)  # type: ignore[arg-type]
+    if not (trace.has_pieces and buffer.is_pending and in_pieces(buffer.values())):
+        return
+    regions = buffer.patches or {whole(buffer.type.shape): buffer.node}
+    is_stored = buffer.kind is STORE and buffer.mask is None
+    parts = [cut(node, trace.views) if is_stored else None for node in regions.values()]
+    if None in parts:
+        return store_pieces(trace, cause, buffer.values())
+    patches = {v.then(box): n for v, boxes in zip(regions, parts) for box, n in boxes.items()}  # type: ignore[union-attr]
+    if buffer.leaf is None:
+        buffer.patches = patches
+        _give_memory(trace, buffer, Blank.UNSET)
+    buffer.node, buffer.patches = buffer.leaf, patches  # type: ignore[assignment]
+
+
+def _lay_patches_over_filling(trace: Trace, cause: Cause, buffer: Buffer) -> None:
+    patches, filling = buffer.patches or {}, buffer.node
+    if whole_value := joined(filling, patches, trace.views):
+        trace.has_pieces = True
+        buffer.node, buffer.patches, buffer.blank = whole_value, None, None
+    else:
+        trace.hold(buffer, *_run(trace, cause, [Job(cast(filling, filling.type.dtype))]))
 
 
 def _jobs(buffer: Buffer) -> list[Job]:
@@ -57,7 +115,7 @@ def _jobs(buffer: Buffer) -> list[Job]:
         patches = buffer.patches.items()
         return [Job(n, STORE, viewed(buffer.node, view), buffer, view) for view, n in patches]
     if buffer.mask is None:
-        return [Job(buffer.node, STORE, buffer.leaf, buffer)]
+        return [Job(buffer.node, buffer.kind, buffer.leaf, buffer)]
     # A selection that cannot be extracted stays one, over arrays of its own.
     buffer.node, buffer.mask = map(_own_node, buffer.values())
     return [Job(node) for node in buffer.values() if node.rule]
@@ -68,8 +126,9 @@ def _own_node(node: Node) -> Node:
 
 
 def _by_shape(jobs: Sequence[Job]) -> Iterator[list[Job]]:
+    """With the stores first."""
     groups: dict[object, list[Job]] = {}
-    for job in jobs:
+    for job in sorted(jobs, key=lambda job: job.kind is not STORE):
         access = job.node.type.access
         groups.setdefault((access.shape, access.home, access.device), []).append(job)
     for group in groups.values():
@@ -79,31 +138,62 @@ def _by_shape(jobs: Sequence[Job]) -> Iterator[list[Job]]:
 
 
 def _in_safe_order(trace: Trace, cause: Cause, groups: Sequence[list[Job]]) -> list[list[Job]]:
-    """A pass comes after all those that read what it writes. Where two would wait for each other,
-    the values of one are first computed aside, so that it reads nothing."""
-    waiting = [(group, cone_of([job.node for job in group]).reads) for group in groups]
-    ordered: list[list[Job]] = []
+    """A pass comes after all those that read what it writes. Where some would wait for each other,
+    the values of the smallest are first computed aside, so that it reads nothing."""
+    reads = [_leaves_in_memory(group) for group in groups]
+    readers = [
+        {other for other, leaves in enumerate(reads) if other != at and _changes(group, leaves)}
+        for at, group in enumerate(groups)
+    ]
+    waiting, ordered = dict(enumerate(groups)), []
     while waiting:
-        for at, (group, _) in enumerate(waiting):
-            written = [job.buffer.array for job in group if job.buffer and job.target]
-            if not any(meeting(reads, written) for other, reads in waiting if other is not group):
-                ordered.append(waiting.pop(at)[0])
-                break
+        free = next((at for at in waiting if not readers[at]), None)
+        if free is None:
+            holding_up = set().union(*[readers[at] for at in waiting])
+            free = min(holding_up, key=lambda at: waiting[at][0].node.type.size)
+            waiting[free] = _computed_aside(trace, cause, waiting[free])
         else:
-            at, group = next((at, group) for at, (group, reads) in enumerate(waiting) if reads)
-            arrays = compute_aside(trace, cause, [job.node for job in group])
-            waiting[at] = [job._replace(node=leaf_over(a)) for job, a in zip(group, arrays)], set()
-    return ordered
+            ordered.append(waiting.pop(free))
+        for others in readers:
+            others.discard(free)
+    return [*filter(None, ordered)]
+
+
+def _computed_aside(trace: Trace, cause: Cause, group: Sequence[Job]) -> list[Job]:
+    """What is left to do, which is to copy. A value that overwrites nothing is simply computed."""
+    jobs = [Job(_own_node(job.node)) if job.target else job for job in group]
+    arrays = _run(trace, cause, jobs)
+    return [job._replace(node=leaf_over(a)) for job, a in zip(group, arrays) if job.target]
+
+
+def _leaves_in_memory(group: Sequence[Job]) -> list[Node]:
+    nodes = in_order(job.node for job in group)
+    return [node for node in nodes if node.rule is None and node.memory]
+
+
+def _changes(group: Sequence[Job], leaves: Sequence[Node]) -> bool:
+    return any(_meet(job.target, leaf) for job in group if job.target for leaf in leaves)
+
+
+def _meet(target: Node, leaf: Node) -> bool:
+    ours, theirs = target.memory, leaf.memory
+    assert isinstance(ours, Memory) and isinstance(theirs, Memory)
+    if ours is not theirs:
+        return bounds_meet(ours.array, theirs.array)
+    is_apart = target.view and leaf.view and leaf.base.key == id(ours.array)  # type: ignore[union-attr]
+    return not (is_apart and target.view.misses(leaf.view))  # type: ignore[union-attr,arg-type]
 
 
 def _run(trace: Trace, cause: Cause, jobs: Sequence[Job]) -> list[Array]:
     results: Sequence[Result] = jobs  # type: ignore[assignment]  # a job starts as a result does
     call, data = lower(results)
+    # NumPy may round a rim's few strided items otherwise than it would the whole.
+    min_size = 0 if trace.has_pieces else None
     arrays: list[Array] = []
     try:
-        run_whole(call, [*data], arrays)
-        if trace.observer:
-            trace.observer.ran(Done(cause, call, results, data, arrays))
+        run_whole(call, [*data], arrays, min_size)
+        for observer in trace.observers:
+            observer.ran(Done(cause, call, results, data, arrays, min_size))
         _finish(trace, jobs, arrays)
     except BaseException:  # such as Ctrl-C: a pass that has written must not run again
         _finish(trace, jobs, arrays)
@@ -117,15 +207,15 @@ def _finish(trace: Trace, jobs: Sequence[Job], arrays: Sequence[Array]) -> None:
     trace.epoch += 1
     for (node, kind, target, buffer, patch), array in zip(jobs, arrays):
         if buffer is None:
-            if kind is STORE:
-                _replace(node, leaf_over(array))
+            _replace(node, leaf_over(array))
         elif patch is not None:
             buffer.patches = {v: n for v, n in (buffer.patches or {}).items() if v != patch} or None
         else:
             if target is None and (buffer.array is not array or buffer.unmade):
                 trace.hold(buffer, array)
             assert buffer.leaf is not None
-            buffer.leaf = buffer.node = _replace(node, buffer.leaf)
+            if kind is STORE:
+                buffer.leaf = buffer.node = _replace(node, buffer.leaf)
 
 
 def _replace(node: Node, stored: Node) -> Node:

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-import functools
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._adapters.cupy import empty, lasting_copy
+from .._adapters.cupy import lasting_copy
 from .._adapters.nests import NESTS, replaced
 from .._graph.node import Node, in_order
 from .._graph.operations import assigned
 from .._graph.views import whole
 from .._plan.access import Access, Array
 from .._run import is_capturing, refuse_temporary, run
-from .observer import Cause, Done, Observer, users_line, words_for
+from .observer import Blank, Cause, Done, Observer, users_line, words_for
+from .passes import allocate
 from .state import Handle, Trace, leaf_over
 
 Registers = list[Any]
@@ -53,7 +53,7 @@ class Replay(NamedTuple):
             _captured[id(self.rest)] = self.rest
 
     def run(self, arrays: list[Array]) -> object:
-        registers = arrays + self.rest
+        registers: Registers = arrays + self.rest
         self.check_capture()
         for action, inputs, results, expired in self.steps:
             for at, array in zip(results, action([*map(registers.__getitem__, inputs)], None)):
@@ -100,8 +100,8 @@ class Recorder(Observer):
             "values or cannot be deferred"
         )
 
-    def allocated(self, array: Array, access: Access) -> None:
-        self._steps.append(Step(lambda *_: [empty(access)], (), [self._add(array)]))
+    def allocated(self, array: Array, access: Access, blank: Blank) -> None:
+        self._steps.append(Step(lambda *_: [allocate(access, blank)], (), [self._add(array)]))
 
     def constant(self, trace: Trace, array: Any) -> Handle:
         """A stand-in for an array that is no argument, as it is now. While that stays the same it
@@ -129,7 +129,7 @@ class Recorder(Observer):
         return len(self._arrays) - 1
 
     def ran(self, done: Done) -> None:
-        _, call, results, data, arrays = done
+        _, call, results, data, arrays, min_size = done
         nodes = in_order(n for result in results for n in (result.node, result.target) if n)
         leaves = {id(node.data): node for node in nodes if node.rule is None}
         inputs = [self._register_of(leaves[id(array)]) for array in data]
@@ -137,7 +137,9 @@ class Recorder(Observer):
             inputs[output.target] if output.target is not None else self._add(array)
             for output, array in zip(call.statement.outputs, arrays)
         ]
-        self._steps.append(Step(call.shortcut or functools.partial(run, call), inputs, made))
+        self._steps.append(
+            Step(call.shortcut or (lambda data, _: run(call, data, min_size)), inputs, made)
+        )
 
     def returning(self, result: object) -> None:
         template = replaced(result, self._in_result, NESTS, {})

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import numpy as np
+
+from .._adapters.operations import route_of
 from .._graph.evaluate import extracted, gathered
-from .._graph.expression import as_array
+from .._graph.expression import Expression, as_array
 from .._graph.node import Node
 from .._graph.ufuncs import cost
 from .._graph.views import viewed, whole
 from .._plan.access import Ints
 from .observer import Cause
+from .passes import store_pieces
 from .state import ARRAY_WORK, PASS_NS, Buffer, Trace
 
 COSTLY = 16  # beyond this, the operands are extracted, and only the selected items are computed
@@ -30,15 +34,26 @@ def take_out(trace: Trace, buffer: Buffer, cause: Cause) -> None:
     if trace.observer:
         trace.observer.needs_values(cause)
         trace.observer.extracted(cause)
+    store_pieces(trace, cause, buffer.values())
     node, mask = buffer.values()
     trailing = trailing_shape(buffer)
-    if not trailing and cost(node, COSTLY) > COSTLY and (compact := gathered(mask, node)):
+    if buffer.index_axis is not None:
+        _find_indices(trace, node, mask)
+    elif not trailing and cost(node, COSTLY) > COSTLY and (compact := gathered(mask, node)):
         buffer.node, buffer.type, buffer.mask = compact, compact.type, None
     else:
         items = extracted(mask, node)
         if items is None:
             items = as_array(node)[as_array(mask)[..., 0] if trailing else as_array(mask)]
-        trace.hold(buffer, items.reshape(-1, *trailing) if trailing else items)
+        trace.hold(buffer, items.reshape((-1, *trailing)) if trailing else items)
     trace.epoch += 1
     trace.work += ARRAY_WORK
     trace.saved -= 2 * PASS_NS
+
+
+def _find_indices(trace: Trace, shared: Node, mask: Node) -> None:
+    """For every axis at once. The buffers of one tuple of indices have the same node."""
+    arrays = route_of(np.nonzero)(Expression(mask) if mask.rule else mask.data)  # type: ignore[misc]
+    for buffer in trace.live():
+        if buffer.node is shared and buffer.index_axis is not None:
+            trace.hold(buffer, arrays[buffer.index_axis])

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from .._graph.node import Node
 from .._graph.ufuncs import cost
 from .._plan.access import Array, Ints
+from .._plan.outputs import STORE
 from .._plan.overlap import bounds_meet
 from .cones import Cone, cone_of, meeting
 from .observer import Cause
@@ -14,7 +15,7 @@ from .passes import compute
 from .selections import take_out
 from .state import ARRAY_WORK, BUDGET, Buffer, Trace
 
-TRIVIAL = 2  # additions that cost less to do again than to store
+STORING = 8  # costs as much as this many additions
 
 
 def settle(
@@ -23,30 +24,33 @@ def settle(
     wanted: Sequence[Buffer] = (),
     overwritten: Sequence[Array] = (),
     needed: Sequence[Node] = (),
-    counted: Node | None = None,
     alone: bool = False,
-) -> Array | None:
+) -> None:
     """Put the `wanted` buffers in memory, and compute whatever reads the `overwritten` arrays.
 
-    Values that share work with those, or with the `needed` nodes, are computed too, unless
-    the wanted ones are to be `alone`. Returns how many items of `counted` are not zero.
+    Values that share work with those, or with the `needed` nodes, are computed too, unless the
+    wanted ones are to be `alone`.
     """
     live = trace.live()
-    chosen = [buffer for buffer in dict.fromkeys(wanted) if buffer.is_pending]
-    if not alone and len(live) > len(chosen) and (chosen or overwritten or needed or counted):
-        chosen = _with_companions(live, chosen, overwritten, [*needed, *filter(None, [counted])])
+    chosen = [buffer for buffer in dict.fromkeys(map(_owner, wanted)) if buffer.is_pending]
+    if not alone and len(live) > len(chosen) and (chosen or overwritten or needed):
+        chosen = _with_companions(live, chosen, overwritten, needed)
     try:
         for buffer in chosen:
             if buffer.mask is not None and not trace.is_recording:
                 take_out(trace, buffer, cause)
-            elif buffer.blank and buffer.blank[0] is buffer.node:
-                trace.hold(buffer, buffer.blank[1]())
-        return compute(trace, cause, [buffer for buffer in chosen if buffer.is_pending], counted)
+        compute(trace, cause, [buffer for buffer in chosen if buffer.is_pending])
     finally:
         if chosen:
             trace.work += ARRAY_WORK
             trace.arrays_made += 1
         trace.tidy(live)
+
+
+def _owner(buffer: Buffer) -> Buffer:
+    while buffer.origin:
+        buffer = buffer.origin[1]._buffer
+    return buffer
 
 
 def extract(trace: Trace, buffer: Buffer, cause: Cause) -> None:
@@ -96,39 +100,46 @@ def _with_companions(
     """Without the values that share their work, a loop would compute its past at every round."""
     cones = {buffer: cone_of(buffer.values()) for buffer in (*live, *wanted)}
     read = set().union(*[cone.reads for cone in cones.values()])
-    steps, shapes = cone_of(needed).steps, {node.type.shape for node in needed}
+    shared, shapes = cone_of(needed), {node.type.shape for node in needed}
     chosen, changed, joining = list[Buffer](), meeting(read, overwritten), [*wanted]
     while True:
         for buffer in joining:
             chosen.append(buffer)
-            steps |= cones[buffer].steps
+            shared.steps.update(cones[buffer].steps)
+            shared.reads.update(cones[buffer].reads)
             shapes.update([node.type.shape for node in buffer.values()])
         changed |= meeting(read, [buffer.array for buffer in joining if buffer.leaf])
         joining = [
             buffer
             for buffer, cone in cones.items()
             if buffer not in chosen
-            and (not changed.isdisjoint(cone.reads) or _shares_work(buffer, cone, steps, shapes))
+            and (not changed.isdisjoint(cone.reads) or _shares_work(buffer, cone, shared, shapes))
         ]
         if not joining:
             break
     optional = [
-        b for b in chosen[len(wanted) :] if not b.leaf and changed.isdisjoint(cones[b].reads)
+        buffer
+        for buffer in chosen[len(wanted) :]
+        if not buffer.leaf and buffer.kind is STORE and changed.isdisjoint(cones[buffer].reads)
     ]
-    return _without_trivial(chosen, optional)
+    return _without_cheap(chosen, optional)
 
 
-def _shares_work(buffer: Buffer, cone: Cone, steps: set[Node], shapes: set[Ints]) -> bool:
-    fits = buffer.mask is None and buffer.values()[0].type.shape in shapes
-    return fits and not steps.isdisjoint(cone.steps)
+def _shares_work(buffer: Buffer, cone: Cone, shared: Cone, shapes: set[Ints]) -> bool:
+    """A reduction stores next to nothing, so it gains even by sharing what is read."""
+    if buffer.mask is not None or buffer.values()[0].type.shape not in shapes:
+        return False
+    shares_reads = buffer.kind is not STORE and not shared.reads.isdisjoint(cone.reads)
+    return shares_reads or not shared.steps.isdisjoint(cone.steps)
 
 
-def _without_trivial(chosen: list[Buffer], optional: Sequence[Buffer]) -> list[Buffer]:
-    """A value that is only a cheap step or two from what is stored is not worth a new array."""
-    stored = {buffer.node for buffer in chosen if buffer.mask is None}
+def _without_cheap(chosen: list[Buffer], optional: Sequence[Buffer]) -> list[Buffer]:
+    """A value is computed again for each pass, until that has cost as much as storing it would."""
+    stored = {buffer.node for buffer in chosen if buffer.mask is None and buffer.kind is STORE}
     for buffer in optional:
         stored.discard(buffer.node)
-        if cost(buffer.node, TRIVIAL, stored) > TRIVIAL:
+        buffer.spent += sum([cost(node, STORING, stored) for node in buffer.values()])
+        if buffer.spent > STORING:
             stored.add(buffer.node)
         else:
             chosen.remove(buffer)

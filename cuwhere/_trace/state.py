@@ -14,19 +14,23 @@ import numpy as np
 
 from .._adapters.routing import StandIn
 from .._graph.node import Node, Type, leaf, type_of
-from .._graph.views import View, viewed_type
+from .._graph.views import Made, View, viewed_type
 from .._plan import signature
 from .._plan.access import Array
+from .._plan.outputs import STORE
 from .._settings import settings
-from .observer import Observer
+from .observer import Blank, Observer
 
 # Pending work is computed once it amounts to this many operations. An array that only a formula
 # may keep alive counts as many.
 BUDGET, ARRAY_WORK = 512, 64
 HOLDERS_KEPT = 64  # before those that the function has let go of are looked for
-# Rough costs, from which `saved` is estimated: of a hook, of deferring an operation, of planning and
+# Rough costs, from which `saved` is estimated: of a hook, of deferring an operation, of
 # starting a pass, and of each byte that an operation of NumPy's or a pass writes.
 HOOK_NS, RULE_NS, PASS_NS, BYTE_NS = 300, 5_000, 50_000, 0.1
+
+
+Recipe = tuple[Callable[[Array], Array], "Handle"]  # for an array, from that of its parent
 
 
 class Memory:
@@ -42,23 +46,29 @@ class Memory:
 class Buffer:
     """What NumPy would hold in one array. A pending buffer has a value that is not in memory yet.
 
-    That value is `node` as a whole, or else what is in memory but for `patches`. A selection,
-    `x[m]`, is the full-size node with its `mask` beside it. After a barrier only `array` is left.
+    That value is `node`, but for any `patches`. A selection, `x[m]`, is the full-size node with its
+    `mask` beside it, and a reduction is the node with its `kind`. After a barrier only `array` is
+    left.
     """
 
     __slots__ = (
-        *("__weakref__", "array", "blank", "is_scalar", "leaf", "mask", "node", "patches"),
-        *("type", "unmade"),
+        *("__weakref__", "array", "blank", "index_axis", "is_scalar", "kind", "leaf", "mask"),
+        *("node", "origin", "patches", "slot", "spent", "type", "unmade"),
     )
+    slot: int  # its number in a remembered trace
 
     def __init__(self, node: Node, mask: Node | None = None) -> None:
-        self.node, self.mask, self.type = node, mask, node.type
+        self.node, self.mask, self.type, self.kind = node, mask, node.type, STORE
         self.array: Any = None  # once it has memory
         self.leaf: Node | None = None  # over that memory
         self.patches: dict[View, Node] | None = None  # regions that share no item
-        self.unmade: list[weakref.ref[Handle]] | None = None  # views that wait for the memory
-        self.blank: tuple[Node, Callable[[], Array]] | None = None  # a value that needs no pass
+        self.blank: Blank | None = None  # until it has memory, or is written as a whole
         self.is_scalar = False  # whether NumPy would have returned a scalar
+        self.index_axis: int | None = None  # if it is a selection's indices along that axis
+        self.origin: Recipe | None = None  # if it is another array under a new shape
+        # Its views and its new shapes, which wait for its memory.
+        self.unmade: list[weakref.ref[Handle] | weakref.ref[Buffer]] | None = None
+        self.spent = 0  # on computing it for others without storing it
 
     @property
     def is_pending(self) -> bool:
@@ -93,7 +103,7 @@ class Handle(StandIn):
         *("__weakref__", "_array", "_buffer", "_is_frozen", "_part", "_recipe", "_trace", "_view"),
     )
     _is_array = True
-    _recipe: tuple[Callable[[Array], Array], Handle] | None  # for a view's array, from its parent's
+    _recipe: Recipe | None  # of a view
 
     def __init__(
         self, trace: Trace, buffer: Buffer, view: View | None = None, part: str | None = None
@@ -138,12 +148,14 @@ class Trace:
 
     def __init__(self, stand_in: type[Handle], observer: Observer | None) -> None:
         self.stand_in, self.observer = stand_in, observer
+        self.observers = [observer] if observer else []  # all that hear of passes
         self.is_recording = observer is not None and observer.is_recording
         self.min_size = 0 if observer and observer.takes_any_size else settings.min_size
         self.pending: list[weakref.ref[Buffer]] = []  # weak, as a dead value is never computed
         self.writers: list[Buffer] = []  # the pending ones that have memory; no two overlap
         self.memories: dict[int, weakref.ref[Memory]] = {}  # by the id of each array
-        self.views: dict[tuple[Node, View], Node] = {}
+        self.views: Made = {}
+        self.has_pieces = False  # whether a pending formula may: see `cutting`
         # Where a stand-in may lie outside a followed frame, by id: lists, dicts, cells, variables.
         self.holders: dict[int, Any] = {}
         self._most_holders = HOLDERS_KEPT
@@ -172,28 +184,35 @@ class Trace:
     def adopt(self, array: Array) -> Handle:
         """The stand-in of a real array, however it was reached."""
         known = self.memories.get(id(array))
-        memory = known and known()
-        buffer = memory and memory.buffer and memory.buffer()
+        memory = known() if known else None
+        buffer = memory.buffer() if memory and memory.buffer else None
         if buffer is None:
             memory = memory or Memory(array)
             buffer = Buffer(leaf_over(array, memory))
-            self._settle_in(buffer, buffer.node, memory)
+            self.settle_in(buffer, buffer.node, memory)
         return self.stand_in(self, buffer)
 
     def hold(self, buffer: Buffer, array: Array) -> None:
-        """From now on the buffer's value is in this new array."""
+        """From now on the buffer's value is in this array, but for its patches."""
         memory = Memory(array)
-        self._settle_in(buffer, leaf_over(array, memory), memory)
-        for view in map(operator.call, buffer.unmade or ()):
-            if view is not None and view._recipe:
-                make, parent = view._recipe
-                view._array, view._recipe = make(array_or_none(parent)), None
-        buffer.unmade = None
+        self.settle_in(buffer, leaf_over(array, memory), memory)
+        self.make_views(buffer)
 
-    def _settle_in(self, buffer: Buffer, over: Node, memory: Memory) -> None:
+    def make_views(self, buffer: Buffer) -> None:
+        for waiting in map(operator.call, buffer.unmade or ()):  # type: ignore[arg-type]
+            if type(waiting) is Buffer and waiting.origin:
+                make, parent = waiting.origin
+                self.hold(waiting, make(array_or_none(parent)))
+            elif isinstance(waiting, Handle) and waiting._recipe:
+                make, parent = waiting._recipe
+                waiting._array, waiting._recipe = make(array_or_none(parent)), None
+        buffer.unmade = buffer.origin = None
+
+    def settle_in(self, buffer: Buffer, over: Node, memory: Memory) -> None:
         memory.buffer = weakref.ref(buffer)
         self.memories[id(memory.array)] = weakref.ref(memory)
-        buffer.array, buffer.mask, buffer.blank, buffer.type = memory.array, None, None, over.type
+        buffer.array, buffer.type, buffer.kind = memory.array, over.type, STORE
+        buffer.mask = buffer.blank = buffer.index_axis = None
         buffer.leaf = buffer.node = over
 
     def note(self, holder: Any) -> Any:
@@ -230,6 +249,7 @@ class Trace:
             self.memories = {key: memory for key, memory in self.memories.items() if memory()}
         if not waiting:
             self.work = self.arrays_made = 0
+            self.has_pieces = False
 
 
 current: ContextVar[Trace] = ContextVar("the trace of the fused call that is running")

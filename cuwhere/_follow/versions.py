@@ -1,0 +1,116 @@
+"""Plain NumPy, to be followed in place of a library's function whose own code cannot be fused.
+
+CuPy's statistics are compiled, and NumPy's would wait for a device. `np.piecewise` counts each
+selection by extracting it.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._adapters.methods import BEHIND_METHODS
+from .._rules.calls import Args, Function, Keywords
+
+
+def mean(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    total = np.sum(a, axis, None if a.dtype.kind == "f" else float, keepdims=keepdims)
+    return total / (a.size // total.size)
+
+
+def var(a: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
+    total = np.sum(np.square(a - mean(a, axis, keepdims=True)), axis, keepdims=keepdims)
+    freedom = a.size // total.size - ddof
+    return total / (freedom if freedom > 0 else np.nan)
+
+
+def std(a: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
+    return np.sqrt(var(a, axis, ddof=ddof, keepdims=keepdims))
+
+
+def nansum(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return np.sum(np.where(np.isnan(a), 0, a), axis, keepdims=keepdims)
+
+
+def _present(a: Any, axis: Any, keepdims: bool) -> Any:
+    return np.sum(~np.isnan(a), axis, keepdims=keepdims)
+
+
+def nanmean(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    total, count = nansum(a, axis, keepdims=keepdims), _present(a, axis, keepdims)
+    return (total / count).astype(a.dtype)
+
+
+def nanvar(a: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
+    squares = np.square(a - nanmean(a, axis, keepdims=True))
+    total = np.sum(np.where(np.isnan(a), 0, squares), axis, keepdims=keepdims)
+    count = _present(a, axis, keepdims)
+    return np.where(count > ddof, total / (count - ddof), np.nan).astype(a.dtype)
+
+
+def nanstd(a: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
+    return np.sqrt(nanvar(a, axis, ddof=ddof, keepdims=keepdims))
+
+
+def nanmax(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    most = np.max(np.where(np.isnan(a), -np.inf, a), axis, keepdims=keepdims)
+    return _unless_absent(most, np.all(np.isnan(a), axis, keepdims=keepdims))
+
+
+def nanmin(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    least = np.min(np.where(np.isnan(a), np.inf, a), axis, keepdims=keepdims)
+    return _unless_absent(least, np.all(np.isnan(a), axis, keepdims=keepdims))
+
+
+def _unless_absent(extreme: Any, is_absent: Any) -> Any:
+    if not is_absent.any():  # CuPy waits for this too
+        return extreme
+    warnings.warn("All-NaN slice encountered", RuntimeWarning, stacklevel=3)
+    return np.where(is_absent, np.nan, extreme)
+
+
+def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kwargs: Any) -> Any:
+    conditions = [condition.astype(bool) for condition in condlist]
+    if len(funclist) > len(conditions):
+        is_taken = conditions[0]
+        for condition in conditions[1:]:
+            is_taken = is_taken | condition
+        conditions.append(~is_taken)
+    y = np.zeros_like(x)
+    is_used = [callable(piece) and mask.any() for mask, piece in zip(conditions, funclist)]
+    for mask, piece, has_items in zip(conditions, funclist, is_used):
+        if not callable(piece):
+            y[mask] = piece
+        elif has_items:
+            y[mask] = piece(x[mask], *args, **kwargs)
+    return y
+
+
+_OF_REALS: list[Function] = [mean, var, std]
+_OF_FLOATS: list[Function] = [nansum, nanmean, nanvar, nanstd, nanmax, nanmin]
+_STATISTICS = {function.__name__: function for function in _OF_REALS + _OF_FLOATS}
+
+
+def statistic_on_device(name: str, args: Args, kwargs: Keywords) -> Callable[..., Any] | None:
+    """The first argument is a device array or its stand-in."""
+    function = _STATISTICS.get(name)
+    if function is None or len(args) > 2 or not args[0].size:
+        return None
+    dtype, keywords = args[0].dtype, {"axis", *(function.__kwdefaults__ or ())}
+    is_served = dtype.char in "fd" or (dtype.kind in "biu" and function in _OF_REALS)
+    return function if is_served and kwargs.keys() <= keywords else None
+
+
+def behind_method(name: str, on_device: bool, args: Args, kwargs: Keywords) -> Any:
+    return statistic_on_device(name, args, kwargs) if on_device else BEHIND_METHODS.get(name)
+
+
+def is_piecewise_of_arrays(args: Args, is_array: Callable[[Any], bool]) -> bool:
+    if len(args) < 3 or not {type(args[1]), type(args[2])} <= {list, tuple}:
+        return False
+    x, conditions, pieces = args[:3]
+    is_each = len(conditions) > 0 and len(pieces) - len(conditions) in (0, 1)
+    return is_each and all(is_array(a) and a.ndim and a.shape == x.shape for a in (x, *conditions))

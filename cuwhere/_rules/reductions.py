@@ -1,0 +1,140 @@
+"""Sums, extremes and counts. Each is deferred, and shares the pass that makes its operand.
+
+`mean`, `std` and the `nan` family need no rule: NumPy builds them from these, in Python.
+"""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from .._adapters.operations import defers, writes_nothing, writes_out
+from .._graph.node import Node
+from .._graph.reductions import ABSENT, FUNCTIONS, reduction
+from .._graph.ufuncs import applied
+from .._plan.access import CUDA
+from .._plan.dtypes import COUNT_TYPE, is_number
+from .._plan.folds import neutral
+from .._trace.barrier import real_item
+from .._trace.buffers import ndim_of, shape_of
+from .._trace.state import Handle, Trace, array_or_none, dtype_of
+from .calls import computed
+from .elementwise import elementwise
+from .gather import Declined, array_of, gather, is_number_object, is_selection
+
+INTP = np.dtype(np.intp)
+
+
+def reduce(
+    function: np.ufunc,
+    trace: Trace,
+    array: Any,
+    axis: Any = 0,
+    dtype: Any = None,
+    out: None = None,
+    keepdims: Any = False,
+    initial: Any = ABSENT,
+    where: Any = True,
+) -> Any:
+    keepdims, where = keepdims is not ABSENT and keepdims, True if where is ABSENT else where
+    if out is not None or not (where is True or isinstance(where, Handle)):
+        raise Declined("it has out, or a mask that is no array")
+    if not (initial is ABSENT or is_number_object(initial)):
+        raise Declined("its initial value is no number")
+    axes = axis if axis is None or type(axis) is tuple else (axis,)
+    is_whole = axes is None or (ndim_of(array_of(array)) == 1 and axes in ((0,), (-1,)))
+    if is_selection(array) and is_whole and not keepdims and initial is ABSENT and where is True:  # noqa: SIM102
+        if (result := _of_selection(function, trace, array, dtype)) is not None:
+            return result
+    operands = [array] if where is True else [array, where]
+    for operand in operands:
+        shape_of(array_of(operand), "a reduction of a selection")
+    node, *mask = gather(trace, operands)
+    return _pending(trace, function, node, axes, keepdims, dtype, initial, *mask)
+
+
+def _pending(trace: Trace, function: np.ufunc, node: Node, *form: Any) -> Handle:
+    planned = reduction(function, node, *form)
+    if planned is None:
+        raise Declined("only NumPy has its order" if node.rule else "")
+    result = trace.pend(planned.node)
+    buffer = result._buffer
+    buffer.kind, buffer.type = planned.kind, planned.type
+    buffer.is_scalar = not planned.type.shape and planned.type.home is not CUDA
+    return result
+
+
+def _of_selection(function: np.ufunc, trace: Trace, selection: Handle, dtype: Any) -> Any:
+    """None if its items have to be extracted: the order of a float sum depends on their number."""
+    source = dtype_of(selection)
+    if not is_number(source) or source.kind in "cV":
+        return None
+    is_integer_sum = source.kind in "biu" and (dtype is None or np.dtype(dtype).kind in "iu")
+    if function is np.add and not is_integer_sum:
+        return None
+    (node,), mask = gather(trace, [selection]), selection._buffer.mask
+    assert mask is not None
+    if function.identity is not None:
+        return _pending(trace, function, node, None, False, dtype, ABSENT, mask)
+    if dtype is not None or trace.is_recording:
+        return None
+    # An extreme of nothing is an error, which must come at this line.
+    result = _pending(trace, function, node, None, False, None, neutral(function, source), mask)
+    has_items = _pending(trace, np.logical_or, mask, None)
+    computed(trace, function.__name__, [result, has_items])
+    return result if real_item(has_items) else None
+
+
+for _function in FUNCTIONS:
+    defers(_function.reduce, written=writes_out(3))(functools.partial(reduce, _function))
+
+
+@defers(np.sum, np.ndarray.sum, written=writes_out(3))
+def sum_(trace: Trace, a: object, axis: object = None, *args: Any, **kwargs: Any) -> Any:
+    return reduce(np.add, trace, a, axis, *args, **kwargs)
+
+
+def _extreme(
+    function: np.ufunc, trace: Trace, a: object, axis: object = None, *args: Any, **kwargs: Any
+) -> Any:
+    return reduce(function, trace, a, axis, None, *args, **kwargs)
+
+
+def _test(
+    function: np.ufunc,
+    trace: Trace,
+    a: object,
+    axis: object = None,
+    out: None = None,
+    keepdims: object = False,
+    *,
+    where: object = True,
+) -> Any:
+    return reduce(function, trace, a, axis, bool, out, keepdims, where=where)
+
+
+for _rule, _function, _spellings in (
+    (_extreme, np.maximum, (np.max, np.amax, np.ndarray.max)),
+    (_extreme, np.minimum, (np.min, np.amin, np.ndarray.min)),
+    (_test, np.logical_or, (np.any, np.ndarray.any)),
+    (_test, np.logical_and, (np.all, np.ndarray.all)),
+):
+    defers(*_spellings, written=writes_out(2))(functools.partial(_rule, _function))  # type: ignore[arg-type]
+
+
+@defers(np.count_nonzero, written=writes_nothing)
+def count_nonzero(trace: Trace, a: Any, axis: object = None, *, keepdims: bool = False) -> Any:
+    dtype, is_whole = dtype_of(array_of(a)), axis is None and not keepdims
+    on_host = a._buffer.type.home is not CUDA
+    is_stored = array_or_none(a) is not None and not (trace.writers or trace.is_recording)
+    if not is_number(dtype) or (is_whole and on_host and is_stored):
+        raise Declined("")  # NumPy is as fast
+    if dtype.kind != "b":
+        a = elementwise(trace, lambda node: applied(np.not_equal, [node, 0]), a)
+    total = reduce(np.add, trace, a, axis, INTP, keepdims=keepdims)
+    if COUNT_TYPE is int and is_whole and on_host:
+        computed(trace, "count_nonzero", [total])
+        return int(real_item(total))
+    return total
