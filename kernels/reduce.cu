@@ -51,14 +51,14 @@ template <class T> INLINE T* part_of(char* out, const Nest& nest, Index result, 
   return (T*)((u64*)out + nest.results + result * nest.parts + part);
 }
 
-#define TOTAL(k) Total<Result##k, ADDS##k>
+#define TOTAL(k) Total<Reduced##k, ADDS##k>
 #define JOIN(k, a, b) TOTAL(k)(ufunc::FOLD##k(a, b))
 
 KERNEL cuwhere_reduce(PARAMETERS, const Nest nest) {
   const Operands data = OPERANDS;
   const Seat seat(nest);
   const bool exists = seat.result < Index(nest.results);
-#define BEGIN(k) TOTAL(k) total##k = cast<TOTAL(k)>(bit_cast<Result##k>(u64(NEUTRAL##k)));
+#define BEGIN(k) TOTAL(k) total##k = cast<TOTAL(k)>(bit_cast<Reduced##k>(u64(NEUTRAL##k)));
   FOR_FOLDS(BEGIN)
   open_counts();
   if (exists && nest.joins) {
@@ -92,8 +92,8 @@ KERNEL cuwhere_reduce(PARAMETERS, const Nest nest) {
   if (exists && !seat.member && nest.parts > 1 && !nest.joins) {                                  \
     *part_of<TOTAL(k)>(out##k, nest, seat.result, seat.part) = total##k;                          \
   } else if (exists && !seat.member) {                                                            \
-    const auto start = cast<TOTAL(k)>(bit_cast<Result##k>(nest.starts[k]));                       \
-    ((Result##k*)out##k)[seat.result] = cast<Result##k>(JOIN(k, start, total##k));                \
+    const auto start = cast<TOTAL(k)>(bit_cast<Reduced##k>(nest.starts[k]));                      \
+    ((Reduced##k*)out##k)[seat.result] = cast<Reduced##k>(JOIN(k, start, total##k));              \
   }
   FOR_FOLDS(FINISH)
 }

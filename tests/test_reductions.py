@@ -87,7 +87,7 @@ def random_case(rng, most):
     return formula, arrays, function, rng.choice([axes, axes, None]), keywords
 
 
-def reduced(backend, formula, arrays, function, axes, keywords):
+def reduced(backend, formula, arrays, function, axes, keywords, min_size=None):
     """The array that the executor gives, or None if the form is left to NumPy."""
     operand = formula(*(cuwhere.lazy(backend.put(array)) for array in arrays))._node
     if "where" in keywords:
@@ -95,7 +95,7 @@ def reduced(backend, formula, arrays, function, axes, keywords):
     found = reduction(function, operand, axes, **keywords)
     if found is None:
         return None
-    (result,) = run(*lower([Result(found.node, found.kind)]))
+    (result,) = run(*lower([Result(found.node, found.kind)]), min_size)
     assert (result.shape, result.dtype) == (found.type.shape, found.type.dtype)
     assert result.strides == found.type.access.strides
     return backend.get(result)
@@ -119,8 +119,8 @@ def test_host_reductions_have_numpys_bytes(host, tier, threads):
         expected, note = expected_of(*case), f"seed {seed}"
         assert launches, note
         assert_identical(actual, expected, any_nan=True, note=note)
-        with cuwhere.options(min_size=10**9):
-            assert_identical(reduced(host, *case), expected, any_nan=True, note=f"NumPy, {note}")
+        by_numpy = reduced(host, *case, min_size=10**9)
+        assert_identical(by_numpy, expected, any_nan=True, note=f"by NumPy, {note}")
     assert served > 0.5 * count
 
 
@@ -234,6 +234,12 @@ def test_sums_are_left_to_a_numpy_with_another_order(monkeypatch):
     monkeypatch.setattr(summation, "_tree", lambda lines: np.cumsum(lines, -1)[..., -1])
     monkeypatch.setattr(reductions, "is_chunked", summation.is_chunked.__wrapped__)
     assert reduction(np.add, x, None) is None and reduction(np.maximum, x, None)
+
+
+def test_a_stored_array_is_left_to_numpy_unless_its_rows_are_short():
+    with cuwhere.options(min_size=1):
+        assert reduction(np.add, node_of(np.ones((300, 300))), (1,)) is None
+        assert reduction(np.add, node_of(np.ones((300, 3))), (1,))
 
 
 STATISTICS = [

@@ -82,7 +82,7 @@ class Assembler:
                 self.values[root] = out
         self._compute()
         for output, root, out in zip(self.outputs, self.roots, outs):
-            if self.values[root] is not out:
+            if self.values[root] is not out and not output.kind.fold:
                 self._deliver(output, self.values[root], out)
         return self.code
 

@@ -15,10 +15,12 @@ from .._plan.folds import CHUNK, Fold, Nest, Tied, nest_of, neutral
 from .._plan.interrupts import Caller, delivering, silent
 from .._plan.layout import CACHE_LINE
 from .._plan.outputs import COUNT, Output
+from .._plan.structure import Pass
 from .._settings import settings
 from . import records, threads
 from .cache import kernel
-from .loops import loop
+from .loops import Loop, loop
+from .tiling import is_dense
 
 WINDOW = 4096  # items that are evaluated before they are reduced
 STRIP = 2048  # the most results that a unit takes through its rounds, so that they stay cached
@@ -32,10 +34,8 @@ Run = Callable[[tuple[np.ndarray, ...], int | None, Caller], None]
 class Folding:
     """For the outputs of a pass over one shape."""
 
-    def __init__(self, outputs: Sequence[Output], shape: Ints) -> None:
-        self._folds = {at: o.kind.fold for at, o in enumerate(outputs) if o.kind.fold}
-        self._written = [at for at, output in enumerate(outputs) if output.kind is not COUNT]
-        self._memory = records.Memory()
+    def __init__(self, one_pass: Pass, shape: Ints) -> None:
+        self._pass, self._folds, self._memory = one_pass, one_pass.folds, records.Memory()
         first, *_ = folds = self._folds.values()
         self._nest = nest = nest_of(shape, first.axes, first.order) or Nest(0, 0, 0, 0)
         self._parts: Ints = ()  # the shape of what the pieces of long lines leave
@@ -50,23 +50,32 @@ class Folding:
             self.units = -(-nest.sheets // sheets) * -(-nest.width // width)
             steps = {"sheet_step": sheets, "round_step": rounds, "width_step": width}
             self._cut = {"unit": kernel("fold.whole_lines"), **steps}
-        self._loops = [loop(fold.function, (fold.dtype,) * 2) for fold in folds]
+        self._loops = [
+            _loop_of(one_pass.outputs[at].dtype, fold) for at, fold in self._folds.items()
+        ]
 
     def describe(self, scratch: int, arrays: int) -> tuple[int, int]:
         """The address of its record, and the scratch that a thread needs with the windows.
         The flags of ties follow this many `arrays`."""
-        described = []
+        outputs, described = self._pass.outputs, []
+        written = [at for at, output in enumerate(outputs) if output.kind is not COUNT]
         for (at, fold), ufunc in zip(self._folds.items(), self._loops):
-            assert ufunc
-            size = fold.dtype.itemsize
+            size, step = fold.dtype.itemsize, outputs[at].dtype.itemsize
             start = neutral(fold.function, fold.dtype) if self._parts else fold.start
-            described.append(
-                ufunc._asdict()
-                | {"slot": at, "operand": self._written.index(at), "size": size, "window": scratch}
-                | {"start": np.full(8 // size, start).view("i8").item(), "may_tie": fold.may_tie}
-                | {"is_ordered": fold.chunked is not None}
-            )
-            scratch += (WINDOW + _SPARE) * size + 3 * CACHE_LINE
+            lies = is_reduced_in_place(self._pass, outputs[at])
+            own = {
+                "slot": at,
+                "operand": written.index(at),
+                "size": size,
+                "step": step,
+                "window": scratch,
+                "leaf": len(outputs) + ~outputs[at].value if lies else 0,
+                "start": np.full(8 // size, start).view("i8").item(),
+                "is_ordered": fold.chunked is not None,
+                "may_tie": fold.may_tie,
+            }
+            described.append(ufunc._asdict() | own)
+            scratch += (WINDOW + _SPARE) * step + 3 * CACHE_LINE
         record = self._nest._asdict() | self._cut
         record |= {"folds": self._memory.put_records(records.FOLD, described), "ties": arrays}
         record |= {"fold_count": len(described), "fill": kernel("fold.fill")}
@@ -105,6 +114,22 @@ class Folding:
                 raise Tied
         if results is not None:
             results[:] = made
+
+
+def is_reduced_in_place(one_pass: Pass, output: Output) -> bool:
+    """Whether it reduces a leaf that is one run, and that the pass cannot change."""
+    if not output.kind.fold or output.value >= 0:
+        return False
+    leaf, writes = one_pass.plan.inputs[~output.value], any(o.target for o in one_pass.outputs)
+    return is_dense(leaf, 0) and not (writes or leaf.virtual or leaf.misalignment)
+
+
+def _loop_of(items: np.dtype, fold: Fold) -> Loop:
+    if items != fold.dtype:
+        return Loop("count", kernel("fold.count"))
+    found = loop(fold.function, (items, items))
+    assert found
+    return found
 
 
 def _steps(nest: Nest) -> tuple[int, int, int]:

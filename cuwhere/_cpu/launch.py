@@ -37,7 +37,7 @@ class Launcher:
 
     def bind(self, shape: Ints, signatures: Sequence[Access]) -> Callable[..., Outputs]:
         outputs, strides = self._pass.outputs, self._pass.strides(shape, signatures)
-        folding = Folding(outputs, shape) if self._reduces else None
+        folding = Folding(self._pass, shape) if self._reduces else None
         run = self._runner(shape, signatures, strides, folding)
         _, kind, dtype, _, _, target = outputs[0]
 

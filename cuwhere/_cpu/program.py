@@ -14,6 +14,7 @@ from .._plan.tape import Tape, Ufunc, in_float32
 from . import records
 from .assemble import FOUND, TABLE, Assembler, out_name
 from .cache import has_feature, kernel
+from .folding import is_reduced_in_place
 from .instructions import Instruction, Value, allocate, listing
 from .loops import is_widened
 from .readers import reader
@@ -32,11 +33,11 @@ def formula(one_pass: Pass) -> tuple[Tape, Sequence[Output], Sequence[Value]]:
         for at, (access, is_lone) in enumerate(zip(inputs, one_pass.lone))
     ]
     tape, roots = in_float32(one_pass.tape, one_pass.roots, [a.dtype for a in inputs], is_widened)
-    # What is reduced is first stored, in a window of scratch.
-    outputs = [
-        out._replace(value=root, kind=STORE if out.kind.fold else out.kind)
-        for out, root in zip(one_pass.outputs, roots)
-    ]
+    outputs = []
+    for out, root in zip(one_pass.outputs, roots):
+        # What is reduced is first stored, in a window of scratch.
+        is_stored = out.kind.fold and not is_reduced_in_place(one_pass, out)
+        outputs.append(out._replace(value=root, kind=STORE if is_stored else out.kind))
     return tape, outputs, leaves
 
 
@@ -127,7 +128,7 @@ class Program:
             "buffers": memory.put(offsets),
             "buffer_count": len(offsets),
             "instructions": memory.put_records(records.INSTRUCTION, instructions),
-            "instruction_count": len(instructions),
+            "instruction_count": len(instructions) * any(i.code != records.READ for i in code),
             "evaluate": kernel("walk.evaluate"),
             "cursors": self._reserve(len(operands) * records.OPERAND.itemsize),
             "registers": self._reserve(len(registers) * records.REGISTER.itemsize),

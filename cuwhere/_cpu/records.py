@@ -131,8 +131,10 @@ FOLD = _record(
     "auxdata",
     "slot",  # of its results, or of the parts that pieces leave
     "operand",  # that writes its window
-    "size",  # of an item
+    "size",  # of a result
+    "step",  # and of an item
     "window",  # scratch offset
+    "leaf",  # the slot of a leaf that is reduced where it lies; else 0
     "start",  # copies of the item that a result starts as
     "is_ordered",
     "may_tie",

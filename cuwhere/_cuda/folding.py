@@ -10,6 +10,7 @@ import numpy as np
 from .._plan.access import Ints
 from .._plan.folds import nest_of, neutral
 from .._plan.structure import Pass
+from .functions import type_name
 from .geometry import WARP, divisor
 
 BUSY = 1 << 18  # threads that fill a large device
@@ -51,6 +52,7 @@ def declarations(one_pass: Pass) -> Iterator[str]:
         name = fold.function.__name__
         adds, skipped = name == "add", _bits(neutral(fold.function, fold.dtype))
         yield f"#define FOLD{at} {'logical_or' if adds and fold.dtype.kind == 'b' else name}"
+        yield f"using Reduced{at} = {type_name(fold.dtype)};"
         yield f"constexpr bool ADDS{at} = {adds:d};"
         yield f"constexpr u64 NEUTRAL{at} = {skipped % 2**64}ull;"
 

@@ -17,12 +17,15 @@ from .._plan.interrupts import is_interruption
 from .._plan.outputs import Kind, reducing
 from .._plan.shapes import as_array, memory_order
 from .._plan.summation import is_chunked
+from .._settings import settings
 from .node import CACHED, Node, Type, constant, type_of
 from .operations import assigned, assigned_where, new_array_type
 
 ABSENT: Any = np._NoValue  # type: ignore[attr-defined]
 _EXTREMES = (np.minimum, np.maximum, np.fmin, np.fmax)
 FUNCTIONS = (np.add, np.logical_or, np.logical_and, *_EXTREMES)
+
+SHORT = 32  # items in one call of a loop
 
 
 class Reduction(NamedTuple):
@@ -53,14 +56,15 @@ def reduction(
         return None
     start = None if initial is ABSENT else first.tobytes()
     form = function, source, axes, bool(keepdims), first.dtype, spelling(first.dtype), start
-    planned = _planned(*form, where and where.type, np.getbufsize() == CHUNK)
+    is_leaf = operand.rule is None and settings.min_size > 0
+    planned = _planned(*form, where and where.type, is_leaf, np.getbufsize() == CHUNK)
     if planned is None:
         return None
     kind, values, result = planned
     if where:
-        skipped = neutral(function, first.dtype)
+        skipped = neutral(function, values.dtype)
         operand = assigned_where(where, operand, constant(np.array(skipped), skipped), values)
-    elif first.dtype != source.dtype:
+    elif values.dtype != source.dtype:
         operand = assigned(operand, values)
     return Reduction(operand, kind, result)
 
@@ -101,6 +105,7 @@ def _planned(
     spelt: Hashable,
     initial: bytes | None,
     mask: Type | None,
+    is_leaf: bool,
     has_usual_buffer: bool,
 ) -> tuple[Kind, Type, Type] | None:
     """The kind, and the types of the values and of the result."""
@@ -116,12 +121,21 @@ def _planned(
             fold = _extreme_of_floats(fold, source, mask)
         else:
             fold = _sum_of_floats(fold, source, mask) if has_usual_buffer else None
-    if fold is None:
+    if fold is None or (is_leaf and not mask and _is_numpy_as_fast(fold, source)):
         return None
     shape, _, strides = fold.result(source.shape)
     home = source.home if shape or source.home is CUDA else SCALAR
     result = type_of(Access(home, dtype, spelt, shape, strides, access.device), False)
-    return reducing(fold), new_array_type(access, dtype, order, False), result
+    counts = function is np.add and source.dtype == BOOL and dtype == np.int64
+    return reducing(fold), new_array_type(access, BOOL if counts else dtype, order, False), result
+
+
+def _is_numpy_as_fast(fold: Fold, leaf: Type) -> bool:
+    """For a stored array. On one core a pass only gains where NumPy's loops would be short."""
+    nest = nest_of(leaf.shape, fold.axes, fold.order)
+    assert nest
+    is_plain = leaf.home is CPU and not leaf.access.virtual
+    return is_plain and (nest.line if nest.line > 1 else nest.width) >= SHORT
 
 
 def _line(fold: Fold, shape: Ints) -> list[int]:

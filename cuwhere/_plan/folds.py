@@ -32,7 +32,7 @@ class Nest(NamedTuple):
 
 class Fold(NamedTuple):
     function: np.ufunc
-    dtype: np.dtype
+    dtype: np.dtype  # of its result, and of its items unless it counts bools
     axes: Ints  # those that it reduces
     order: Ints  # all axes, slowest first
     keepdims: bool

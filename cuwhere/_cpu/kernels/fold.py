@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from numba import int32
+
 from ..records import ARRAY_DATA, INDEX
 from .jit import helper
 from .native import (
@@ -18,12 +20,14 @@ from .native import (
     least,
     load,
     operand_at,
+    popcount,
     program_at,
     stack,
     store,
     task_at,
     word,
 )
+from .simd import mask_bits
 from .walk import TASK_BYTES, add_tallies, find_origins, set_up
 
 UNSPLIT = 128  # a pairwise sum of up to this many items has no halves
@@ -60,15 +64,18 @@ def whole_lines() -> Callable[..., None]:
             call(nest.fill, (job, scratch, record, start, sheets * taken * columns * line))
             for k in range(nest.fold_count):
                 fold = fold_at(nest.folds, k)
-                size, items = fold.size, scratch + fold.window
+                size, items = fold.size, _items(job, scratch, nest.folds, k, start)
                 results = _array(job, fold.slot) + (sheet * width + column) * size
                 if not done:
                     _repeat(results, fold.start, size, sheets * columns)
+                rest = items
                 for at in range(sheets):
+                    to = results + at * width * size
                     for _ in range(taken):
-                        to = results + at * width * size
-                        _fold_lines(nest.folds, k, room, to, items, columns, line)
-                        items += columns * line * size
+                        _fold_lines(nest.folds, k, room, to, rest, columns, line)
+                        rest += columns * line * fold.step
+                if fold.may_tie and _may_have_tied(results, sheets * columns, items, rest, size):
+                    store("u1", _array(job, nest.ties), k, 1)
             done += taken
 
     return run
@@ -92,9 +99,13 @@ def piece() -> Callable[..., None]:
         for k in range(nest.fold_count):
             fold = fold_at(nest.folds, k)
             part = _array(job, fold.slot) + unit * fold.size
+            items = _items(job, scratch, nest.folds, k, start)
             _repeat(part, fold.start, fold.size, 1)
             if length:
-                _loop(nest.folds, k, room, part, 0, scratch + fold.window, fold.size, length)
+                _loop(nest.folds, k, room, part, 0, items, fold.step, length)
+            end = items + length * fold.step
+            if fold.may_tie and _may_have_tied(part, 1, items, end, fold.size):
+                store("u1", _array(job, nest.ties), k, 1)
 
     return run
 
@@ -107,7 +118,7 @@ def fill() -> Callable[..., None]:
         task = task_at(job.task, 0)
         program = program_at(task.program, 0)
         extents, index, last = job.task + TASK_BYTES, scratch + INDEX, program.ndim - 1
-        done = 0
+        done = 0 if program.instruction_count else count
         while done < count:
             number = start + done
             for axis in range(last, 0, -1):
@@ -123,16 +134,42 @@ def fill() -> Callable[..., None]:
             for k in range(nest.fold_count):
                 fold = fold_at(nest.folds, k)
                 cursor = operand_at(scratch + program.cursors, fold.operand)
-                cursor.origin = scratch + fold.window + done * fold.size
+                cursor.origin = scratch + fold.window + done * fold.step
             length = columns * (rows if program.flat else 1)
             call(program.evaluate, (task.program, scratch, rows, columns, length))
             done += rows * columns
-        for k in range(nest.fold_count):
-            fold = fold_at(nest.folds, k)
-            if fold.may_tie and _has_negative_zero(scratch + fold.window, fold.size, count):
-                store("u1", _array(address, nest.ties), k, 1)
 
     return run
+
+
+def count() -> Callable[..., None]:
+    """A loop like NumPy's over (totals, bools, totals), without widening the bools first."""
+
+    def run(_context: int, arguments: int, count: int, strides: int, _auxdata: int) -> None:
+        totals, mask, length = word(arguments, 0), word(arguments, 1), word(count, 0)
+        step = word(strides, 1)
+        if not word(strides, 0):
+            found = load("i8", totals, 0)
+            for done in range(0, length - 63, 64):
+                found += popcount(mask_bits((64,), (mask + done,)))
+            for i in range(length & -64, length):
+                found += load("u1", mask, i) != 0
+            store("i8", totals, 0, found)
+        elif step == 1:  # apart, so that it is vectorised
+            for i in range(length):
+                store("i8", totals, i, load("i8", totals, i) + (load("u1", mask, i) != 0))
+        else:
+            for i in range(length):
+                store("i8", totals, i, load("i8", totals, i) + (load("u1", mask, i * step) != 0))
+
+    return run
+
+
+@helper
+def _items(job: int, scratch: int, folds: int, k: int, start: int) -> int:
+    """The address of what was last evaluated, from item `start` on."""
+    fold = fold_at(folds, k)
+    return _array(job, fold.leaf) + start * fold.step if fold.leaf else scratch + fold.window
 
 
 @helper
@@ -144,13 +181,13 @@ def _array(job: int, slot: int) -> int:
 def _fold_lines(folds: int, k: int, room: int, to: int, items: int, count: int, line: int) -> None:
     """Fold `count` lines, each into its own result."""
     fold = fold_at(folds, k)
-    size = fold.size
+    size, step = fold.size, fold.step
     if line == 1 or (line < least(SHORT_LINE, count) and not fold.is_ordered):
         for at in range(line):
-            _loop(folds, k, room, to, size, items + at * size, line * size, count)
+            _loop(folds, k, room, to, size, items + at * step, line * step, count)
     else:
         for at in range(count):
-            _loop(folds, k, room, to + at * size, 0, items + at * line * size, size, line)
+            _loop(folds, k, room, to + at * size, 0, items + at * line * step, step, line)
 
 
 @helper
@@ -180,12 +217,21 @@ def _repeat(to: int, bits: int, size: int, count: int) -> None:
 
 
 @helper
-def _has_negative_zero(items: int, size: int, count: int) -> bool:
+def _may_have_tied(results: int, count: int, items: int, end: int, size: int) -> bool:
+    """Whether a result is zero, and an item is a negative zero."""
+    sign = -1 << 8 * size - 1
+    return _has(results, count, size, ~sign, 0) and _has(
+        items, (end - items) // size, size, -1, sign
+    )
+
+
+@helper
+def _has(items: int, count: int, size: int, mask: int, bits: int) -> bool:
     found = False
     if size == 4:
         for i in range(count):
-            found |= load("i4", items, i) == -(1 << 31)
+            found |= int32(load("i4", items, i) & mask) == int32(bits)
     else:
         for i in range(count):
-            found |= load("i8", items, i) == -(1 << 63)
+            found |= load("i8", items, i) & mask == bits
     return found
