@@ -11,6 +11,7 @@ from .._rules.calls import Args, Function, Keywords
 from .._rules.values import is_array
 from .._trace.barrier import finish, real, real_item
 from .._trace.observer import Observer
+from .._trace.remembered import RememberingTrace
 from .._trace.state import Trace, current
 from . import builtins, sourceless  # noqa: F401  # the first brings in every hook
 from .callees import KNOWN_PACKAGES, package_of, prepared
@@ -43,7 +44,10 @@ def why_plain(function: Function, values: Args) -> str | None:
 @unseen
 def traced_call(function: Function, args: Args, kwargs: Keywords, observer: Observer | None) -> Any:
     """Unless there is a reason `why_plain`."""
-    trace, outer = Trace(FusedArray, observer), current.get(None)
+    trace, outer = (
+        (Trace if observer else RememberingTrace)(FusedArray, observer),
+        current.get(None),
+    )
     try:
         current.set(trace)
         run, is_hooked = _started(trace, function, args, kwargs)

@@ -4,20 +4,17 @@ from __future__ import annotations
 
 import enum
 import itertools
-import struct
 from collections.abc import Hashable, Sequence
 from typing import Any
-
-import numpy as np
 
 from .._adapters.nests import is_named_tuple
 from .._plan import signature
 from .._plan.access import Array
-from .._plan.dtypes import spelling
 from .._plan.overlap import bounds_meet
 from .._rules.calls import Args, Keywords
 from .._rules.values import ARRAYS, HOST_ARRAYS, is_array, is_inert, is_traced
 from .._trace.buffers import takes_writes
+from .._trace.parameters import exact_key
 
 
 class NoKey(Exception):
@@ -42,16 +39,10 @@ def _key(value: Any, arrays: dict[int, Array]) -> Hashable:
             return signature.device_fields(value)
         if is_traced(value.dtype):
             return kind, signature.host_fields(value), takes_writes(value)
-    elif kind is float or kind is complex:
-        return kind, struct.pack("dd", value.real, value.imag)
     elif kind is tuple or is_named_tuple(kind):
         return kind, *[_key(item, arrays) for item in value]
-    elif kind is slice or kind is range:
-        return kind, _key((value.start, value.stop, value.step), arrays)
     elif is_inert(value) or isinstance(value, enum.Enum):
-        if isinstance(value, np.generic):
-            return kind, value.dtype, value.tobytes()
-        return kind, value, isinstance(value, np.dtype) and spelling(value)
+        return exact_key(value)
     raise NoKey(kind.__name__)
 
 

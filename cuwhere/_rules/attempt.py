@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from .._adapters.nests import replaced
+from .._adapters.nests import NESTS, replaced
 from .._adapters.operations import Operation
 from .._plan.access import CUDA
 from .._plan.interrupts import is_interruption
 from .._trace.barrier import real_item
 from .._trace.settle import relieve
-from .._trace.state import BUDGET, RULE_NS, Handle, Trace, array_or_none
+from .._trace.state import BUDGET, Handle, Trace
 from .calls import (
     NO_KEYWORDS,
     Args,
@@ -44,18 +44,38 @@ def attempt(
     arrays = arrays_in(trace, (*args, *kwargs.values()) if kwargs else args)
     if arrays is None:
         return unread(trace, function, args, kwargs, "an operand is neither an array nor a number")
+    for array in arrays:
+        if type(array) is trace.stand_in and array._buffer.is_scalar and not trace.is_recording:
+            return attempt(trace, operation, function, *_with_numbers(trace, args, kwargs, arrays))
     if are_large(trace, arrays) or operation.makes:
-        why = "it cannot be deferred"
+        result = "it cannot be deferred"
         if operation.rule:
-            try:
-                with trace.lock:
-                    return giving(_deferred(trace, operation.rule, args, kwargs, arrays))
-            except Declined as declined:
-                why = str(declined)
-        if trace.observer and why and arrays:
-            trace.observer.left(operation.name, why)
+            with trace.lock:
+                trace.is_paused = False
+                if trace.work > BUDGET:
+                    trace.schedule(relieve, "the length of the pending formulas")
+                result = trace.apply(_by_rule, operation.rule, args, kwargs)
+        if type(result) is not str:
+            return giving(result)
+        if trace.observer and result and arrays:
+            trace.observer.left(operation.name, result)
     written = operation.written(args, kwargs) if trace.pending else ()
     return contained(trace, function, args, kwargs, arrays, written, operation.name)
+
+
+def _with_numbers(
+    trace: Trace, args: Args, kwargs: Keywords, arrays: Args
+) -> tuple[Args, Keywords]:
+    """In place of the pending scalars."""
+
+    def is_scalar(value: Any) -> bool:
+        return type(value) is trace.stand_in and value._buffer.is_scalar
+
+    def number(value: Any) -> Any:
+        return real_item(value) if is_scalar(value) or type(value) is slice else value
+
+    computed(trace, "a use of its result", [*filter(is_scalar, arrays)])
+    return replaced((tuple(args), dict(kwargs)), number, NESTS)
 
 
 def are_large(trace: Trace, arrays: Args) -> bool:
@@ -72,30 +92,28 @@ def are_large(trace: Trace, arrays: Args) -> bool:
     return math.prod(map(max, ends)) >= trace.min_size
 
 
-def _deferred(trace: Trace, rule: Function, args: Args, kwargs: Keywords, arrays: Args) -> Any:
-    trace.is_paused = False
-    trace.saved -= RULE_NS
-    if trace.work > BUDGET:
-        relieve(trace)
-    on_device = any(map(_is_on_device, arrays))
+def _by_rule(trace: Trace, rule: Function, args: Args, kwargs: Keywords) -> Any:
+    """Its result, or else why it is declined."""
+    on_device = any(map(_is_on_device, arrays_in(trace, (*args, *kwargs.values())) or ()))
     trace.has_device_arrays |= on_device
     if not (on_device or ignores_errors()):
-        raise Declined("floating-point errors are not ignored here")
+        return "floating-point errors are not ignored here"
 
     def stand_in(value: Any) -> Any:
         return _stand_in(trace, value)
 
-    args = [replaced(value, stand_in) for value in args]
-    kwargs = {name: replaced(value, stand_in) for name, value in kwargs.items()}
     try:
-        result = rule(trace, *args, **kwargs)
+        args = [replaced(value, stand_in) for value in args]
+        kwargs = {name: replaced(value, stand_in) for name, value in kwargs.items()}
+        return rule(trace, *args, **kwargs)
+    except Declined as declined:
+        return str(declined)
     except _LIKE_NUMPYS as error:
         # NumPy words its own errors best, but CuPy would not raise them at all.
         is_within_rule = error.__traceback__ and error.__traceback__.tb_next
         if is_interruption(error) or (is_within_rule and (on_device or trace.is_recording)):
             raise
-        raise Declined("it cannot be deferred with these arguments") from None
-    return replaced(result, presented)
+        return "it cannot be deferred with these arguments"
 
 
 def _is_on_device(array: Any) -> bool:
@@ -107,9 +125,7 @@ def _is_on_device(array: Any) -> bool:
 def _stand_in(trace: Trace, value: Any) -> Any:
     """For an array; a host array of no axes is read now, as a number would be."""
     if type(value) is trace.stand_in:
-        if value._buffer.is_scalar and not trace.is_recording:
-            computed(trace, "a use of its result", [value])
-        elif value._buffer.node is not None:
+        if value._buffer.node is not None:
             return value
         value = real_item(value)
     if type(value) not in ARRAYS:
@@ -117,22 +133,10 @@ def _stand_in(trace: Trace, value: Any) -> Any:
     if not is_traced(value.dtype):
         raise Declined(f"an operand has the dtype {value.dtype}")
     if type(value) in HOST_ARRAYS and not value.ndim:
-        computed(trace, "an array of no axes", [value])
+        if trace.writers:
+            computed(trace, "an array of no axes", [value])
         return np.asarray(value)
     if trace.is_recording:
         computed(trace, "a copy of a global array", [value])
         return trace.observer.constant(trace, value)  # type: ignore[union-attr]
     return trace.adopt(value)
-
-
-def presented(result: Any) -> Any:
-    """A stand-in is needed only for a value that has no memory, or to know a large view again."""
-    if not isinstance(result, Handle) or result._trace.is_recording:
-        return result
-    array = array_or_none(result)
-    is_needed = (
-        array is None
-        or result._buffer.is_scalar
-        or (result._part is not None and is_large(result._trace, array))
-    )
-    return result if is_needed else array

@@ -101,6 +101,7 @@ def computed(trace: Trace, cause: Cause, arrays: Args, written: Args = ()) -> No
     stand_ins = [array for array in arrays if type(array) is trace.stand_in]
     if stand_ins and trace.observer:
         trace.observer.needs_values(cause)
+    trace.reads_items()
     if trace.pending:
         with trace.lock:
             wanted = [handle._buffer for handle in stand_ins if array_or_none(handle) is None]

@@ -13,7 +13,7 @@ from .._graph.ufuncs import COSTLY, cost, minds_strides
 from .._plan.access import CUDA
 from .._plan.shapes import broadcast_shape
 from .._plan.tape import Ufunc
-from .._trace.buffers import is_writable, write
+from .._trace.buffers import HUGE, is_writable, write
 from .._trace.passes import compute_aside
 from .._trace.settle import settle
 from .._trace.state import ARRAY_WORK, Handle, Trace, type_behind
@@ -23,7 +23,6 @@ from .values import is_traced
 Build = Callable[..., Node]
 UNLIKE = "an operation on unlike selections"
 CAN_RAISE = "an operation that can raise"
-HUGE = 1 << 27  # items
 
 
 def elementwise(trace: Trace, build: Build, *values: object) -> Handle:

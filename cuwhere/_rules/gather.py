@@ -14,7 +14,7 @@ from .._plan.dtypes import PYTHON_NUMBERS
 from .._trace.buffers import make_writable, read, shape_of
 from .._trace.selections import trailing_shape
 from .._trace.settle import extract
-from .._trace.state import Handle, Trace, leaf_over, type_behind
+from .._trace.state import Handle, Trace, current, leaf_over, type_behind
 from .values import is_traced
 
 
@@ -39,6 +39,8 @@ def is_number_object(value: object) -> bool:
 
 
 def _operand(trace: Trace, value: Any) -> Any:
+    for observer in trace.observers:
+        observer.took_operand(value.source if type(value) is Node and not value.rule else value)
     if type(value) in PYTHON_NUMBERS or type(value) is Node:
         return value
     if type(value) in (list, tuple):
@@ -123,5 +125,7 @@ def are_equal(a: Node, b: Node) -> bool:
 
 def _are_equal_leaves(a: Node, b: Node) -> bool:
     if a.type.home is CONSTANT and b.type.home is CONSTANT:
+        for observer in current.get().observers if a.data.tobytes() == b.data.tobytes() else ():
+            observer.found_equal(a, b)
         return a.data.tobytes() == b.data.tobytes()
     return a.key is not None and a.key == b.key

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import operator
 from types import CellType, MethodType
 from typing import Any
 
 from .._adapters import xarray
 from .._adapters.nests import MAPPINGS, TUPLES, replaced
 from .observer import Cause
-from .settle import settle
+from .settle import settle, settle_all
 from .state import Handle, Trace, array_behind
 
 
@@ -37,16 +36,12 @@ def finish(trace: Trace, cause: Cause, has_failed: bool = False) -> None:
 
 
 def _complete(trace: Trace, cause: Cause) -> None:
-    live = trace.live()
-    if trace.observer and any(buffer.mask is not None for buffer in live):
-        trace.observer.needs_values(cause)
-    if live:
-        settle(trace, cause, live)
-    trace.tidy(live)
-    for memory in filter(None, map(operator.call, trace.memories.values())):
-        if buffer := memory.buffer and memory.buffer():
+    if trace.pending:
+        trace.schedule(settle_all, cause)
+    if trace.memories:
+        for buffer in trace.buffers_in_memory():
             buffer.close()
-    trace.memories.clear()
+        trace.memories.clear()
     if trace.is_recording:
         return
     for holder in trace.holders.values():
@@ -57,6 +52,7 @@ def _complete(trace: Trace, cause: Cause) -> None:
 
 def _salvage(trace: Trace, cause: Cause) -> None:
     """A value for which there is no memory is given up, so that the writes can be made."""
+    trace.depart()
     if trace.is_recording:
         for selection in [buffer for buffer in trace.live() if buffer.mask is not None]:
             selection.close()

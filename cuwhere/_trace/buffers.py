@@ -25,6 +25,7 @@ from .state import ARRAY_WORK, Buffer, Handle, Trace, array_or_none, type_behind
 # repeated stencils would grow exponentially.
 SLICED, TURNED = 32, 400
 MOST_PATCHES = 16
+HUGE = 1 << 27  # items, for which there may be no memory
 
 
 def read(handle: Handle) -> Node:
@@ -117,6 +118,7 @@ def write(handle: Handle, node: Node) -> None:
     """`node` has the handle's type."""
     buffer, view, trace = handle._buffer, handle._view, handle._trace
     if not buffer.is_pending:
+        buffer.slot = 0
         trace.pending.append(weakref.ref(buffer))
         trace.writers.append(buffer)
     trace.count(node)
@@ -151,10 +153,10 @@ def view_of(parent: Handle, view: View, make: Callable[[Array], Array], part: st
     is_whole = view == whole(buffer.type.shape)
     handle = trace.stand_in(trace, buffer, None if is_whole else view, part or parent._part or "")
     handle._is_frozen = parent._is_frozen
+    handle._recipe = make, parent
     if buffer.array is not None:
         handle._array = make(array_or_none(parent))
     else:
-        handle._recipe = make, parent
         buffer.unmade = buffer.unmade or []
         buffer.unmade.append(weakref.ref(handle))
     return handle

@@ -1,4 +1,4 @@
-"""What `explain`, `check` and `trace_once` need to hear from a trace."""
+"""What `explain`, `check` and the recordings need to hear from a trace."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from .._graph.lowering import Result
+from .._graph.node import Node
 from .._plan.access import Access, Array
 from .._run import Call
 
@@ -76,3 +77,12 @@ class Observer:
 
     def paused(self, cause: Cause, why: str) -> None:
         """Unread code is about to run, with large arrays or with work pending."""
+
+    def saw_live(self, buffers: Sequence[Any]) -> None:
+        """What follows may depend on which buffers the function has kept."""
+
+    def took_operand(self, number: object) -> None:
+        """An argument that is to be a constant of a formula."""
+
+    def found_equal(self, a: Node, b: Node) -> None:
+        """What follows depends on these constants having one value."""

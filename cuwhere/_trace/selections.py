@@ -31,6 +31,7 @@ def with_trailing_axis(mask: Node) -> Node:
 
 def take_out(trace: Trace, buffer: Buffer, cause: Cause) -> None:
     """Make it an array like any other, which reads no memory that may be written."""
+    trace.depart()
     if trace.observer:
         trace.observer.needs_values(cause)
         trace.observer.extracted(cause)

@@ -31,6 +31,7 @@ def settle(
     Values that share work with those, or with the `needed` nodes, are computed too, unless the
     wanted ones are to be `alone`.
     """
+    trace.wake()
     live = trace.live()
     chosen = [buffer for buffer in dict.fromkeys(map(_owner, wanted)) if buffer.is_pending]
     if not alone and len(live) > len(chosen) and (chosen or overwritten or needed):
@@ -57,6 +58,7 @@ def extract(trace: Trace, buffer: Buffer, cause: Cause) -> None:
     """Make a selection an array like any other."""
     if trace.observer:
         trace.observer.needs_values(cause)
+    trace.depart()
     settle(trace, cause, needed=buffer.values())
     if buffer.mask is not None:
         take_out(trace, buffer, cause)
@@ -76,18 +78,32 @@ def wait_for(
     """Before other code uses these real arrays and buffers. `written` are among those `read`."""
     wanted = [*wanted, *writers_meeting(trace, read)]
     if wanted:
-        settle(trace, cause, wanted, written)
-    if written and trace.pending:  # also what read a node that has just become their memory
-        settle(trace, cause, (), written)
+        trace.schedule(settle, cause, wanted, written and trace.arrays_meeting(written))
+    # Also what read a node that has just become their memory.
+    if written and trace.pending and (changed := trace.arrays_meeting(written)):
+        trace.schedule(settle, cause, (), changed)
 
 
-def relieve(trace: Trace) -> None:
+def settle_all(trace: Trace, cause: Cause, *_: object) -> None:
+    live = trace.live()
+    if trace.observer and any(buffer.mask is not None for buffer in live):
+        trace.observer.needs_values(cause)
+    settle(trace, cause, live)
+
+
+def settle_with_like(trace: Trace, cause: Cause, wanted: Sequence[Buffer], _: object) -> None:
+    """Other values of their shape may be wanted next, and can share the pass."""
+    others = [buffer.node for buffer in trace.live() if buffer.type.shape == wanted[0].type.shape]
+    settle(trace, cause, wanted, needed=others)
+
+
+def relieve(trace: Trace, cause: Cause, *_: object) -> None:
     """Once `work` is over the budget. Much of it may have been on values that have died since."""
     live = trace.live()
     cone = cone_of([node for buffer in live for node in buffer.values()])
     trace.work = len(cone.steps) + ARRAY_WORK * min(len(cone.reads), trace.arrays_made)
     if trace.work > BUDGET * 3 // 4:
-        settle(trace, "the length of the pending formulas", live)
+        settle(trace, cause, live)
     trace.tidy(live)
 
 

@@ -6,30 +6,32 @@ import operator
 import sys
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
+from .._adapters.nests import replaced
 from .._adapters.routing import StandIn
 from .._graph.node import Node, Type, leaf, type_of
 from .._graph.views import Made, View, viewed_type
 from .._plan import signature
 from .._plan.access import Array
 from .._plan.outputs import STORE
+from .._plan.overlap import bounds_meet
 from .._settings import settings
-from .observer import Blank, Observer
+from .observer import Blank, Cause, Observer
 
 # Pending work is computed once it amounts to this many operations. An array that only a formula
 # may keep alive counts as many.
 BUDGET, ARRAY_WORK = 512, 64
 HOLDERS_KEPT = 64  # before those that the function has let go of are looked for
-# Rough costs, from which `saved` is estimated: of a hook, of deferring an operation, of
-# starting a pass, and of each byte that an operation of NumPy's or a pass writes.
-HOOK_NS, RULE_NS, PASS_NS, BYTE_NS = 300, 5_000, 50_000, 0.1
+# Rough costs, from which `saved` is estimated: of a hook, of a step that is remembered, of one whose
+# rule runs, of starting a pass, and of each byte that an operation of NumPy's or a pass writes.
+HOOK_NS, STEP_NS, RULE_NS, PASS_NS, BYTE_NS = 300, 2_000, 10_000, 20_000, 0.1
 
-
+Rule = Callable[..., Any]
 Recipe = tuple[Callable[[Array], Array], "Handle"]  # for an array, from that of its parent
 
 
@@ -52,10 +54,10 @@ class Buffer:
     """
 
     __slots__ = (
-        *("__weakref__", "array", "blank", "index_axis", "is_scalar", "kind", "leaf", "mask"),
-        *("node", "origin", "patches", "slot", "spent", "type", "unmade"),
+        *("__weakref__", "array", "blank", "index_axis", "is_scalar", "is_shadow", "kind", "leaf"),
+        *("mask", "memory", "node", "origin", "patches", "slot", "spent", "type", "unmade"),
     )
-    slot: int  # its number in a remembered trace
+    memory: Memory | None
 
     def __init__(self, node: Node, mask: Node | None = None) -> None:
         self.node, self.mask, self.type, self.kind = node, mask, node.type, STORE
@@ -69,6 +71,22 @@ class Buffer:
         # Its views and its new shapes, which wait for its memory.
         self.unmade: list[weakref.ref[Handle] | weakref.ref[Buffer]] | None = None
         self.spent = 0  # on computing it for others without storing it
+        self.slot = 0  # its number in a remembered trace, while it is pending
+        self.is_shadow = False  # whether its nodes are: see `shadows`
+
+    @staticmethod
+    def like(other: Buffer) -> Buffer:
+        """With no memory and no views."""
+        buffer = Buffer.__new__(Buffer)
+        buffer.array = buffer.origin = buffer.unmade = None
+        buffer.take_on(other)
+        return buffer
+
+    def take_on(self, other: Buffer) -> None:
+        self.node, self.leaf, self.mask = other.node, other.leaf, other.mask
+        self.patches, self.blank, self.type = other.patches, other.blank, other.type
+        self.kind, self.is_scalar, self.index_axis = other.kind, other.is_scalar, other.index_axis
+        self.spent, self.slot, self.is_shadow = other.spent, other.slot, other.is_shadow
 
     @property
     def is_pending(self) -> bool:
@@ -83,6 +101,7 @@ class Buffer:
     def close(self) -> None:
         """Unread code may change its array in any way, even its shape."""
         self.node = self.leaf = self.mask = self.patches = self.blank = None  # type: ignore[assignment]
+        self.memory, self.slot = None, 0
 
 
 def leaf_over(array: Array, memory: Memory | None = None) -> Node:
@@ -136,6 +155,19 @@ def array_behind(handle: Handle) -> Any:
     return array[()] if handle._buffer.is_scalar else array
 
 
+def presented(result: Any) -> Any:
+    """A stand-in is needed only for a value that has no memory, or to know a large view again."""
+    if not isinstance(result, Handle) or (array := array_or_none(result)) is None:
+        return result
+    result._recipe, trace = None, result._trace
+    if trace.is_recording or result._buffer.is_scalar:
+        return result
+    is_small = isinstance(array, np.ndarray) and (
+        array.size < (trace.min_size or 1) or not array.ndim
+    )
+    return array if result._part is None or is_small else result
+
+
 def _references(holders: dict[int, Any], key: int) -> int:
     return sys.getrefcount(holders[key])
 
@@ -166,6 +198,7 @@ class Trace:
         self.is_paused = False  # whether unread code may be running, so that nothing can wait
         self.has_device_arrays = False
         self.saved = 0.0  # nanoseconds, against plain NumPy
+        self.invested = 0.0  # in steps that later calls may find
         self.entering: Any = None  # the sizes of the arguments of the function about to be followed
         self.lock = threading.RLock()  # a closure may show a stand-in to another thread
 
@@ -183,19 +216,36 @@ class Trace:
 
     def adopt(self, array: Array) -> Handle:
         """The stand-in of a real array, however it was reached."""
-        known = self.memories.get(id(array))
-        memory = known() if known else None
-        buffer = memory.buffer() if memory and memory.buffer else None
-        if buffer is None:
-            memory = memory or Memory(array)
-            buffer = Buffer(leaf_over(array, memory))
-            self.settle_in(buffer, buffer.node, memory)
-        return self.stand_in(self, buffer)
+        return self.stand_in(self, self.buffer_of(array))
 
-    def hold(self, buffer: Buffer, array: Array) -> None:
+    def buffer_of(self, array: Array, shadow: Node | None = None) -> Buffer:
+        """`shadow` serves as the leaf of a new one."""
+        buffer = self.known_buffer(array)
+        if buffer is None:
+            memory = self.memory_of(array)
+            buffer = Buffer(shadow or leaf_over(array, memory))
+            self._settle_in(buffer, buffer.node, memory)
+        return buffer
+
+    def known_buffer(self, array: Array) -> Buffer | None:
+        known = self.memories.get(id(array))
+        memory = known and known()
+        return memory.buffer() if memory and memory.buffer else None
+
+    def memory_of(self, array: Array) -> Memory:
+        known = self.memories.get(id(array))
+        if not (memory := known and known()):
+            self.memories[id(array)] = weakref.ref(memory := Memory(array))
+        return memory
+
+    def buffers_in_memory(self) -> list[Buffer]:
+        memories = filter(None, map(operator.call, self.memories.values()))
+        return [buffer for memory in memories if (buffer := memory.buffer and memory.buffer())]
+
+    def hold(self, buffer: Buffer, array: Array, shadow: Node | None = None) -> None:
         """From now on the buffer's value is in this array, but for its patches."""
-        memory = Memory(array)
-        self.settle_in(buffer, leaf_over(array, memory), memory)
+        memory = self.memory_of(array)
+        self._settle_in(buffer, shadow or leaf_over(array, memory), memory)
         self.make_views(buffer)
 
     def make_views(self, buffer: Buffer) -> None:
@@ -208,9 +258,9 @@ class Trace:
                 waiting._array, waiting._recipe = make(array_or_none(parent)), None
         buffer.unmade = buffer.origin = None
 
-    def settle_in(self, buffer: Buffer, over: Node, memory: Memory) -> None:
-        memory.buffer = weakref.ref(buffer)
-        self.memories[id(memory.array)] = weakref.ref(memory)
+    def _settle_in(self, buffer: Buffer, over: Node, memory: Memory) -> None:
+        memory.buffer, buffer.memory = weakref.ref(buffer), memory
+        buffer.is_shadow = over.data is None
         buffer.array, buffer.type, buffer.kind = memory.array, over.type, STORE
         buffer.mask = buffer.blank = buffer.index_axis = None
         buffer.leaf = buffer.node = over
@@ -237,7 +287,10 @@ class Trace:
         if self.holders:
             self._drop_holders()
         buffers = dict.fromkeys(filter(None, map(operator.call, self.pending)))
-        return [buffer for buffer in buffers if buffer.node is not buffer.leaf or buffer.patches]
+        live = [buffer for buffer in buffers if buffer.node is not buffer.leaf or buffer.patches]
+        for observer in self.observers:
+            observer.saw_live(live)
+        return live
 
     def tidy(self, live: list[Buffer]) -> None:
         """Forget what is computed or gone."""
@@ -250,6 +303,44 @@ class Trace:
         if not waiting:
             self.work = self.arrays_made = 0
             self.has_pieces = False
+
+    # A trace that remembers does more in each of these.
+
+    def apply(
+        self,
+        perform: Callable[..., Any],
+        rule: Rule,
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+    ) -> Any:
+        """Defers an operation on plain data. `perform` takes the trace and the other three."""
+        self.saved -= RULE_NS
+        return replaced(perform(self, rule, args, kwargs), presented)
+
+    def schedule(
+        self,
+        perform: Callable[..., None],
+        cause: Cause,
+        wanted: Sequence[Buffer] = (),
+        overwritten: Sequence[Array] = (),
+    ) -> None:
+        """Computes values, for a cause that is no rule. `arrays_meeting` gives `overwritten`."""
+        self.saved -= RULE_NS
+        perform(self, cause, wanted, overwritten)
+
+    def arrays_meeting(self, arrays: Sequence[Array]) -> list[Array]:
+        """Those that it reads or writes, and that a write to one of these may change."""
+        known = [m.array for m in map(operator.call, self.memories.values()) if m]
+        return [ours for ours in known if any([bounds_meet(ours, array) for array in arrays])]
+
+    def wake(self) -> None:
+        """Before nodes are used, perhaps outside `apply` and `schedule`."""
+
+    def reads_items(self) -> None:
+        """Before an array's items are looked at, perhaps by a rule."""
+
+    def depart(self) -> None:
+        """What comes next would not hold for another call."""
 
 
 current: ContextVar[Trace] = ContextVar("the trace of the fused call that is running")

@@ -1,0 +1,88 @@
+"""Passes as actions on numbered registers, so that they can be run again on other arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from .._graph.node import Node, in_order
+from .._graph.views import View
+from .._plan.access import Access, Array
+from .._run import run
+from .observer import Blank, Done, Observer
+from .passes import allocate
+
+
+class Register(int):
+    """A register's number, in place of its array."""
+
+
+class Registers(dict[int, Any]):
+    __slots__ = ("count", "numbers")
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.numbers: dict[Any, int] = {}  # by the id of each array, which is a leaf's key
+
+    def next_number(self) -> Register:
+        self.count += 1
+        return Register(self.count)
+
+    def add(self, array: Array) -> int:
+        self.count = number = self.count + 1
+        self[number], self.numbers[id(array)] = array, number
+        return number
+
+
+class Action(NamedTuple):
+    launch: Callable[..., Sequence[Array]]
+    inputs: Sequence[int]
+    results: Sequence[int]
+    views: Sequence[tuple[int, View]] = ()  # to take of the inputs at these positions
+
+    def run(self, registers: dict[int, Any], made: list[Array]) -> None:
+        """As `run_whole`, into the empty list `made`."""
+        data = [*map(registers.__getitem__, self.inputs)]
+        for at, view in self.views:
+            data[at] = view.of(data[at])
+        made[:] = self.launch(data, None, made)
+        registers.update(zip(self.results, made))
+
+
+class Recording(Observer):
+    def __init__(self, registers: Registers) -> None:
+        self.registers = registers
+        self.actions: list[Action] = []
+        self.constants: dict[int, Array] = {}  # what no action makes, and no caller gives
+
+    def register_of(self, leaf: Node) -> int:
+        """Of the array that it views, if it is a view."""
+        leaf = leaf.base or leaf
+        if type(leaf.source) is Register:
+            return leaf.source
+        return self.registers.numbers.get(leaf.key) or self.new_constant(leaf)
+
+    def new_constant(self, leaf: Node) -> int:
+        number = self.registers.next_number() if leaf.key is None else self.registers.add(leaf.data)
+        self.registers[number] = self.constants[number] = leaf.data
+        return number
+
+    def allocated(self, array: Array, access: Access, blank: Blank) -> None:
+        action = Action(lambda *_: [allocate(access, blank)], (), [self.registers.add(array)])
+        self.actions.append(action)
+
+    def ran(self, done: Done) -> None:
+        _, call, results, data, arrays, min_size = done
+        nodes = in_order(n for result in results for n in (result.node, result.target) if n)
+        by_data = {id(node.data): node for node in nodes if node.rule is None}
+        leaves = [by_data[id(array)] for array in data]
+        inputs = [*map(self.register_of, leaves)]
+        views = [(at, leaf.view) for at, leaf in enumerate(leaves) if leaf.view]
+        # Stores to targets are of no further use: register 0 takes them.
+        outputs = zip(call.statement.outputs, arrays)
+        made = [0 if output.target is not None else self.registers.add(a) for output, a in outputs]
+
+        def launch(data: list[Array], threads: None, results: list[Array]) -> list[Array]:
+            return run(call, data, min_size, threads, results)
+
+        self.actions.append(Action(call.shortcut or launch, inputs, made, views))

@@ -1,0 +1,69 @@
+"""A step of a remembered trace: what it assumed, the passes that it ran, and what it left."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._plan.access import Array
+from .parameters import Use, exact_key
+from .recording import Action
+from .state import Buffer
+
+# The stand-ins and arrays that a step is given, then the live buffers if it looked at those, then
+# the buffers that it has made.
+Subjects = list[Any]
+Result = Callable[[Any, Subjects], Any]  # made from the trace and those
+Choices = dict[Hashable, list["Step"]]  # of steps, by their operation and its operands
+
+
+class Tidied(NamedTuple):
+    registers: Sequence[int]  # that are still in use
+    arrays: Sequence[int]  # those of them that hold no number
+    work: int
+    arrays_made: int
+
+
+class Outcome(NamedTuple):
+    """How the trace differs from what it was before the step."""
+
+    changes: Sequence[tuple[int, Buffer]]  # the position of a subject, and its shadow
+    has_pieces: bool
+    tidied: Tidied | None  # if the step looked at the live buffers, which are then all among these
+
+
+class Step:
+    __slots__ = (
+        *("actions", "constants", "count", "equal", "live", "made", "next", "numbers"),
+        *("on_device", "outcomes", "result", "saved", "uses", "work"),
+    )
+    numbers: Sequence[Any]  # among its operands, as they were
+    uses: Sequence[Sequence[Use]]  # of each; with none, the step holds for that number alone
+    equal: Sequence[tuple[int, int]]  # registers whose constants it found equal
+    live: list[int] | None  # the slots of the live buffers, if it looked
+    constants: dict[int, Array]
+    actions: Sequence[Action]
+    outcomes: Sequence[Outcome]  # before each action, in case that fails, and at the end
+    result: Result
+    made: Buffer | None  # the shadow of its result, if a new pending array is all that it does
+    count: int  # of registers and slots so far
+    work: int
+    saved: float
+    on_device: bool
+    next: Choices
+
+    def constants_for(self, numbers: Sequence[Any]) -> dict[int, Array] | None:
+        """None if the step does not hold for these."""
+        constants = self.constants
+        for number, recorded, uses in zip(numbers, self.numbers, self.uses):
+            if number is recorded:
+                continue
+            if not uses and exact_key(number) != exact_key(recorded):
+                return None
+            for use in uses:
+                if not use.takes(number):
+                    return None
+                constants = {**constants, use.register: np.array(number, use.dtype)}
+        return constants
