@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._graph.node import Node, constant
+from .._graph.node import Node, constant, in_order
 from .._plan.access import CONSTANT, Access, Array
 from .buffers import HUGE, view_of
 from .observer import Blank, Done
@@ -37,6 +37,7 @@ class Lesson(Recording):
         self._first_slot, self._work, self._saved = registers.count + 1, trace.work, trace.saved
         self._live: list[int] | None = None
         self._equal: list[tuple[int, int]] = []
+        self._fixed: list[tuple[int, bytes]] = []
         self._outcomes: list[Outcome] = []
         self._operands: set[int] = set()  # the ids of the numbers that are operands of a formula
         self._uses: defaultdict[int, list[Use | None]] = defaultdict(list)  # by the same ids
@@ -56,6 +57,11 @@ class Lesson(Recording):
     def found_equal(self, a: Node, b: Node) -> None:
         self._equal.append((self.register_of(a), self.register_of(b)))
 
+    def relied_on(self, root: Node) -> None:
+        for node in in_order([root]):
+            if node.rule is None and node.type.home is CONSTANT and node.type.dtype.kind in "biu":
+                self._fixed.append((self.register_of(node), node.data.tobytes()))
+
     def allocated(self, array: Array, access: Access, blank: Blank) -> None:
         self._outcomes.append(self._whole_outcome())
         super().allocated(array, access, blank)
@@ -67,7 +73,7 @@ class Lesson(Recording):
     def new_constant(self, leaf: Node) -> int:
         is_small = isinstance(leaf.data, np.ndarray) and leaf.data.size <= LONGEST_CONSTANT
         self.is_repeatable &= is_small and leaf.memory is None
-        self._uses[id(leaf.source)].append(None)  # a pass has had it as it is
+        self._uses[id(leaf.source)].append(None)  # its value has been used already
         return super().new_constant(leaf)
 
     def step(self, result: Any) -> Step:
@@ -78,6 +84,7 @@ class Lesson(Recording):
         outcome = self._whole_outcome(has_ended=True) if is_whole else self._small_outcome()
         step.numbers, step.uses = self._numbers, [*map(self._uses_of, self._numbers)]
         step.equal, step.live, step.constants = self._equal, self._live, self.constants
+        step.fixed = [(number, item) for number, item in self._fixed if number < self._first_slot]
         step.actions, step.outcomes = self.actions, [*self._outcomes, outcome]
         step.count, step.on_device, step.next = self.registers.count, trace.has_device_arrays, {}
         step.work, step.saved = trace.work - self._work, trace.saved - self._saved

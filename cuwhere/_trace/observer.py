@@ -86,3 +86,6 @@ class Observer:
 
     def found_equal(self, a: Node, b: Node) -> None:
         """What follows depends on these constants having one value."""
+
+    def relied_on(self, root: Node) -> None:
+        """What follows depends on the values of the integer constants in this formula."""

@@ -219,7 +219,9 @@ class RememberingTrace(Trace):
             constants: Any = step.constants
             if numbers and not all(map(operator.is_, numbers, step.numbers)):
                 constants = step.constants_for(numbers)
-            if constants is None or (step.equal and not self._are_equal(step.equal)):
+            if constants is None:
+                continue
+            if (step.equal or step.fixed) and not step.holds_for(self._registers):
                 continue
             if step.live is not None:
                 live = self.live() if live is None else live
@@ -229,9 +231,6 @@ class RememberingTrace(Trace):
             return self._repeat(step, constants, subjects)
         del live
         return self._learn(key, subjects, numbers, *work)
-
-    def _are_equal(self, pairs: Iterable[tuple[int, int]]) -> bool:
-        return all(self._registers[a].tobytes() == self._registers[b].tobytes() for a, b in pairs)
 
     def _repeat(self, step: Step, constants: dict[int, Array], subjects: Subjects) -> Any:
         registers = self._registers

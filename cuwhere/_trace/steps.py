@@ -36,12 +36,13 @@ class Outcome(NamedTuple):
 
 class Step:
     __slots__ = (
-        *("actions", "constants", "count", "equal", "live", "made", "next", "numbers"),
+        *("actions", "constants", "count", "equal", "fixed", "live", "made", "next", "numbers"),
         *("on_device", "outcomes", "result", "saved", "uses", "work"),
     )
     numbers: Sequence[Any]  # among its operands, as they were
     uses: Sequence[Sequence[Use]]  # of each; with none, the step holds for that number alone
     equal: Sequence[tuple[int, int]]  # registers whose constants it found equal
+    fixed: Sequence[tuple[int, bytes]]  # registers whose constants it relied on
     live: list[int] | None  # the slots of the live buffers, if it looked
     constants: dict[int, Array]
     actions: Sequence[Action]
@@ -53,6 +54,11 @@ class Step:
     saved: float
     on_device: bool
     next: Choices
+
+    def holds_for(self, registers: dict[int, Any]) -> bool:
+        """The constants of earlier steps."""
+        are_equal = all(registers[a].tobytes() == registers[b].tobytes() for a, b in self.equal)
+        return are_equal and all(registers[at].tobytes() == item for at, item in self.fixed)
 
     def constants_for(self, numbers: Sequence[Any]) -> dict[int, Array] | None:
         """None if the step does not hold for these."""
