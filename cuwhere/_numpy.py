@@ -17,7 +17,7 @@ from ._plan.interrupts import finish, silent
 from ._plan.outputs import COUNT, PACK, STORE, Allocation, Output
 from ._plan.overlap import bounds_meet
 from ._plan.summation import is_chunked
-from ._plan.tape import CAST, CHOOSE, Op, Statement, Ufunc, with_leaves
+from ._plan.tape import CAST, CHOOSE, LOOK_UP, Op, Statement, Ufunc, with_leaves
 
 Apply = Callable[[Op | Ufunc, Sequence[Array], np.dtype], Array]
 
@@ -34,6 +34,9 @@ def apply(op: Op | Ufunc, arguments: Sequence[Array], dtype: np.dtype) -> Array:
         return boxed
     if op is CHOOSE:
         return numpy_where(*arguments)
+    if op is LOOK_UP:  # an item that nobody selects may have any index
+        table, *_, index = arguments
+        return table[index.astype(np.intp) % table.size, ...]  # type: ignore[operator]
     return (arguments[0] if op is CAST else getattr(arguments[0], op)).astype(dtype)
 
 

@@ -15,6 +15,13 @@ template <class T> INLINE T load_item(const char* from) {
   return Pack<T, 1>::template load<BYTEWISE ? 1 : sizeof(T)>(from).get(0);
 }
 
+// An index wraps around, as in CuPy, so none leads outside the table.
+template <class T> INLINE T look_up(const char* table, i64 length, i64 stride, i64 index) {
+  if (index < 0) index += length;
+  if (u64(index) >= u64(length)) index = (index % length + length) % length;
+  return load_item<T>(table + index * stride);
+}
+
 template <class T> struct Scalar {
   using Data = T;
 

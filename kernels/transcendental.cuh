@@ -65,6 +65,16 @@ MATH2(arctan2, atan2)
 MATH2(hypot, hypot)
 BINARY(float_power, power(a, b))
 
+// Those of `scipy.special`.
+MATH1(erf, erf, false)
+MATH1(erfc, erfc, a > 9 && a < 11)
+MATH1(ndtr, normcdf, a < -12 && a > -15)
+
+template <class T> INLINE T expit(T a) {
+  const T small = exp(negative(absolute(a)));
+  return divide(less(a, T(0)) ? small : T(1), add(T(1), small));
+}
+
 // A power whose exponent is the same for every item. NumPy is exact for these five, and `pow` is not.
 // The root of -0 is -0 and that of -inf is NaN if KEEPS_SIGN, as in `sqrt`; `pow` makes both positive.
 template <bool KEEPS_SIGN, class T> INLINE T power_by_scalar(T a, T b) {

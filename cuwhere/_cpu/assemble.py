@@ -12,7 +12,7 @@ import numpy as np
 
 from .._plan.dtypes import BOOL, is_number, name_of
 from .._plan.outputs import COUNT, EXTRACT, STORE, Output
-from .._plan.tape import CAST, CHOOSE, Branch, Op, Step, Tape, Ufunc, branches, with_leaves
+from .._plan.tape import CAST, CHOOSE, LOOK_UP, Branch, Op, Step, Tape, Ufunc, branches, with_leaves
 from . import records
 from .cache import has_feature, kernel, register_bytes
 from .instructions import Instruction, Value
@@ -166,6 +166,9 @@ class Assembler:
             self._choose(at, branch, inputs, to)
         elif op is CAST:
             self._cast(inputs[0], to)
+        elif op is LOOK_UP:
+            take = kernel_loop("table.take", dtype.itemsize, inputs[-1].dtype.str[1:])
+            self.call(take, *inputs, to)
         elif op is POSITIONS:
             self.call(kernel_loop("narrow.positions"), *inputs, to)
         elif op in (GATHER, SCATTER):

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._plan.tape import CHOOSE, Branch, Tape, Ufunc, branches, with_leaves
+from .._plan.tape import CHOOSE, LOOK_UP, Branch, Tape, Ufunc, branches, with_leaves
 from .functions import Argument, is_costly, pack_of
 
 MOST_LOADS = 5  # leaves in flight at once; each can take eight registers
@@ -73,6 +73,7 @@ class Body:
         for at, step in enumerate(tape):
             if self._lone.issuperset(step.arguments):
                 self._lone.add(at)
+        self._tables = {step.arguments[0] for step in tape if step.op is LOOK_UP}
         self._conditions = conditions(tape, results, len(leaves))
         self._uses = Counter(value for step in tape for value in step.arguments)
         self._uses.update(result.value for result in results)
@@ -87,7 +88,7 @@ class Body:
         self._flags: dict[Branch, str] = {}  # of the branches opened so far
         self._to_load: list[int] = []  # the leaves of those
         self._to_stage = [at for at, leaf in enumerate(leaves) if leaf.is_staged]
-        self._defined: set[int] = set()
+        self._defined = {*self._tables}
 
     def lines(self) -> Iterator[str]:
         for at in range(len(self._results)):
@@ -112,6 +113,8 @@ class Body:
 
     def _argument(self, value: int) -> Argument:
         dtype = self._dtypes[value]
+        if value in self._tables:
+            return Argument(f"data.leaf{~value}", dtype, False, True)
         is_computed = value >= 0 and isinstance(self._tape[value].op, Ufunc)
         return Argument(_pack(value), dtype, is_computed and dtype.kind == "b", value in self._lone)
 
@@ -125,7 +128,8 @@ class Body:
     def _open(self, branch: Branch, flag: str) -> None:
         self._flags[branch] = flag
         loaded = (at for at, leaf in enumerate(self._leaves) if leaf.is_loaded)
-        self._to_load += [leaf for leaf in loaded if self._owners[~leaf] == branch]
+        own = (leaf for leaf in loaded if self._owners[~leaf] == branch)
+        self._to_load += [leaf for leaf in own if ~leaf not in self._tables]
 
     def _need(self, *values: int) -> Iterator[str]:
         """Define these, unless they are already. The latest on the tape comes first: it tends to

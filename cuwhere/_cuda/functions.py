@@ -9,7 +9,8 @@ import numpy as np
 
 from .._plan.costs import COSTLY_ON_DEVICE, TRANSCENDENTAL
 from .._plan.dtypes import is_number, name_of
-from .._plan.tape import CAST, Op, Step, Ufunc
+from .._plan.special import SPECIAL_ON_DEVICE
+from .._plan.tape import CAST, LOOK_UP, Op, Step, Ufunc
 
 # The functions of `kernels/functions.cuh` and `kernels/transcendental.cuh`, by ufunc name.
 OF_ANY_NUMBER = """add subtract multiply divide negative positive conjugate absolute square maximum
@@ -49,7 +50,7 @@ class Argument(NamedTuple):
 
 def has_function(name: str, dtypes: Sequence[np.dtype]) -> bool:
     real = all(dtype.kind != "c" for dtype in dtypes)
-    known = name in OF_ANY_NUMBER or (real and name in OF_REALS)
+    known = name in OF_ANY_NUMBER or (real and (name in OF_REALS or name in SPECIAL_ON_DEVICE))
     return known and all(map(is_number, dtypes))
 
 
@@ -68,6 +69,8 @@ def pack_of(step: Step, arguments: Sequence[Argument], by_words: bool) -> str:
     items = [f"{argument.pack}.get(i)" for argument in arguments]
     if step.op is CAST:
         return _of_items(result, f"cast<{result}>({items[0]})")
+    if step.op is LOOK_UP:
+        return _of_items(result, f"look_up<{result}>({arguments[0].pack}, {', '.join(items[1:])})")
     if isinstance(step.op, Op):
         return _of_items(result, f"{items[0]}.{PARTS[step.op]}")
 

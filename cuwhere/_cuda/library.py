@@ -11,7 +11,7 @@ import numpy as np
 from .. import _numpy
 from .._plan.access import Array, Data, Ints
 from .._plan.outputs import Allocation
-from .._plan.tape import CAST, CHOOSE, Op, Statement, Ufunc
+from .._plan.tape import CAST, CHOOSE, LOOK_UP, Op, Statement, Ufunc
 from .private import own_where
 from .streams import ordered
 
@@ -25,7 +25,7 @@ def borrowed(device: int, data: Data) -> Iterator[None]:
 
 
 def apply(op: Op | Ufunc, arguments: Sequence[Array], dtype: np.dtype) -> Array:
-    if not any(isinstance(argument, cupy.ndarray) for argument in arguments):
+    if op is LOOK_UP or not any(isinstance(argument, cupy.ndarray) for argument in arguments):
         return _numpy.apply(op, arguments, dtype)
     arguments = [a if isinstance(a, cupy.ndarray) else np.asarray(a)[()] for a in arguments]
     if op is CHOOSE:

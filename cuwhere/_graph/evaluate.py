@@ -12,7 +12,7 @@ from .._plan.shapes import stride_order
 from .._plan.tape import Ufunc
 from .._run import Marks, deferral, run
 from .lowering import Result, lower
-from .node import Node, Rule, constant, in_order, leaf
+from .node import Node, Rule, constant, in_order, is_elementwise, leaf
 from .operations import Operand, assigned, new_array_type, result_type
 from .views import View, viewed
 
@@ -68,15 +68,15 @@ def gathered(condition: Node, items: Node) -> Node | None:
     """The same as a formula over its extracted leaves, so that only the selected items are
     computed. `condition` has the shape of `items`."""
     marks, like, made = marked(condition), items.type.access, dict[Node, Node]()
-    for node in in_order([items]) if marks else ():
+    for node in in_order([items], is_elementwise) if marks else ():
         assert marks is not None
         access = like._replace(shape=(marks.count,))
         kind = new_array_type(access, node.type.dtype, (0,), node.type.uniform)
-        if node.rule is not None:
+        if not node.type.shape and not (node.rule and is_elementwise(node)):
+            made[node] = node
+        elif node.rule is not None:
             rule = Rule(node.rule.op, node.rule.reads, kind)
             made[node] = Node(kind, rule, [made[operand] for operand in node.operands])
-        elif not node.type.shape:
-            made[node] = node
         elif node.type.size == 1:
             made[node] = viewed(node, View((0,) * len(node.type.shape), ()))
         else:

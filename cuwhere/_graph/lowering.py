@@ -13,7 +13,7 @@ from .._plan.dtypes import spelling
 from .._plan.outputs import COUNT, STORE, Kind, Output
 from .._plan.shapes import memory_order
 from .._plan.structure import Request
-from .._plan.tape import CAST, Statement, Step, cone
+from .._plan.tape import CAST, TABLE, Statement, Step, cone
 from .._run import Call
 from .._run.call import call_caches
 from .node import Node, Rule, Type
@@ -50,6 +50,9 @@ def lower(
         elif rule is None:
             form.append(node.type)
             data.append(node.data)
+        elif rule.op is TABLE:
+            form.append(node.type)
+            data.append(node.operands[0].data)
         else:
             form.append(rule)
             uses += node.operands

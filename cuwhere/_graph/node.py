@@ -8,14 +8,14 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from .._plan.access import CONSTANT, SCALARS, Access
 from .._plan.dtypes import spelling
-from .._plan.tape import Op, Ufunc
+from .._plan.tape import TABLE, Op, Ufunc
 from .slicing import View
 
 CACHED = 2048  # types, and rules of each sort
@@ -121,12 +121,18 @@ def _constant_type(dtype: np.dtype, spelt: Hashable) -> Type:
     return Type(Access(CONSTANT, dtype, spelt), True)
 
 
-def in_order(roots: Iterable[Node]) -> Iterator[Node]:
-    """Each node once, after its operands. A chain may be thousands deep."""
+def is_elementwise(node: Node) -> bool:
+    """Whether its operands broadcast to its shape, which a table's does not."""
+    return node.rule is None or node.rule.op is not TABLE
+
+
+def in_order(roots: Iterable[Node], enters: Callable[[Node], bool] | None = None) -> Iterator[Node]:
+    """Each node once, after its operands if it `enters` it. A chain may be thousands deep."""
     stack, seen = [*roots][::-1], set[Node]()
     while stack:
         node = stack[-1]
-        if waiting := [operand for operand in node.operands if operand not in seen]:
+        waiting = [operand for operand in node.operands if operand not in seen]
+        if waiting and (enters is None or enters(node)):
             stack += reversed(waiting)
         elif stack.pop() not in seen:
             seen.add(node)

@@ -14,6 +14,7 @@ from .._plan.costs import TRANSCENDENTAL
 from .._plan.dtypes import BOOL, is_modest, is_number, silent_cast, spelling
 from .._plan.interrupts import silent
 from .._plan.shapes import as_array, stride_order
+from .._plan.special import SPECIAL, is_special, reports_errors
 from .._plan.tape import Op, Ufunc
 from .node import CACHED, Constants, Node, Rule, Type, constant
 from .operations import Operand, OperandType, cast, result_type, types_of
@@ -74,7 +75,7 @@ def applied(
             nodes[at] = known or _converted(rule, operands, at, convert)
         except _BeyondRange:
             return _beyond_range(function, operands, at, dtype, result)
-    if function is np.power and rule.type.dtype.kind == "i" and _is_natural(nodes[1], rule.type):
+    if rule.op.opaque and _is_safe(function, nodes, rule.type):  # type: ignore[union-attr]
         rule = ufunc_rule(function, result, asked, True, *types_of(operands))
     return Node(rule.type, rule, nodes)
 
@@ -87,12 +88,13 @@ def ufunc_rule(
     is_safe: bool,
     *kinds: OperandType,
 ) -> Rule:
-    """`is_safe` says that the exponent of an integer power is not negative."""
+    """`is_safe` says that it cannot raise this time, although its loop may."""
     described = [(k.dtype, k.access.spelling) if isinstance(k, Type) else (k, k) for k in kinds]
     loop, opaque, constants = _resolved(function, asked, *described)
     reads, dtype = loop[: function.nin], loop[function.nin + result]
     typed = result_type(kinds, "abcdefgh"[: len(kinds)], dtype)
-    opaque |= function is np.power and dtype.kind == "i" and not is_safe
+    may_raise = (function is np.power and dtype.kind == "i") or is_special(function)
+    opaque |= may_raise and not is_safe
     opaque |= minds_strides(Ufunc(function)) and _is_constant_along_rows(kinds, typed)
     weak = [at for at, kind in enumerate(kinds) if not isinstance(kind, Type)]
     if opaque:  # NumPy casts the arrays itself
@@ -121,7 +123,7 @@ def _resolved(
     own = getattr(np, name, None) is function or name in ("clip", "_ones_like")
     numeric = all(is_number(d) or d.kind in "fc" for d in loop)
     timely = function in _SAFE_ON_TIMES and all(d.kind in "mMb" for d in loop)
-    if not (own and (numeric or timely)):
+    if not ((own or is_special(function)) and (numeric or timely)):
         return loop, True, {}
     # A pass finds the loop by its inputs alone.
     is_hidden = bool(asked) and function.resolve_dtypes((*loop[: function.nin], *unknown)) != loop
@@ -185,6 +187,12 @@ def _beyond_range(
     return applied(np.equal if answer else np.not_equal, [array, array])
 
 
+def _is_safe(function: np.ufunc, operands: Sequence[Node], result: Type) -> bool:
+    if function is np.power:
+        return result.dtype.kind == "i" and _is_natural(operands[1], result)
+    return is_special(function) and not reports_errors()
+
+
 def _is_natural(exponent: Node, result: Type) -> bool:
     """An integer power raises only for a negative exponent, which a constant shows now."""
     if exponent.type.home is not CONSTANT or exponent.type.dtype.kind not in "biu":
@@ -205,7 +213,7 @@ def cost(root: Node, limit: int, stored: Collection[Node] = ()) -> int:
         name = str(node.rule.op)
         if name == "power" and node.operands[1].type.size > 1:
             return limit + 1  # in a slice the exponent could be one item, and round otherwise
-        total += COSTLY if name in TRANSCENDENTAL else 1
+        total += COSTLY if name in TRANSCENDENTAL or name in SPECIAL else 1
     return total
 
 

@@ -6,8 +6,9 @@ import functools
 
 from .._plan.access import CPU, CUDA, DASK, SCALAR, Ints, dense_strides
 from .._plan.shapes import as_array
+from .._plan.tape import LOOK_UP
 from .boxes import Pieces, pieces_under
-from .node import CACHED, Node, Rule, Type, in_order, leaf, type_of
+from .node import CACHED, Node, Rule, Type, in_order, is_elementwise, leaf, type_of
 from .operations import assigned
 from .slicing import NEW_AXIS, View, whole
 
@@ -90,6 +91,8 @@ def _parts(
     if type(rule.op) is not Pieces:
         shape = node.type.shape
         views = [_for_operand(view, shape, operand.type.shape) for operand in node.operands]
+        if rule.op is LOOK_UP:  # only its index is viewed, even if that has no axes either
+            views[:-1] = None, None, None
         return _viewed_rule(rule, view), [*zip(node.operands, views)]
     pieces, taken = pieces_under(rule.op, view)
     parts = [
@@ -103,7 +106,7 @@ def _parts(
 def reshaped(root: Node, shape: Ints) -> Node | None:
     """Its items in C order, under another shape; None unless every array in it is laid out so."""
     made: dict[Node, Node] = {}
-    for node in in_order([root]):
+    for node in in_order([root], is_elementwise):
         kind, rule = node.type, node.rule
         if not kind.shape:
             made[node] = node

@@ -1,10 +1,12 @@
 """The ufuncs, by name, that are worth skipping where their results are not needed."""
 
+from .special import SPECIAL
+
 TRANSCENDENTAL = frozenset(
     """power float_power cbrt hypot exp exp2 expm1 log log2 log10 log1p logaddexp logaddexp2 sin cos
     tan arcsin arccos arctan arctan2 sinh cosh tanh arcsinh arccosh arctanh""".split()
 )
-_COSTLY = TRANSCENDENTAL | {"floor_divide", "remainder", "fmod", "gcd", "lcm", "ldexp"}
+_COSTLY = TRANSCENDENTAL | SPECIAL | {"floor_divide", "remainder", "fmod", "gcd", "lcm", "ldexp"}
 # The host divides and takes roots in vectors, unless the items are complex.
 COSTLY_ON_HOST = _COSTLY | {"nextafter", "spacing"}
 COSTLY_ON_HOST_IF_COMPLEX = frozenset({"absolute", "divide", "reciprocal", "sign", "sqrt"})

@@ -19,7 +19,7 @@ from .layout import Plan, make_plan
 from .outputs import COUNT, PACK, STORE, Output
 from .pattern import roomy
 from .shapes import broadcast_shape, memory_order, stride_order
-from .tape import CAST, CHOOSE, Statement, Step, Tape, Ufunc, with_leaves
+from .tape import CAST, CHOOSE, LOOK_UP, Statement, Step, Tape, Ufunc, with_leaves
 
 # On the host, a value this many times smaller than the result is computed once, first.
 FAR_SMALLER = 16
@@ -131,7 +131,7 @@ def _refused_steps(tape: Tape, leaves: Sequence[Access], backend: Abilities) -> 
         elif op is CAST:
             if not dtypes.is_castable(reads[0], dtype):
                 refused[at] = f"no kernel casts {reads[0]} to {dtype}"
-        elif not dtypes.is_number(reads[0]):
+        elif op is not LOOK_UP and not dtypes.is_number(reads[0]):
             refused[at] = f"no kernel {'tests' if op is CHOOSE else 'splits'} {reads[0]}"
         elif not dtypes.is_movable(dtype):
             refused[at] = f"no kernel selects {dtype}"

@@ -28,9 +28,12 @@ class Op(StrEnum):
     CAST = "cast"
     REAL = "real"  # of a complex value
     IMAG = "imag"
+    LOOK_UP = "look_up"  # an item of a table, from that table, its length, its stride and an index
+    # Only of a node: its operand as a table. On a tape that is a leaf of no axes, and an address.
+    TABLE = "table"
 
 
-CHOOSE, CAST = Op.CHOOSE, Op.CAST
+CHOOSE, CAST, LOOK_UP, TABLE = Op.CHOOSE, Op.CAST, Op.LOOK_UP, Op.TABLE
 
 
 class Ufunc(NamedTuple):

@@ -12,6 +12,7 @@ from . import (  # noqa: F401
     creation,
     indices,
     joins,
+    lookups,
     readers,
     reductions,
     views,

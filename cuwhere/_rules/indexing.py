@@ -16,6 +16,7 @@ from .._trace.state import Handle, Trace, dtype_of, type_behind
 from .assignment import assign, check_apart, converted
 from .elementwise import check_cast, check_shape_and_place, check_target
 from .gather import Declined, are_equal, array_of, gather, is_selection
+from .lookups import is_codes, look_up
 
 _ONE_TRUE = np.ones(1, bool)
 _NOT_A_MASK = "its index is neither basic nor one mask"
@@ -72,6 +73,8 @@ def get_item(trace: Trace, array: object, index: object) -> Handle:
     index = _as_mask(trace, handle, index)
     if (result := _sliced(handle, index)) is not None:
         return result
+    if is_codes(codes := index[0] if type(index) is tuple and len(index) == 1 else index):
+        return look_up(trace, handle, array_of(codes))
     node, truth = gather(trace, _split_mask(handle, index))
     trailing = node.type.shape[len(truth.type.shape) :]
     if len(trailing) > 1 or trailing in ((0,), (1,)):

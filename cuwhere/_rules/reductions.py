@@ -52,10 +52,10 @@ def reduce(
     for operand in operands:
         shape_of(array_of(operand), "a reduction of a selection")
     node, *mask = gather(trace, operands)
-    return _pending(trace, function, node, axes, keepdims, dtype, initial, *mask)
+    return pending(trace, function, node, axes, keepdims, dtype, initial, *mask)
 
 
-def _pending(trace: Trace, function: np.ufunc, node: Node, *form: Any) -> Handle:
+def pending(trace: Trace, function: np.ufunc, node: Node, *form: Any) -> Handle:
     planned = reduction(function, node, *form)
     if planned is None:
         raise Declined("only NumPy has its order" if node.rule else "")
@@ -77,12 +77,12 @@ def _of_selection(function: np.ufunc, trace: Trace, selection: Handle, dtype: An
     (node,), mask = gather(trace, [selection]), selection._buffer.mask
     assert mask is not None
     if function.identity is not None:
-        return _pending(trace, function, node, None, False, dtype, ABSENT, mask)
+        return pending(trace, function, node, None, False, dtype, ABSENT, mask)
     if dtype is not None or trace.is_recording:
         return None
     # An extreme of nothing is an error, which must come at this line.
-    result = _pending(trace, function, node, None, False, None, neutral(function, source), mask)
-    has_items = _pending(trace, np.logical_or, mask, None)
+    result = pending(trace, function, node, None, False, None, neutral(function, source), mask)
+    has_items = pending(trace, np.logical_or, mask, None)
     computed(trace, function.__name__, [result, has_items])
     return result if real_item(has_items) else None
 

@@ -17,8 +17,9 @@ from .. import _cpu
 from .._plan.access import CPU, CUDA, SCALAR, Access, Array, Ints
 from .._plan.outputs import STORE, Allocation
 from .._plan.pattern import patterns, roomy, shape_pattern
+from .._plan.special import is_special
 from .._plan.structure import Pass, Request, Structure, arrange, lay_out
-from .._plan.tape import Statement
+from .._plan.tape import Statement, Ufunc
 from .hazards import Hazards
 
 CACHED_STRUCTURES = 1024
@@ -51,6 +52,8 @@ class _Shared:
         self.mapped = [at for at, access in enumerate(structure.signatures) if access.virtual]
         self.writes = any(output.target is not None for output in structure.statement.outputs)
         self.may_tie = any(o.kind.fold and o.kind.fold.may_tie for o in structure.statement.outputs)
+        ufuncs = [step.op for step in structure.statement.tape if isinstance(step.op, Ufunc)]
+        self.is_special = any(is_special(ufunc.function) for ufunc in ufuncs)
         self.launcher: Launcher | None = None
 
     @functools.cached_property

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from .._cpu.loading import is_loading_here, loaders
+from .._plan.special import reports_errors
 from .._settings import settings
 from .call import Call
 
@@ -17,6 +18,8 @@ def deferral(call: Call, min_size: int | None = None, *, now: bool = True) -> st
     min_size = settings.min_size if min_size is None else min_size
     if call.size < min_size:
         return call.structure.reason or f"{call.size} elements are under min_size={min_size}"
+    if call.shared.is_special and reports_errors():
+        return "special.errstate asks for errors"
     if call.structure.reason or not now or (call.launch and not loaders):
         return call.structure.reason
     if min_size and settings.leaves_to_numpy(call.size * max(len(call.statement.tape), 1)):

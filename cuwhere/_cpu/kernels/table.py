@@ -1,17 +1,35 @@
-"""A function from one byte to another as a table, built and read by loops like NumPy's."""
+"""Loops like NumPy's that read a table: a user's, or a function from one byte to another."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 
-from numba import int64
+from numba import int64, uint64
 
 from ..records import AHEAD
 from .jit import helper
 from .native import load, prefetch, stack, store, word
-from .simd import look_up_bytes, permute_bytes
+from .simd import look_up_bytes, permute_bytes, pick
 
 LANES = 128
+
+
+def take(width: int, index: str) -> Callable[..., None]:
+    """A loop over (table, length, stride, indices, out). No index leads outside the table."""
+    is_signed = index.startswith("i")
+
+    def run(_context: int, arguments: int, count: int, _strides: int, _auxdata: int) -> None:
+        table, indices, out = word(arguments, 0), word(arguments, 3), word(arguments, 4)
+        length, stride = load("i8", word(arguments, 1), 0), load("i8", word(arguments, 2), 0)
+        last = uint64(length - 1)
+        for i in range(word(count, 0)):
+            at = int64(load(index, indices, i))
+            if is_signed:
+                at += at >> 63 & length
+            at = int64(last if uint64(at) > last else uint64(at))
+            pick((width, 1, 1), (out + i * width, table + at * stride))
+
+    return run
 
 
 def every_byte() -> Callable[..., None]:

@@ -1,0 +1,214 @@
+"""`table[codes]`, `take`, `choose`, and searches among a few edges.
+
+On the host an index that is not proved in range is checked at once, by a pass that stores nothing.
+The lookup itself is always deferred. On a device an index wraps around, as in CuPy.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._adapters.operations import defers, writes_nothing, writes_out
+from .._graph.lookups import BYTE, INTP, edges_after, looked_up, outside
+from .._graph.node import Node, constant
+from .._graph.operations import Operand, assigned, cast, chosen, result_type, types_of
+from .._graph.ufuncs import SHORT_LIST, applied, clipped
+from .._graph.views import viewed, whole
+from .._plan.access import CUDA
+from .._plan.dtypes import is_movable, is_number
+from .._plan.tape import CAST
+from .._trace.barrier import real_item
+from .._trace.buffers import MOST_PATCHES, shape_of
+from .._trace.passes import compute_aside
+from .._trace.state import Handle, Trace, dtype_of, type_behind
+from .calls import computed, is_large
+from .choices import known_values
+from .elementwise import check_memory, elementwise
+from .gather import Declined, array_of, gather, is_number_object, is_selection
+from .reductions import pending
+
+LONGEST_TABLE = 1 << 16  # beyond this, a lookup misses the cache and must not be repeated
+
+
+def is_codes(index: object) -> bool:
+    return isinstance(index, Handle) and dtype_of(index).kind in "iu"
+
+
+def look_up(trace: Trace, table: Handle, codes: Handle, order: str = "K") -> Handle:
+    """Along the table's first axis."""
+    length = _length_of(trace, table, codes)
+    has_rows = len(type_behind(table).shape) > 1
+    if has_rows or not is_selection(codes):
+        shape_of(codes, "a selection as an index")
+    if type_behind(codes).home is not CUDA:
+        _check(trace, codes, range(-length, length))
+    index, items = gather(trace, [codes, table])
+    node = looked_up(_as_leaf(trace, items), index, "C" if index.type.home is CUDA else order)
+    check_memory(node.type)
+    trace.has_pieces |= has_rows
+    return trace.pend(node, codes._buffer.mask)
+
+
+def _length_of(trace: Trace, table: Handle, codes: Handle) -> int:
+    """Of a table that the kernels can read for these codes."""
+    kind = type_behind(codes)
+    if not (is_large(trace, codes) and kind.shape and kind.size):
+        raise Declined("")
+    shape, dtype, own = shape_of(table, "indexing a selection"), dtype_of(table), type_behind(table)
+    limits = LONGEST_TABLE, MOST_PATCHES
+    if not (0 < len(shape) <= 2 and all(0 < n <= most for n, most in zip(shape, limits))):
+        raise Declined("its table is long, or has long rows")
+    if (own.home, own.access.device) != (kind.home, kind.access.device):
+        raise Declined("its table and its index are in different places")
+    steps = own.access.misalignment, *own.access.strides
+    is_readable = is_number(dtype) and not any(step % dtype.itemsize for step in steps)
+    if table._part or not (is_readable if own.home is CUDA else is_movable(dtype)):
+        raise Declined("no kernel reads its table")
+    return shape[0]
+
+
+def _as_leaf(trace: Trace, table: Node) -> Node:
+    while table.rule and table.rule.op is CAST:
+        source = table.operands[0].type
+        if (source.shape, source.dtype) != (table.type.shape, table.type.dtype):
+            break
+        (table,) = table.operands
+    if table.rule:
+        compute_aside(trace, "a lookup in it", [table])
+    return table
+
+
+def _check(trace: Trace, codes: Handle, valid: range) -> None:
+    """Of a selection, only the selected codes count. The library words the error."""
+    (index,), mask = gather(trace, [codes]), codes._buffer.mask
+    if (is_bad := outside(index, valid)) is None:
+        return
+    is_bad = applied(np.logical_and, [is_bad, mask]) if mask else is_bad
+    has_bad = pending(trace, np.logical_or, is_bad, None)
+    computed(trace, "the check of an index", [has_bad])
+    if real_item(has_bad):
+        raise Declined("an index is out of range")
+
+
+def _in_mode(trace: Trace, codes: object, length: int, mode: object) -> Handle:
+    if not is_codes(codes) or mode not in ("raise", "wrap", "clip"):
+        raise Declined("its indices are not an array of integers")
+    if mode == "raise":
+        return array_of(codes)
+
+    def build(index: Node) -> Node:
+        index = cast(index, INTP)
+        if mode == "wrap":
+            return applied(np.remainder, [index, length])
+        return clipped(index, 0, length - 1)
+
+    return elementwise(trace, build, codes)
+
+
+@defers(np.take, np.ndarray.take, written=writes_out(3))
+def take(
+    trace: Trace, a: Any, indices: Any, axis: Any = None, out: None = None, mode: str = "raise"
+) -> Handle:
+    shape = shape_of(array_of(a), "take")
+    is_first = (axis is None and len(shape) == 1) or (
+        type(axis) is int and axis in (0, -len(shape))
+    )
+    if out is not None or not (is_first and shape and shape[0]):
+        raise Declined("it has out, or takes along another axis than the first")
+    np.zeros(1).take(np.zeros(1, dtype_of(array_of(indices))))  # for its check of the dtype
+    return look_up(trace, a, _in_mode(trace, indices, shape[0], mode), "C")
+
+
+@defers(np.choose, np.ndarray.choose, written=writes_out(2))
+def choose(trace: Trace, a: Any, choices: Any, out: None = None, mode: str = "raise") -> Handle:
+    if out is not None or type(choices) not in (list, tuple) or not 0 < len(choices) < SHORT_LIST:
+        raise Declined("it has out, or its choices are not a short list")
+    samples = [c if is_number_object(c) else np.zeros(1, dtype_of(array_of(c))) for c in choices]
+    dtype = np.choose(np.zeros(1, dtype_of(array_of(a))), samples).dtype
+    if dtype.kind in "mM":
+        raise Declined("its choices are times")
+    # Each number as NumPy converts it.
+    items = np.choose(np.arange(len(choices)), samples)
+    values = [items[at] if is_number_object(c) else c for at, c in enumerate(choices)]
+    if dtype_of(a).kind == "b":
+        a = elementwise(trace, lambda node: cast(node, BYTE), a)
+    codes = _in_mode(trace, a, len(choices), mode)
+    _check(trace, codes, range(len(choices)))
+
+    def build(index: Node, *branches: Node) -> Node:
+        operands: list[Operand] = [index, *branches]
+        like = result_type(types_of(operands), ["a", *["a choice"] * len(branches)], dtype, "C")
+        tests = [applied(np.equal, [index, at]) for at in range(len(branches) - 1)]
+        converted = [cast(branch, dtype) for branch in branches]
+        return assigned(chosen([*tests, *converted], True) if tests else converted[0], like)
+
+    return elementwise(trace, build, codes, *values)
+
+
+@defers(np.searchsorted, np.ndarray.searchsorted, written=writes_nothing)
+def searchsorted(trace: Trace, a: Any, v: Any, side: str = "left", sorter: None = None) -> Handle:
+    if sorter is not None or side not in ("left", "right"):
+        raise Declined("it has a sorter")
+    return _search(trace, v, a, side, may_fall=False)
+
+
+@defers(np.digitize, written=writes_nothing)
+def digitize(trace: Trace, x: Any, bins: Any, right: bool = False) -> Handle:
+    if type(right) is not bool:
+        raise Declined("")
+    return _search(trace, x, bins, "left" if right else "right", may_fall=True)
+
+
+def _search(trace: Trace, values: Any, edges: Any, side: str, may_fall: bool) -> Handle:
+    if not (is_large(trace, array_of(values)) and _is_real(dtype_of(values))):
+        raise Declined("")
+    if isinstance(edges, Handle) and type_behind(edges).home is CUDA:
+        return _search_among_leaves(trace, values, edges, side, may_fall)
+    known = known_values(trace, edges, "a search among its items")
+    _check_edges(known.shape, known.dtype)
+    # As `digitize` judges them, which has no order for NaN.
+    doubles, dtype = known.astype(float), np.result_type(known, dtype_of(values))
+    falls = may_fall and bool(doubles[0] > doubles[-1])
+    rising = known[:: -1 if falls else 1].astype(dtype)
+    is_sorted = np.array_equal(np.sort(rising), rising, equal_nan=not may_fall)
+    if not (is_sorted and (not may_fall or (np.diff(doubles) * (-1) ** falls >= 0).all())):
+        raise Declined("its edges are not in order")
+
+    def build(node: Node) -> Node:
+        after = edges_after(node, [constant(np.array(edge), edge) for edge in rising], side)
+        return _as_index(after if falls else applied(np.subtract, [len(rising), after]))
+
+    return elementwise(trace, build, values)
+
+
+def _search_among_leaves(
+    trace: Trace, values: Handle, edges: Handle, side: str, may_fall: bool
+) -> Handle:
+    """On a device nothing waits to see the edges, whose order CuPy does not check either."""
+    shape = shape_of(edges, "a search among a selection")
+    _check_edges(shape, dtype_of(edges))
+    shape_of(values, "a search for a selection")
+
+    def build(node: Node, row: Node) -> Node:
+        each = [viewed(row, whole(shape).indexed((at, ...))) for at in range(shape[0])]  # type: ignore[arg-type]
+        after = edges_after(node, each, side)
+        before = applied(np.subtract, [len(each), after])
+        falls = applied(np.greater, [each[0], each[-1]])
+        return _as_index(chosen([falls, after, before]) if may_fall else before)
+
+    return elementwise(trace, build, values, edges)
+
+
+def _is_real(dtype: np.dtype) -> bool:
+    return is_number(dtype) and dtype.kind in "biuf"
+
+
+def _check_edges(shape: tuple[int, ...], dtype: np.dtype) -> None:
+    if not (len(shape) == 1 and 0 < shape[0] <= SHORT_LIST and _is_real(dtype)):
+        raise Declined("its edges are not a short list of real numbers")
+
+
+def _as_index(count: Node) -> Node:
+    return cast(cast(count, BYTE, "C"), INTP)
