@@ -4,7 +4,7 @@ import random
 import warnings
 
 import numpy as np
-from worlds import World
+from worlds import World, special
 
 SCALARS = "0 1 2 3 -1 0.5 -2.5 7 True 300 np.float32(1.5) np.int16(3) np.float64(0.25)".split()
 SCALARS += ["s", "s", "n", "n"]
@@ -20,6 +20,7 @@ UNARY = [
 # Of a new array, since NumPy may round these differently on a reversed one.
 HOST_UNARY = ["np.exp(+{})", "np.log(+{})", "(+{}) ** 1.5", "np.modf({})[0]", "np.round({})"]
 HOST_UNARY += ["np.polyval([1, 0.5, 2], {})", "np.isposinf({})", "(+{}) ** s", "(+{}) ** n"]
+HOST_UNARY += ["special.ndtr({})", "special.xlogy(s, {})"] if special else []
 VIEWS = [
     *("{}.T", "{}[::-1]", "{}[1:]", "{}[:-1]", "{}[..., 1:]", "{}[..., :-1]", "{}[::2]"),
     *("{}[0, ...]", "{}[..., 1]", "{}[None]", "{}[..., None]", "{}[...]", "{}[1:-1, 1:-1]"),
@@ -29,14 +30,18 @@ VIEWS = [
 SHAPING = [
     *("np.roll({}, 1, 0)", "np.roll({}, n * 9, -1)", "{}[[0, 1, 0]]", "{}.squeeze()"),
     *("np.expand_dims({}, 0)", "np.stack([{0}, {0} + 1], -1)", "np.concatenate([{0}, {0}])"),
+    *("np.pad({}, 1)", "np.flip({}, 0) + 1", "np.concatenate([{0}, {0} > 2], -1)", "np.diff({})"),
+    *("({} + 1).reshape(-1)", "np.round({}.astype('f4') / 4, 1)", "np.roll({0}, n, 0) - {0}"),
 ]
 HOST_SHAPING = [
     *("{}.reshape(-1)", "{}.ravel()", "{}.ravel()", "np.cumsum({}, 0)", "np.diagonal({})"),
     *("np.broadcast_to({0}, (2, *{0}.shape))", "np.split({}, [1])[1]", "np.nonzero({})[0]"),
-    *("{}.view()", "{}[0]", "np.atleast_2d({})", "np.diff({})", "np.pad({}, 1)", "{}.flatten()"),
+    *("{}.view()", "{}[0]", "np.atleast_2d({})", "np.pad({}, n, 'wrap')", "{}.flatten()"),
     *("{}.reshape(2, -1)", "np.pad({}, (0, 2), 'edge')", "np.roll({}, 3)", "np.round({}, 1)"),
     *("np.stack([{0}, {0} > 2])", "np.hstack([{0}, {0}.astype('f8')])", "np.isclose({}, 2)"),
     *("np.digitize({}, [0, 1, 1, 3.5])", "np.searchsorted([1, 2.5], {}, 'right')"),
+    *("np.digitize({}, [4, s, s, 0], True)", "np.digitize({}, [0, np.nan])", "{}.T.reshape(-1)"),
+    *("np.searchsorted([n, 4, np.nan], {})", "np.choose({0} > 2, [{0}, s])"),
 ]
 # These are not reached by dispatch, so a function with no source that names them runs plainly.
 CONVERTING = ["xp.asarray({})", "xp.asarray({}, 'f8')", "xp.array({})", "xp.ascontiguousarray({})"]
@@ -44,17 +49,23 @@ CONVERTING += ["xp.zeros({}.shape)", "xp.full({}.shape, s, 'f4')", "xp.ones({}.s
 HOST_CONVERTING = ["np.broadcast_arrays({}, G)[0]", "np.broadcast_arrays({}, H)[1]"]
 HOST_CONVERTING += ["np.asarray({0}, like={0})", "np.asfortranarray({})", "np.asanyarray({})"]
 REDUCING = ["({} > 2).sum()", "({} > 1).sum(axis=0)", "np.isfinite({}).all(axis=-1)"]
+# The order of these sums cannot show, as their items are small whole numbers.
+REDUCING += ["np.where({} > n, 2.0, -1).sum(axis=-1, keepdims=True)", "({} > s).mean()"]
+REDUCING += ["({} + 0).max(axis=0)", "np.min({} + 0)", "np.count_nonzero({}, axis=-1)"]
 HOST_REDUCING = [
     *("({} * 2).sum()", "{}.sum(axis=0)", "({} + 1).mean(axis=-1, keepdims=True)", "np.std({})"),
     *("abs({}).max()", "abs({}).min(axis=0)", "np.nanmean({}, axis=0)", "np.nanmax(abs({}))"),
     *("{0}[{0} > 2].sum()", "{0}[{0} > 5].max()", "{0}[{0} > 2].mean()", "np.nanstd({}, axis=0)"),
     *("abs({0}).max(where={0} > 2, initial=0)", "np.count_nonzero({}, axis=0)", "np.ptp(abs({}))"),
+    *("np.sum({}, dtype='f8', initial=s)", "np.sum({0}, axis=0, where={0} > n)", "{}.var(-1)"),
+    *("{0}[{0} > n].min()", "np.average({0}, 0, {0} * 0 + 2)", "np.nansum({} / 3, axis=(0, -1))"),
 ]
 TESTS = ["({} > 1).any()", "({} < 5).all()", "np.count_nonzero({} > 2) % 2", "np.any({})"]
-HOST_TESTS = ["{}.max() > 3", "{0}[(0,) * {0}.ndim] > 1", "len({}) > 4", "s > 1"]
+TESTS += ["s > 1", "n == 3"]
+HOST_TESTS = ["{}.max() > 3", "{0}[(0,) * {0}.ndim] > 1", "len({}) > 4"]
 HOST_WRITES = ["{}.sort()", "{}.flat[1] = 5", "{0}[(0,) * {0}.ndim] = 4", "np.add.at({}, [0], 1)"]
 HOST_WRITES += ["{}.ravel()[0] = 99", "{}.reshape(-1)[1:3] = 9", "{}[:][0] = 99"]
-HOST_WRITES += ["{0}[...] = np.roll({0}, 1, 0)"]
+HOST_WRITES += ["{}.T.reshape(-1)[0] = 9"]
 PLACES = ["o.p", "o.q", "d['k']", "G"]
 
 
@@ -70,6 +81,8 @@ class Writer:
         self.places = [*PLACES, "H"] * has_source
 
     def pick(self, options, host_options=()):
+        if not self.has_source:
+            host_options = [option for option in host_options if "special" not in option]
         return self.random.choice([*options, *(host_options if self.on_host else ())])
 
     def value(self, name):
@@ -128,12 +141,15 @@ class Writer:
                 f"{view.format(x)}[...] = {self.pick([scalar, view.format(y)])}",
                 f"{x}[1:] {op}= {y}[:-1]",
                 f"{x}[0] = {y}[-1]",
+                f"{x}[...] = np.roll({x}, {self.pick(['1, 0', '-1, -1', '50, 0'])})",
+                f"{x}[{y}[..., 0] > 1] = (1, 2, 3)",
                 f"{x}[...] = {self.formula(x)}",
                 f"{x}.fill({scalar})",
                 f"np.copyto({x}, {self.operand(x)}, where=({m}).copy())",
                 f"np.putmask({x}, {m}, {self.operand(x)})",
                 f"np.add({y}, {self.operand(x)}, out={x})",
                 f"at = np.where({m})\n{y}[{self.mask(x)}] = 1\n{x}[at] {op}= {y}[at]",
+                f"m = {m}\nat = np.nonzero(m)\nm[...] = {self.mask(x)}\n{x}[at] = {scalar}",
             ],
             [
                 f"np.multiply({y}, {scalar}, out={x}, where=({m}).copy())",
@@ -145,12 +161,24 @@ class Writer:
 
     def lookup(self, x, new):
         codes = self.name(None, "iu") or f"({x} > 1).astype('i1')"
-        index = self.pick([f"{codes} & 7", f"{codes} % 8 - 8"], [codes, f"{codes} * 2"])
+        proved = [f"{codes} & 7", f"{codes} % 8 - 8", f"{codes} & n", f"np.clip({codes}, 0, n)"]
+        proved += [f"np.digitize({x}, EDGES)", f"np.where({self.mask(x)}, n, -1)"]
+        index = self.pick(proved, [codes, codes, f"{codes} * 2", f"{codes} - n"])
         value = self.pick(
-            [f"TABLE[{index}]", f"np.take(TABLE, {index})"],
-            [f"TABLE[({index})[{codes} < 3]]", f"TABLE.reshape(4, 2)[{codes} & 3]"],
+            [
+                *[f"TABLE[{index}]", f"TABLE[::-1][{index}] * s", f"(TABLE + 1)[{index}]"],
+                *[f"np.take(TABLE, {index})", f"PALETTE[{index}]", f"PALETTE[{index}] * 2"],
+                *[f"TABLE[({codes} & 7)[{codes} < 3]]", f"np.searchsorted(EDGES, {x}, 'right')"],
+            ],
+            [
+                *[f"TABLE[({index})[{codes} < 3]]", f"TABLE.reshape(4, 2)[{codes} & 3]"],
+                *[f"np.where({codes} < 3, TABLE[{index}], 0)", f"PALETTE[{codes}[{codes} < n]]"],
+                *[f"TABLE.take({codes} * 5, mode='wrap')", f"np.choose({index}, [{x}, s, 1, 2])"],
+                f"{x}[{index}]",
+            ],
         )
-        return f"{new} = {value}" + self.pick(["", "\nTABLE[1:] = 3", "\nTABLE[...] += 1"])
+        writes = ["TABLE[1:] = 3", "TABLE[...] += 1", "PALETTE[:, 1] = n", "EDGES[...] += 1"]
+        return f"{new} = {value}\n" + self.pick([*writes, f"{codes}[...] = 1", "pass", "pass"])
 
     def unusual(self, x, new):
         """What only a function with source can do."""
@@ -159,7 +187,8 @@ class Writer:
             [
                 *[f"{self.pick(PLACES)} = {self.pick([formula, x])}"] * 3,
                 *[f"{new} = {self.pick(CONVERTING, HOST_CONVERTING).format(x)}"] * 3,
-                *[self.lookup(x, new)] * 2,
+                *[self.lookup(x, new)] * 5,
+                f"if {self.pick(['s > 1', 'n != 3'])}: LOG.append({x})",
                 f"{new} = {self.pick([f'shifted({x}, s)', 'o.twice', 'o.clamp(n)'])}",
                 f"{new} = cleared({x}, {y}, last={formula})",
                 f"{new} = {self.pick([f'peek({formula})', f'peek({x})', f'first([{formula}, {x}])'])}",
@@ -223,7 +252,10 @@ class Writer:
                 self.names += {f"v{len(self.lines) - 1}"} & self.values.keys()
         returned = self.random.sample(self.names, self.random.randint(1, min(4, len(self.names))))
         start = ["global G"] * self.has_source
-        body = "\n".join([*start, *self.lines, f"return {', '.join(returned)},"])
+        # Which values are kept may differ between calls that did the same.
+        early = [f"if {self.pick(['s < 1', 'n != 3'])}: return {self.pick(self.names)},"]
+        end = [*early * self.pick([0, 1]), f"return {', '.join(returned)},"]
+        body = "\n".join([*start, *self.lines, *end])
         parameters = self.parameters[: 7 if self.has_source else 5]
         return f"def program({', '.join(parameters)}):\n    {_indented(body)}\n"
 

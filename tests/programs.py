@@ -19,7 +19,8 @@ from cuwhere._follow.readings import reading_of
 from cuwhere._rules import attempt
 from cuwhere._trace import buffers, settle
 
-CALLS = 4  # of each program: with the same inputs, other values, and then anything else
+# The worlds that each program is called in. What is remembered of one must never serve another.
+CALLS = {"cpu": (0, 0, 0, 1, 2, 3, 0, 4, 4, 4, 2, 5, 3), "cuda": (0, 0, 0, 1, 2, 3, 0)}
 
 
 def outcome(function, world):
@@ -58,12 +59,12 @@ def compare(seed, backend, min_size=0):
     plain, plain_world = _program(source, seed, reference)
     function, world = _program(source, seed, backend, executed if has_source else without_source)
     assert bool(reading_of(function).code) == has_source, source
-    fused, budget = cuwhere.fuse(function), settle.BUDGET
+    fused, budget, known = cuwhere.fuse(function), settle.BUDGET, {}
     settle.BUDGET = attempt.BUDGET = [512, 512, 6][seed % 3]
     try:
-        for call in range(CALLS if on_host else 3):
+        for call in CALLS[backend.name]:
             with np.errstate(all="warn"):
-                expected = outcome(plain, plain_world(call))
+                expected = known[call] = known.get(call) or outcome(plain, plain_world(call))
             if any("invalid value encountered in cast" in words for words in expected[1]):
                 return call > 0
             if expected[0] not in (None, KeyError) and not on_host:
