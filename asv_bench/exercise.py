@@ -8,11 +8,11 @@ import numpy as np
 
 import cuwhere
 
-from .benchmarks import device_calls, indices, random_layouts, views
+from .benchmarks import device_calls, functions, indices, random_layouts, reductions, views
 from .benchmarks.contenders import check
 from .benchmarks.cuda import gpu, to_device
 from .benchmarks.formulas import STATEMENTS
-from .benchmarks.outcomes import BY_NAME, outcome
+from .benchmarks.outcomes import demand, outcome
 from .benchmarks.workloads import HOST_SIZE, WORKLOADS
 
 SIZE = min(HOST_SIZE, 50_000) | 1  # odd, so that rows start and end inside a vector
@@ -20,8 +20,8 @@ SIZE = min(HOST_SIZE, 50_000) | 1  # odd, so that rows start and end inside a ve
 
 def replay_in_a_graph(name: str) -> None:
     """Captures a replay of `trace_once`, and runs the graph on data that the capture never saw."""
-    cupy, expected = gpu(), outcome(name, math.isqrt(SIZE))
-    function = cuwhere.fuse(trace_once=True)(BY_NAME[name])
+    cupy, expected = gpu(), outcome(*functions.CASES[name](math.isqrt(SIZE)))
+    function = cuwhere.fuse(trace_once=True)(expected.function)
     with cupy.cuda.Stream(non_blocking=True) as stream:
         pristine = to_device(expected.before)
         arguments = [cupy.ones_like(array) for array in pristine]
@@ -33,7 +33,7 @@ def replay_in_a_graph(name: str) -> None:
             argument[...] = values
         graph.launch(stream)
         stream.synchronize()
-        expected.check(lambda: results, arguments, exact=True)
+        demand(expected.compare(results, arguments), exact=True)
 
 
 def main() -> None:
@@ -42,7 +42,9 @@ def main() -> None:
         replay_in_a_graph(name)
     gpu().cuda.set_allocator(None)  # the pool would hide an overrun inside one of its blocks
     for build, rows in (
-        (device_calls.function, BY_NAME),
+        (device_calls.application, device_calls.APPLICATIONS),
+        (device_calls.reduction, reductions.CASES),
+        (device_calls.function, functions.CASES),
         (device_calls.layout, WORKLOADS),
         (device_calls.statement, STATEMENTS),
         (device_calls.view, views.ROWS),

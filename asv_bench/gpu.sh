@@ -5,8 +5,8 @@
 set -u
 cd "$(dirname "$0")/.."
 python=${PYTHON:-python3}
-steps="device_functions device device_statements device_views device_indices launches"
-steps="$steps tests memcheck racecheck memcheck_tests tuning"
+steps="device_applications device_reductions device_functions device device_statements"
+steps="$steps device_views device_indices launches tests memcheck racecheck memcheck_tests tuning"
 
 has() { $python -c "import $1" 2>/dev/null; }
 

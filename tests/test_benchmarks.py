@@ -11,9 +11,20 @@ from processes import ROOT, finish, run, start
 
 from asv_bench import exercise
 from asv_bench.__main__ import run as run_section
-from asv_bench.benchmarks import device_timing, gpu, host, outcomes, timing
+from asv_bench.benchmarks import (
+    application_loops,
+    applications,
+    device_timing,
+    functions,
+    fused,
+    gpu,
+    host,
+    loops,
+    reductions,
+    timing,
+)
 from asv_bench.benchmarks.contenders import check
-from asv_bench.benchmarks.loops import LOOPS
+from asv_bench.benchmarks.outcomes import Agreement, outcome
 from asv_bench.benchmarks.sectors import sector_bytes
 from asv_bench.benchmarks.table import Table
 from asv_bench.benchmarks.workloads import build
@@ -137,28 +148,38 @@ def test_the_check_sees_bytes_dtype_and_shape(wrong):
         check(wrong, np.float32([0]))
 
 
-@pytest.mark.parametrize("name", outcomes.BY_NAME)
-def test_each_numba_loop_does_its_function_s_job(name):
-    expected = outcomes.outcome(name, 24)
-    arguments = [array.copy() for array in expected.before]
-    expected.check(lambda: LOOPS[name].py_func(*arguments), arguments, exact=False)
+@pytest.mark.parametrize("name", fused.LOOPS)
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_each_numba_loop_does_its_program_s_job(name, monkeypatch):
+    """As plain Python, since compiling them all would take a minute."""
+    for module in (loops, application_loops, reductions):
+        for key, value in vars(module).items():
+            if hasattr(value, "py_func"):
+                monkeypatch.setattr(module, key, value.py_func)
+    cases, loop = applications.CASES | functions.CASES | reductions.CASES, fused.LOOPS[name]
+    outcome(*cases[name](24)).check(getattr(loop, "py_func", loop), exact=False)
 
 
-def test_a_function_s_check_sees_one_bit_and_a_missing_write_but_not_a_nan_s_sign():
-    expected = outcomes.outcome("vegetation", 64)
+def test_a_program_s_check_sees_one_bit_but_not_a_nan_s_sign():
+    expected = outcome(*functions.CASES["vegetation"](64))
     index, *rest = expected.results
     assert np.isnan(index).any()
-    expected.check(lambda: (np.where(np.isnan(index), -index, index), *rest), expected.after, True)
-    with pytest.raises(AssertionError):
-        expected.check(lambda: (np.nextafter(index, 9), *rest), expected.after, exact=True)
-    with pytest.raises(AssertionError):
-        expected.check(lambda: (index * 1.01, *rest), expected.after, exact=False)
+    for changed, agreement in [
+        (np.where(np.isnan(index), -index, index), Agreement.EXACT),
+        (np.nextafter(index, 9), Agreement.CLOSE),
+        (index * 1.01, Agreement.WRONG),
+        (index.astype("f8"), Agreement.WRONG),
+    ]:
+        assert expected.compare((changed, *rest), expected.after) == agreement
+    assert expected.compare(index, expected.after) == Agreement.WRONG
 
-    expected = outcomes.outcome("repair_in_place", 64)
-    arguments = [array.copy() for array in expected.after]
-    expected.reset(arguments, expected.before)
+
+@pytest.mark.parametrize("make", [functions.CASES["repair_in_place"], applications.CASES["life"]])
+def test_a_program_s_check_sees_a_missing_write(make):
+    expected = outcome(*make(64))
+    expected.check(expected.function, exact=True)
     with pytest.raises(AssertionError):
-        expected.check(lambda: None, arguments, exact=True)
+        expected.check(lambda _: None, exact=False)
 
 
 def test_the_sanitizer_s_captured_replay(device):

@@ -11,8 +11,8 @@ import numpy as np
 
 import cuwhere
 
-from .contenders import Call, load_kernels
-from .outcomes import check_bytes, check_close, quietly
+from .contenders import Call, load_kernels, parallel_loop
+from .outcomes import agreement, demand, quietly
 from .table import Figures, Table
 from .timing import race, warm
 from .workloads import HOST_SIZE, Maker
@@ -38,7 +38,7 @@ def polynomial(x: Any) -> Any:
     return np.where(x > 0, value, 0)
 
 
-@numba.njit(parallel=True)
+@parallel_loop
 def _polynomial_loop(x: np.ndarray) -> np.ndarray:
     out = np.empty_like(x)
     for k in numba.prange(x.size):
@@ -58,13 +58,13 @@ def _race(function: Callable[[Any], Any], x: np.ndarray, others: Mapping[str, Ca
     }
     for call in ours.values():
         warm(call)
-        check_bytes(call(), plain())
+        demand(agreement(call(), plain()), exact=True)
     return race({**ours, "numpy": plain, **others})
 
 
 def _polynomial(_: str) -> Figures:
     x = Maker(POLYNOMIAL_SIZE).signed(POLYNOMIAL_SIZE)
-    check_close(_polynomial_loop(x), polynomial(x))
+    demand(agreement(_polynomial_loop(x), polynomial(x)), exact=False)
     return _race(polynomial, x, {"numba": functools.partial(_polynomial_loop, x)})
 
 

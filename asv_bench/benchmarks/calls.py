@@ -12,7 +12,7 @@ import numpy as np
 import cuwhere
 
 from .contenders import check, checked, load_kernels, require
-from .table import Figures, Table
+from .table import Case, Figures, Table
 from .timing import ROUNDS, Batch, race, race_batches, race_checked, repeated
 from .workloads import HOST_SIZE, TINY, Maker, build
 
@@ -61,8 +61,44 @@ def _plain_leaky(c: Any, x: Any, y: Any, _: Any) -> Any:
     return _leaky(np.where, x)
 
 
-def _fused() -> Figures:
-    return _small(cuwhere.fuse(_plain_leaky), _plain_leaky)()
+class Layer:
+    def __init__(self, x: np.ndarray) -> None:
+        self.x, self.slope = x, 0.125
+
+    def activate(self) -> np.ndarray:
+        return np.where(self.x > 0, self.x, self.slope * self.x)
+
+
+def leaky_relu(x: np.ndarray) -> np.ndarray:
+    return np.where(x > 0, x, 0.125 * x)
+
+
+def longest_collatz(limit: int) -> int:
+    longest = 0
+    for number in range(1, limit):
+        steps = 0
+        while number > 1:
+            number, steps = 3 * number + 1 if number % 2 else number // 2, steps + 1
+        longest = max(longest, steps)
+    return longest
+
+
+OVERHEAD_CASES: dict[str, Callable[[np.ndarray], Case]] = {
+    f"{SMALL} items as an argument": lambda x: (leaky_relu, x),
+    f"{SMALL} items on self": lambda x: (Layer.activate, Layer(x)),
+    "A loop of plain Python": lambda _: (longest_collatz, 50),
+}
+
+
+def _overhead_case(row: str) -> Case:
+    return OVERHEAD_CASES[row](Maker(SMALL).signed(SMALL))
+
+
+def _overhead(row: str) -> Figures:
+    load_kernels()
+    function, argument = _overhead_case(row)
+    ways = {"cuwhere": cuwhere.fuse(function), REPLACED: function}
+    return race_checked(ways, repeated(argument), REPLACED)
 
 
 def _labelled(library: str, kind: str) -> Figures:
@@ -118,7 +154,6 @@ SMALL_CASES: Cases = {
         lambda c, x, y, _: cuwhere.where(cuwhere.compare(x, ">", 0), x, y),
         lambda c, x, y, _: np.where(x > 0, x, y),
     ),
-    f"{SMALL} items, leaky_relu with fuse": _fused,
     f"{SMALL} items, leaky_relu with lazy": _small(
         lambda c, x, y, _: _leaky(cuwhere.where, cuwhere.lazy(x)),
         _plain_leaky,
@@ -132,4 +167,5 @@ LARGER_CASES: Cases = {
     f"xarray DataArrays, {COLUMN:,} items": functools.partial(_labelled, "xarray", "DataArray"),
     f"String labels, {COLUMN:,} items": _strings,
 }
+OVERHEADS = Table("call", [*OVERHEAD_CASES], ["cuwhere", REPLACED], _overhead, _overhead_case)
 SMALL_CALLS, LARGER_CALLS = _table(SMALL_CASES), _table(LARGER_CASES)

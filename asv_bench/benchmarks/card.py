@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Iterable
+from typing import Any
 from unittest import mock
 
-from . import device_calls, indices, views
+from . import device_calls, functions, indices, reductions, views
 from .contenders import checked, parts
 from .cuda import gpu, memcpy
 from .device_timing import race_on_device
 from .formulas import STATEMENTS as FORMULAS
-from .outcomes import BY_NAME
 from .sectors import sector_bytes
 from .table import Figures, Table
 from .workloads import DEVICE_SIZE, TINY, WORKLOADS, input_bytes
@@ -40,9 +41,12 @@ def _statement(name: str) -> Figures:
     return _beside_memcpy(device_calls.statement(name, size, STATEMENTS.contenders[:-1]))
 
 
-def _function(name: str) -> Figures:
-    size = DEVICE_SIZE // 4  # or NumPy would take minutes over the answers
-    return _beside_memcpy(device_calls.function(name, size, FUNCTIONS.contenders[:-1]))
+def _programs(subject: str, rows: Iterable[str], build: Any, *peers: str) -> Table:
+    def measure(name: str) -> Figures:
+        size = DEVICE_SIZE // 4  # or NumPy would take minutes over the answers
+        return _beside_memcpy(build(name, size, ["cuwhere", *peers]))
+
+    return Table(subject, [*rows], ["cuwhere", *peers, "memcpy"], measure)
 
 
 def _view(name: str) -> Figures:
@@ -80,7 +84,9 @@ LAYOUTS = Table(
     _layout,
 )
 STATEMENTS = Table("statement", [*FORMULAS], ["cuwhere", "cupy", "cupy.fuse", "memcpy"], _statement)
-FUNCTIONS = Table("function", [*BY_NAME], STATEMENTS.contenders, _function)
+APPLICATIONS = _programs("application", device_calls.APPLICATIONS, device_calls.application, "cupy")
+REDUCTIONS = _programs("reduction", reductions.CASES, device_calls.reduction, "cupy")
+FUNCTIONS = _programs("function", functions.CASES, device_calls.function, "cupy", "cupy.fuse")
 VIEWS = Table("view", views.ROWS, STATEMENTS.contenders, _view)
 INDICES = Table("call and mask", [*indices.ROWS], ["cuwhere", "cupy", "torch"], _index)
 TUNING = Table("layout", ["dense_u8", "dense_f32", "long_runs", "rgb_key"], [*TUNINGS], _tuning)

@@ -6,10 +6,12 @@ A builder raises NotImplementedError if its library is absent or cannot do the r
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import numba
 import numpy as np
 
 import cuwhere
@@ -49,11 +51,13 @@ def to_numpy(array: Any) -> np.ndarray:
     return array.get() if hasattr(array, "__cuda_array_interface__") else np.asarray(array)
 
 
-def parts(result: Any) -> tuple[Any, ...]:
-    """The arrays and scalars that a call returned."""
-    if type(result) is dict:
-        return tuple(result.values())
-    return result if type(result) is tuple else () if result is None else (result,)
+def parts(value: Any) -> tuple[Any, ...]:
+    """The arrays and numbers in a call's result or arguments, through containers and objects."""
+    if hasattr(value, "dtype") or isinstance(value, int | float):
+        return (value,)
+    if not isinstance(value, tuple | list):
+        value = (value if isinstance(value, dict) else getattr(value, "__dict__", {})).values()
+    return tuple(part for held in value for part in parts(held))
 
 
 def check(result: Any, expected: Any, exact: bool = True) -> None:
@@ -77,6 +81,16 @@ def check(result: Any, expected: Any, exact: bool = True) -> None:
 def checked(call: Call, expected: Any, exact: bool = True) -> Call:
     check(call(), expected, exact)
     return call
+
+
+def parallel_loop(function: Any = None, /, **options: Any) -> Any:
+    """Compiled by Numba for all cores, and kept on disk."""
+    if function is None:
+        return functools.partial(parallel_loop, **options)
+    # asv and the report import a file under different names, and Numba cannot load under one what
+    # it cached under the other. So each gets its own entry.
+    function.__qualname__ = f"{function.__module__}.{function.__name__}"
+    return numba.njit(parallel=True, cache=True, error_model="numpy", **options)(function)
 
 
 def jitted(function: Callable[..., Any], operands: Iterable[Any]) -> Call:

@@ -9,17 +9,16 @@ from typing import Any
 
 import cuwhere
 
-from . import device_calls, indices, views
+from . import device_calls, functions, indices, reductions, views
 from .contenders import Call, checked, parts, require
 from .cuda import to_device
 from .formulas import STATEMENTS as FORMULAS
-from .outcomes import BY_NAME
 from .table import Figures, Table
 from .workloads import HOST_SIZE, WORKLOADS, input_bytes
 
 # The simulator is slow, and CuPy takes many passes over a statement or a search.
 LAYOUT_SIZE, OTHER_SIZE = (min(HOST_SIZE, n) & ~1 for n in (1_000_000, 250_000))
-FUNCTION_SIDE = min(math.isqrt(HOST_SIZE), 128)  # CuPy launches hundreds of kernels for some
+PROGRAM_SIDE = min(math.isqrt(HOST_SIZE), 128)  # CuPy launches hundreds of kernels for some
 ODD = ", odd size"
 COUNTERS = ["instructions", "requests", "requested_bytes", "read_bytes", "written_bytes"]
 _assembled: dict[tuple[str, str], Any] = {}  # by PTX and name, since assembling is slow
@@ -79,10 +78,12 @@ def _count(build: Callable[..., device_calls.Row], names: list[str], label: str)
     return figures
 
 
-def _function(name: str) -> Figures:
-    require("cudasim")
-    items = FUNCTION_SIDE**2
-    return _figures(device_calls.function(name, items, FUNCTIONS.contenders), items)
+def _programs(subject: str, rows: Iterable[str], build: Any, *peers: str) -> Table:
+    def measure(name: str) -> Figures:
+        require("cudasim")
+        return _figures(build(name, PROGRAM_SIDE**2, ["cuwhere", *peers]), PROGRAM_SIDE**2)
+
+    return Table(subject, [*rows], ["cuwhere", *peers], measure)
 
 
 def _table(subject: str, rows: Iterable[str], build: Any, names: list[str]) -> Table:
@@ -92,7 +93,9 @@ def _table(subject: str, rows: Iterable[str], build: Any, names: list[str]) -> T
 
 LAYOUTS = _table("layout", WORKLOADS, device_calls.layout, ["cuwhere", "cupy"])
 STATEMENTS = _table("statement", FORMULAS, device_calls.statement, ["cuwhere", "cupy", "cupy.fuse"])
-FUNCTIONS = Table("function", [*BY_NAME], STATEMENTS.contenders, _function)
+APPLICATIONS = _programs("application", device_calls.APPLICATIONS, device_calls.application, "cupy")
+REDUCTIONS = _programs("reduction", reductions.CASES, device_calls.reduction, "cupy")
+FUNCTIONS = _programs("function", functions.CASES, device_calls.function, "cupy", "cupy.fuse")
 VIEWS = Table(
     "view",
     views.ROWS,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 from collections.abc import Sequence
 from typing import Any
 
@@ -31,10 +32,16 @@ def gpu_name() -> str | None:
 
 
 def to_device(operands: Sequence[Any]) -> tuple[Any, ...]:
-    """Views stay views, of one copy of their base."""
+    """Views stay views, of one copy of their base. Dicts and objects are copied too."""
     cupy, bases = gpu(), {}
 
     def place(array: Any) -> Any:
+        if isinstance(array, dict):
+            return {name: place(held) for name, held in array.items()}
+        if hasattr(array, "__dict__"):
+            placed = copy.copy(array)
+            vars(placed).update(place(vars(array)))
+            return placed
         if not np.ndim(array):
             return array
         base = array if array.base is None else array.base

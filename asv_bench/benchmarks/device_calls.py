@@ -5,18 +5,20 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import cuwhere
 
-from . import indices, statements, views
-from .contenders import Call, available, check, checked, require
+from . import applications, functions, indices, reductions, statements, views
+from .contenders import Call, available, check, checked, parts, require
 from .cuda import gpu, to_device
 from .formulas import STATEMENTS, Library, Statement
+from .fused import case_of
 from .layouts import with_torch
-from .outcomes import BY_NAME, outcome, respelled
+from .outcomes import Outcome, demand, outcome, respelled, twin
 from .timing import nothing
 from .workloads import Maker, build
 
@@ -24,6 +26,8 @@ _FORMULAS: dict[str, Statement] = STATEMENTS | views.STATEMENTS
 
 # The other functions index with masks, slice, make arrays or return a dict, which it refuses.
 CUPY_FUSES = {"tax", "hue"}
+# CuPy itself refuses the other two.
+APPLICATIONS = [name for name in applications.CASES if name not in ("land_cover", "scores")]
 TRANSCENDENTAL = {"srgb_to_linear", "rare_branch", "split_sunlight"}  # so not exact on a GPU
 
 
@@ -107,25 +111,42 @@ def view(row: str, size: int, names: Sequence[str]) -> Row:
     return Row(operands, expected, available(contender, names))
 
 
-def function(row: str, size: int, names: Sequence[str]) -> Row:
-    """CuPy runs the function as it stands, through NumPy's dispatch."""
-    cupy, expected = gpu(), outcome(row, math.isqrt(size))
-    arguments, pristine = to_device(expected.before), to_device(expected.before)
-    reset = functools.partial(expected.reset, arguments, pristine)
+def _program(expected: Outcome, names: Sequence[str], exact: bool, fusable: bool = False) -> Row:
+    cupy, pristine = gpu(), to_device(expected.before)
+    arguments = to_device(expected.arguments())
 
     def contender(name: str) -> Call:
-        chosen = BY_NAME[row]
+        chosen = cuwhere.fuse(expected.function) if name == "cuwhere" else expected.function
         if name == "cupy.fuse":
-            if row not in CUPY_FUSES:
-                raise NotImplementedError(f"cupy.fuse cannot run {row}")
-            chosen = cupy.fuse(kernel_name=row)(respelled(chosen, cupy))
-        call = functools.partial(cuwhere.fuse(chosen) if name == "cuwhere" else chosen, *arguments)
-        reset()
-        expected.check(call, arguments, exact=name == "cuwhere" and row not in TRANSCENDENTAL)
-        return call
+            if not fusable:
+                raise NotImplementedError("cupy.fuse cannot run it")
+            chosen = cupy.fuse(kernel_name=chosen.__name__)(respelled(chosen, cupy))
+        own = to_device(expected.arguments())
+        demand(expected.compare(chosen(*own), own), exact and name == "cuwhere")
+        return functools.partial(chosen, *arguments)
 
     stored = (*expected.results, *(expected.after[at] for at in expected.written))
-    return Row(expected.before, stored, available(contender, names), reset)
+    reset = functools.partial(expected.reset, arguments, pristine)
+    return Row(parts(expected.before), stored, available(contender, names), reset)
+
+
+def function(row: str, size: int, names: Sequence[str]) -> Row:
+    """CuPy runs the function as it stands, through NumPy's dispatch."""
+    gpu()
+    expected = outcome(*functions.CASES[row](math.isqrt(size)))
+    return _program(expected, names, row not in TRANSCENDENTAL, row in CUPY_FUSES)
+
+
+def _spelt_with_cupy(module: ModuleType, row: str, size: int, names: Sequence[str]) -> Row:
+    """A device sums in its own order, so the results need only be close."""
+    cupy, ported = gpu(), twin(module)
+    expected = outcome(*case_of(ported.CASES, math.isqrt(size), row))
+    ported.np, ported.ndtr = cupy, require("cupyx.scipy.special").ndtr
+    return _program(expected, names, exact=False)
+
+
+application = functools.partial(_spelt_with_cupy, applications)
+reduction = functools.partial(_spelt_with_cupy, reductions)
 
 
 def index(row: str, size: int, names: Sequence[str]) -> Row:

@@ -156,3 +156,6 @@ def inputs(function, side):
     }
     code = function.__code__
     return [makers[name]() for name in code.co_varnames[: code.co_argcount]]
+
+
+CASES = {f.__name__: lambda side, f=f: (f, *inputs(f, side)) for f in FUNCTIONS}

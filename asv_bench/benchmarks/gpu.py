@@ -1,10 +1,26 @@
-"""The GPU's graphs in asv: times on a card, and counts under the simulator."""
+"""The GPU's graphs in asv."""
 
 from __future__ import annotations
 
-from . import card, counts, launches
+from . import card
 from .device_timing import WHOLE
-from .graph import Measured, graph
+from .graph import Measured, graph, measured
+
+
+class CardApplications:
+    track_kernels = graph(card.APPLICATIONS, "GPU, applications: kernels' time")
+    track_call = graph(card.APPLICATIONS, "GPU, applications: whole call", key=WHOLE)
+
+    def setup_cache(self) -> Measured:
+        return measured(card.APPLICATIONS)
+
+
+class CardReductions:
+    track_kernels = graph(card.REDUCTIONS, "GPU, reductions: kernels' time")
+    track_call = graph(card.REDUCTIONS, "GPU, reductions: whole call", key=WHOLE)
+
+    def setup_cache(self) -> Measured:
+        return measured(card.REDUCTIONS)
 
 
 class CardFunctions:
@@ -12,7 +28,7 @@ class CardFunctions:
     track_call = graph(card.FUNCTIONS, "GPU, whole functions: whole call", key=WHOLE)
 
     def setup_cache(self) -> Measured:
-        return dict(card.FUNCTIONS.run())
+        return measured(card.FUNCTIONS)
 
 
 class CardLayouts:
@@ -20,7 +36,7 @@ class CardLayouts:
     track_call = graph(card.LAYOUTS, "GPU, where(c, x, y) by layout: whole call", key=WHOLE)
 
     def setup_cache(self) -> Measured:
-        return dict(card.LAYOUTS.run())
+        return measured(card.LAYOUTS)
 
 
 class CardStatements:
@@ -28,7 +44,7 @@ class CardStatements:
     track_call = graph(card.STATEMENTS, "GPU, whole statements: whole call", key=WHOLE)
 
     def setup_cache(self) -> Measured:
-        return dict(card.STATEMENTS.run())
+        return measured(card.STATEMENTS)
 
 
 class CardViews:
@@ -36,7 +52,7 @@ class CardViews:
     track_call = graph(card.VIEWS, "GPU, views: whole call", key=WHOLE)
 
     def setup_cache(self) -> Measured:
-        return dict(card.VIEWS.run())
+        return measured(card.VIEWS)
 
 
 class CardIndices:
@@ -44,61 +60,4 @@ class CardIndices:
     track_call = graph(card.INDICES, "GPU, where(mask) and extract: whole call", key=WHOLE)
 
     def setup_cache(self) -> Measured:
-        return dict(card.INDICES.run())
-
-
-class Launches:
-    track_time = graph(launches.TABLE, "Small calls on CuPy arrays: host time")
-
-    def setup_cache(self) -> Measured:
-        return dict(launches.TABLE.run())
-
-
-class LaunchesOfFunctions:
-    track_time = graph(launches.FUNCTION, "A function on small CuPy arrays: host time")
-
-    def setup_cache(self) -> Measured:
-        return dict(launches.FUNCTION.run())
-
-
-class CountedFunctions:
-    track_launches = graph(
-        counts.FUNCTIONS, "Simulated GPU, whole functions", "launches", key="{} launches"
-    )
-
-    def setup_cache(self) -> Measured:
-        return dict(counts.FUNCTIONS.run())
-
-
-class CountedLayouts:
-    track_instructions = graph(
-        counts.LAYOUTS, "Simulated GPU, where(c, x, y) by layout", "instructions an item"
-    )
-
-    def setup_cache(self) -> Measured:
-        return dict(counts.LAYOUTS.run())
-
-
-class CountedStatements:
-    track_instructions = graph(
-        counts.STATEMENTS, "Simulated GPU, whole statements", "instructions an item"
-    )
-
-    def setup_cache(self) -> Measured:
-        return dict(counts.STATEMENTS.run())
-
-
-class CountedViews:
-    track_instructions = graph(counts.VIEWS, "Simulated GPU, views", "instructions an item")
-
-    def setup_cache(self) -> Measured:
-        return dict(counts.VIEWS.run())
-
-
-class CountedIndices:
-    track_instructions = graph(
-        counts.INDICES, "Simulated GPU, where(mask) and extract", "instructions an item"
-    )
-
-    def setup_cache(self) -> Measured:
-        return dict(counts.INDICES.run())
+        return measured(card.INDICES)

@@ -12,8 +12,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .table import Figures, Table
+from .workloads import TINY
 
 Measured = dict[str, Figures | str]
+ROWS = 1 if TINY else None  # of each table; a tiny run only shows that the suite works
+
+
+def measured(table: Table) -> Measured:
+    return dict(table._replace(rows=table.rows[:ROWS]).run())
 
 
 def graph(
@@ -24,18 +30,18 @@ def graph(
     key: str = "{}",
     legend: str = "contender",
 ) -> Callable[..., float]:
-    def track(_: Any, measured: Measured, row: str, contender: str) -> float:
-        figures = measured.get(row, {})
+    def track(_: Any, cache: Measured, row: str, contender: str) -> float:
+        figures = cache.get(row, {})
         if isinstance(figures, str):
             raise RuntimeError(figures)
         return figures.get(key.format(contender), math.nan)  # which asv shows as skipped
 
     vars(track).update(
-        params=[[*table.rows], [*(contenders or table.contenders)]],
+        params=[[*table.rows[:ROWS]], [*(contenders or table.contenders)]],
         param_names=[table.subject, legend],
         unit=unit,
         pretty_name=title,
-        pretty_source=f"{title}, in {unit}. Lower is better.",
+        pretty_source=f"{title}, in {unit}.",
         timeout=1800,
     )
     return track

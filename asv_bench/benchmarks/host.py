@@ -2,170 +2,147 @@
 
 from __future__ import annotations
 
-from . import (
-    arithmetic,
-    assignments,
-    calls,
-    fused,
-    indices,
-    jobs,
-    layouts,
-    libraries,
-    random_layouts,
-    settings,
-    startup,
-    statements,
-)
-from .graph import Measured, graph
+from . import calls, fused, indices, layouts, startup, statements
+from .graph import Measured, graph, measured
+
+
+class Applications:
+    track_time = graph(fused.APPLICATIONS, "Applications: time")
+    track_memory = graph(
+        fused.APPLICATIONS, "Applications: extra memory", "bytes", fused.TRACED, fused.EXTRA
+    )
+    track_agreement = graph(
+        fused.APPLICATIONS, "Applications: agreement with NumPy", "grade", key=fused.AGREES
+    )
+
+    def setup_cache(self) -> Measured:
+        return measured(fused.APPLICATIONS)
+
+
+class SmallApplications:
+    track_time = graph(fused.SMALL_APPLICATIONS, "Applications on smaller arrays: time")
+
+    def setup_cache(self) -> Measured:
+        return measured(fused.SMALL_APPLICATIONS)
+
+
+class OtherFields:
+    track_time = graph(fused.OTHER_FIELDS, "Untuned applications: time")
+
+    def setup_cache(self) -> Measured:
+        return measured(fused.OTHER_FIELDS)
+
+
+class Converting:
+    track_time = graph(fused.CONVERTING, "Library functions that convert: time")
+
+    def setup_cache(self) -> Measured:
+        return measured(fused.CONVERTING)
+
+
+class Direct:
+    track_time = graph(fused.DIRECT, "Other library functions: time")
+
+    def setup_cache(self) -> Measured:
+        return measured(fused.DIRECT)
+
+
+class Unpromising:
+    track_time = graph(fused.UNPROMISING, "Unpromising functions: time")
+    track_memory = graph(
+        fused.UNPROMISING, "Unpromising functions: extra memory", "bytes", fused.TRACED, fused.EXTRA
+    )
+
+    def setup_cache(self) -> Measured:
+        return measured(fused.UNPROMISING)
+
+
+class Overheads:
+    track_time = graph(calls.OVERHEADS, "fuse with no large array: time")
+
+    def setup_cache(self) -> Measured:
+        return measured(calls.OVERHEADS)
+
+
+class FirstFused:
+    track_time = graph(fused.FIRST_CALLS, "A process's first fused call: time")
+
+    def setup_cache(self) -> Measured:
+        return measured(fused.FIRST_CALLS)
+
+
+class SmallFirstFused:
+    track_time = graph(fused.SMALL_FIRST_CALLS, "A first call on smaller arrays: time")
+
+    def setup_cache(self) -> Measured:
+        return measured(fused.SMALL_FIRST_CALLS)
+
+
+class Reductions:
+    track_time = graph(fused.REDUCTIONS, "Reductions: time")
+    track_agreement = graph(
+        fused.REDUCTIONS, "Reductions: agreement with NumPy", "grade", key=fused.AGREES
+    )
+
+    def setup_cache(self) -> Measured:
+        return measured(fused.REDUCTIONS)
 
 
 class Functions:
-    track_time = graph(fused.TABLE, "Whole functions: time")
-    track_small = graph(fused.TABLE, "Whole functions on smaller arrays: time", key=fused.SMALL)
-    track_first = graph(fused.TABLE, "Whole functions: time of the first call", key=fused.FIRST)
-    track_memory = graph(
-        fused.TABLE, "Whole functions: extra memory", "bytes", fused.TRACED, "{} memory"
-    )
+    track_time = graph(fused.FUNCTIONS, "Functions written for fuse: time")
 
     def setup_cache(self) -> Measured:
-        return dict(fused.TABLE.run())
+        return measured(fused.FUNCTIONS)
 
 
-class Polynomial:
-    track_time = graph(arithmetic.POLYNOMIAL, "A long polynomial: time")
-
-    def setup_cache(self) -> Measured:
-        return dict(arithmetic.POLYNOMIAL.run())
-
-
-class CostlyBranches:
-    track_time = graph(arithmetic.COSTLY_BRANCHES, "Costly branches: time")
+class SmallFunctions:
+    track_time = graph(fused.SMALL_FUNCTIONS, "Functions on smaller arrays: time")
 
     def setup_cache(self) -> Measured:
-        return dict(arithmetic.COSTLY_BRANCHES.run())
-
-
-class Layouts:
-    track_time = graph(layouts.TABLE, "where(c, x, y) by layout: time")
-    track_memory = graph(
-        layouts.TABLE,
-        "where(c, x, y) by layout: extra memory",
-        "bytes",
-        ["cuwhere"],
-        "{} memory",
-    )
-
-    def setup_cache(self) -> Measured:
-        return dict(layouts.TABLE.run())
+        return measured(fused.SMALL_FUNCTIONS)
 
 
 class Statements:
     track_time = graph(statements.TABLE, "Whole statements: time")
     track_memory = graph(
-        statements.TABLE,
-        "Whole statements: extra memory",
-        "bytes",
-        statements.TRACED,
-        "{} memory",
+        statements.TABLE, "Statements: extra memory", "bytes", fused.TRACED, fused.EXTRA
     )
 
     def setup_cache(self) -> Measured:
-        return dict(statements.TABLE.run())
+        return measured(statements.TABLE)
+
+
+class Layouts:
+    track_time = graph(layouts.TABLE, "where(c, x, y) by layout: time")
+    track_memory = graph(layouts.TABLE, "Layouts: extra memory", "bytes", ["cuwhere"], fused.EXTRA)
+
+    def setup_cache(self) -> Measured:
+        return measured(layouts.TABLE)
 
 
 class Indices:
     track_time = graph(indices.TABLE, "where(mask) and extract: time")
-    track_memory = graph(
-        indices.TABLE,
-        "where(mask) and extract: extra memory",
-        "bytes",
-        ["cuwhere"],
-        "{} memory",
-    )
 
     def setup_cache(self) -> Measured:
-        return dict(indices.TABLE.run())
+        return measured(indices.TABLE)
 
 
 class Calls:
     track_time = graph(calls.SMALL_CALLS, "Small calls: time")
 
     def setup_cache(self) -> Measured:
-        return dict(calls.SMALL_CALLS.run())
-
-
-class LargerCalls:
-    track_time = graph(calls.LARGER_CALLS, "New shapes, pandas, xarray and strings: time")
-
-    def setup_cache(self) -> Measured:
-        return dict(calls.LARGER_CALLS.run())
+        return measured(calls.SMALL_CALLS)
 
 
 class FirstCalls:
-    track_time = graph(
-        startup.FIRST_CALLS, "A new process: time of its import and calls", legend="step"
-    )
+    track_time = graph(startup.FIRST_CALLS, "A new process's import and calls: time", legend="step")
 
     def setup_cache(self) -> Measured:
-        return dict(startup.FIRST_CALLS.run())
+        return measured(startup.FIRST_CALLS)
 
 
 class Scripts:
-    track_time = graph(startup.WHOLE_SCRIPTS, "Whole scripts: time from start to exit")
+    track_time = graph(startup.WHOLE_SCRIPTS, "Whole scripts, from start to exit: time")
 
     def setup_cache(self) -> Measured:
-        return dict(startup.WHOLE_SCRIPTS.run())
-
-
-class RandomLayouts:
-    track_ratio = graph(
-        random_layouts.SUMMARY,
-        "Random layouts: time against a dense call",
-        "multiples",
-        legend="statistic",
-    )
-
-    def setup_cache(self) -> Measured:
-        return dict(random_layouts.SUMMARY.run())
-
-
-class Sizes:
-    track_time = graph(layouts.SIZES, "where(c, x, y) by size: time")
-
-    def setup_cache(self) -> Measured:
-        return dict(layouts.SIZES.run())
-
-
-class Threads:
-    track_time = graph(settings.THREADS, "Threads and schedulers: time", legend="setting")
-
-    def setup_cache(self) -> Measured:
-        return dict(settings.THREADS.run())
-
-
-class Output:
-    track_time = graph(settings.OUTPUT, "A new result against out=: time", legend="result")
-
-    def setup_cache(self) -> Measured:
-        return dict(settings.OUTPUT.run())
-
-
-class Assignments:
-    track_time = graph(assignments.TABLE, "Masked assignment in place: time")
-
-    def setup_cache(self) -> Measured:
-        return dict(assignments.TABLE.run())
-
-
-class Jobs:
-    track_time = graph(jobs.TABLE, "Bit masks, coarse masks, compare: time")
-
-    def setup_cache(self) -> Measured:
-        return dict(jobs.TABLE.run())
-
-
-class Libraries:
-    track_time = graph(libraries.TABLE, "Inside Dask and PyTorch: time")
-
-    def setup_cache(self) -> Measured:
-        return dict(libraries.TABLE.run())
+        return measured(startup.WHOLE_SCRIPTS)

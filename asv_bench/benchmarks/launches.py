@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -94,25 +95,36 @@ def _huber(x: Any, y: Any) -> Any:
     return np.where(abs(d) <= 1, 0.5 * d * d, abs(d) - 0.5)
 
 
-def _lazy_huber(x: Any, y: Any) -> Any:
-    return _huber(*cuwhere.lazy(x, y))
+def _huber_with_limit(x: Any, y: Any, limit: float) -> Any:
+    d = x - y
+    return np.where(abs(d) <= limit, 0.5 * d * d, abs(d) - 0.5)
 
 
-HUBERS: dict[str, Callable[[], Callable[..., Any]]] = {
-    "huber with fuse": lambda: cuwhere.fuse(_huber),
-    "huber with fuse(trace_once=True)": lambda: cuwhere.fuse(trace_once=True)(_huber),
-    "huber with lazy": lambda: _lazy_huber,
+def _lazily(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *arrays: function(*cuwhere.lazy(*arrays))
+
+
+CHANGING = "huber with fuse, and a new scalar each call"
+HUBERS: dict[str, Callable[..., Any]] = {
+    "huber with fuse": lambda function: cuwhere.fuse(function),
+    CHANGING: lambda function: cuwhere.fuse(function),
+    "huber with fuse(trace_once=True)": lambda function: cuwhere.fuse(trace_once=True)(function),
+    "huber with lazy": _lazily,
 }
 
 
 def _whole_function(row: str) -> Figures:
     cupy, leaves = gpu(), STATEMENTS["huber"].leaves(Maker(SIZE))
-    placed, unfused = to_device(leaves), respelled(_huber, cupy)
-    ways = {"cuwhere": HUBERS[row](), "cupy": unfused, "cupy.fuse": cupy.fuse(unfused)}
+    function, batches = _huber, repeated(*to_device(leaves))
+    if row == CHANGING:
+        function, limits = _huber_with_limit, itertools.count(1, 2**-16)
+        batches = [[(*arrays, float(next(limits))) for arrays in batch] for batch in batches]
+    unfused, first = respelled(function, cupy), batches[0][0]
+    ways = {"cuwhere": HUBERS[row](function), "cupy": unfused, "cupy.fuse": cupy.fuse(unfused)}
     for name, way in ways.items():
-        check(way(*placed), _huber(*leaves), exact=name == "cuwhere")
+        check(way(*first), function(*leaves, *first[2:]), exact=name == "cuwhere")
     with _only_the_host():
-        return race_batches(ways, repeated(*placed)[1:])
+        return race_batches(ways, batches[1:])
 
 
 FUNCTION = Table("function", [*HUBERS], ["cuwhere", "cupy", "cupy.fuse"], _whole_function)

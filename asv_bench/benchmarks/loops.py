@@ -8,9 +8,9 @@ import math
 import numba
 import numpy as np
 
-f4 = np.float32
+from .contenders import parallel_loop as loop
 
-loop = numba.njit(parallel=True, error_model="numpy")
+f4 = np.float32
 
 
 @loop

@@ -1,71 +1,100 @@
-"""What one of the twelve functions returns and writes under NumPy, and checks against that."""
+"""What a program returns and writes under NumPy, and checks of other ways to run it."""
 
 from __future__ import annotations
 
+import copy
+import enum
+import importlib.util
 import types
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .contenders import Call, check, parts, to_numpy
-from .functions import FUNCTIONS, inputs
+from .contenders import parts, to_numpy
 
-BY_NAME = {function.__name__: function for function in FUNCTIONS}
+Function = Callable[..., Any]
 
 
-def quietly(function: Callable[..., Any]) -> Callable[..., Any]:
+class Agreement(enum.IntEnum):
+    """With NumPy. It is a number, so that it can be kept among a row's figures."""
+
+    RAISES, WRONG, CLOSE, EXACT = range(4)
+
+
+def quietly(function: Function) -> Function:
     """Without floating-point warnings, which a fused function does not give either."""
     return np.errstate(all="ignore")(function)
 
 
-def respelled(function: Callable[..., Any], xp: Any) -> Callable[..., Any]:
+def respelled(function: Function, xp: Any) -> Function:
     """The same code with `xp` for `np`, as a change of its import would make it."""
     return types.FunctionType(function.__code__, function.__globals__ | {"np": xp, "abs": xp.abs})
+
+
+def twin(module: Any) -> Any:
+    """The module loaded again, so that a change of its `np` reaches its helpers and no one else."""
+    other = importlib.util.module_from_spec(module.__spec__)
+    module.__spec__.loader.exec_module(other)
+    return other
 
 
 def _one_nan(array: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(array), np.nan, array) if array.dtype.kind == "f" else array
 
 
-def check_bytes(result: Any, expected: Any) -> None:
-    """The sign and payload of a computed NaN are free."""
-    result, expected = to_numpy(result), to_numpy(expected)
-    try:
-        check(result, expected)
-    except AssertionError:
-        check(_one_nan(result), _one_nan(expected))
+def agreement(result: Any, expected: Any) -> Agreement:
+    """The sign and payload of a computed NaN are free.
 
-
-def check_close(result: Any, expected: Any) -> None:
-    """Other rounding can tip an item over a threshold, so one in 1,000 may be far off."""
+    Other rounding can tip an item over a threshold, so of a close result one in 1,000 may be off.
+    """
     result, expected = to_numpy(result), to_numpy(expected)
+    if (result.shape, result.dtype) != (expected.shape, expected.dtype):
+        return Agreement.WRONG
+    for spelling in (np.asarray, _one_nan):
+        if spelling(result).tobytes() == spelling(expected).tobytes():
+            return Agreement.EXACT
     close = np.isclose(result, expected, rtol=1e-4, atol=1e-4, equal_nan=True)
-    if (result.shape, result.dtype) != (expected.shape, expected.dtype) or close.mean() < 0.999:
-        raise AssertionError("the result is not close to NumPy's")
+    return Agreement.CLOSE if close.mean() >= 0.999 else Agreement.WRONG
+
+
+def demand(found: Agreement, exact: bool) -> Agreement:
+    if found < (Agreement.EXACT if exact else Agreement.CLOSE):
+        raise AssertionError(f"the result is not {'' if exact else 'close to '}NumPy's")
+    return found
 
 
 class Outcome(NamedTuple):
-    before: Sequence[np.ndarray]  # the arguments
-    after: Sequence[np.ndarray]
+    function: Function
+    before: Sequence[Any]  # the arguments
+    after: Sequence[Any]
     results: Sequence[Any]
-    written: Sequence[int]  # which of the arguments change
+    written: Sequence[int]  # which of the arguments are arrays that change
+
+    def arguments(self) -> Sequence[Any]:
+        return copy.deepcopy(self.before)
 
     def reset(self, arguments: Sequence[Any], pristine: Sequence[Any]) -> None:
-        """A function that writes would find nothing left to do at its second call."""
+        """A function that writes would find nothing left to do at its second call.
+
+        An object is left as it is, so a model goes on from step to step.
+        """
         for at in self.written:
             arguments[at][...] = pristine[at]
 
-    def check(self, call: Call, arguments: Sequence[Any], exact: bool) -> None:
-        for result, expected in zip(parts(call()), self.results, strict=True):
-            (check_bytes if exact else check_close)(result, expected)
-        for argument, expected in zip(arguments, self.after):
-            check(argument, expected)
+    def compare(self, result: Any, arguments: Sequence[Any]) -> Agreement:
+        """Of a call's result, and of what it left in its arguments."""
+        ours, theirs = parts((result, arguments)), parts((self.results, self.after))
+        return min(map(agreement, ours, theirs)) if len(ours) == len(theirs) else Agreement.WRONG
+
+    def check(self, function: Function, exact: bool) -> Agreement:
+        arguments = self.arguments()
+        return demand(self.compare(function(*arguments), arguments), exact)
 
 
-def outcome(name: str, side: int) -> Outcome:
-    before = inputs(BY_NAME[name], side)
-    after = [array.copy() for array in before]
-    results = parts(quietly(BY_NAME[name])(*after))
-    written = [at for at, old in enumerate(before) if old.tobytes() != after[at].tobytes()]
-    return Outcome(before, after, results, written)
+def outcome(function: Function, *before: Any) -> Outcome:
+    after = copy.deepcopy(before)
+    results = parts(quietly(function)(*after))
+    arrays = ((at, old) for at, old in enumerate(before) if isinstance(old, np.ndarray))
+    written = [at for at, old in arrays if old.tobytes() != after[at].tobytes()]
+    return Outcome(function, before, after, results, written)

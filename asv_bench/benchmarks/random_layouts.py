@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-import statistics
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ import numpy as np
 import cuwhere
 
 from .contenders import checked, load_kernels
-from .table import Figures, Results, Table
+from .table import Figures, Table
 from .timing import TURN, nothing, race
 from .workloads import HOST_SIZE, TINY, Maker, Operands
 
@@ -95,11 +94,4 @@ def _measure(row: str) -> Figures:
     return race(calls | {"numpy": functools.partial(np.where, *operands)}, TURN / 4, nothing)
 
 
-def _summary(_: str) -> Figures:
-    results: Results = {row: _measure(row) for row in TABLE.rows}
-    ratios = [figures["cuwhere"] / figures["dense"] for figures in results.values()]
-    return {"geometric mean": statistics.geometric_mean(ratios), "worst": max(ratios)}
-
-
 TABLE = Table("seed", [*map(str, range(COUNT))], ["cuwhere", "dense", "numpy"], _measure)
-SUMMARY = Table("sample", ["random layouts"], ["geometric mean", "worst"], _summary)

@@ -1,27 +1,19 @@
-"""Unedited functions of five libraries under `fuse`: how much of each fuses, and what that gains.
+"""Unedited functions of five libraries, chosen by the rule above each list, fusing or not.
 
-    python -m asv_bench.benchmarks.real_functions [--side 512] [--explain] [PART_OF_A_NAME ...]
-
-The functions are chosen by the rule above each list, whether or not they fuse.
+`CONVERTING[name](side)` and `DIRECT[name](side)` give a function and its arguments.
 """
 
 from __future__ import annotations
 
-import argparse
 import functools
 import inspect
 import pkgutil
-import statistics
-from collections import Counter
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
-import cuwhere
-
-from .contenders import load_kernels
-from .timing import nothing, race
+from .contenders import require
+from .table import Case
 
 NAMES = {
     # All of the module.
@@ -30,25 +22,34 @@ NAMES = {
         get_relative_airmass gueymard94_pw kasten96_lt pres2alt rh_from_tdew tdew_from_rh
         windspeed_powerlaw""",
     # All that take an angle of incidence first.
-    "pvlib.iam:{}": "ashrae interp martin_ruiz physical sapm schlick",
+    "pvlib.iam:{}": "ashrae interp* martin_ruiz* physical sapm schlick",
     # Every second one, in the order of the source.
     "thermofeel:calculate_{}": """
         relative_humidity_percent saturation_vapour_pressure_multiphase
-        dew_point_from_relative_humidity utci_polynomial wbgt_simple bgt wind_speed_2m_liljegren
-        heat_force excess_cold_factor humidex summer_simmer_index relative_strain_index
-        apparent_temperature_radiation heat_index_simplified pmv""",
+        dew_point_from_relative_humidity utci_polynomial wbgt_simple bgt wind_speed_2m_liljegren*
+        heat_force* excess_cold_factor humidex summer_simmer_index relative_strain_index
+        apparent_temperature_radiation heat_index_simplified pmv*""",
     # The formulas of all two-dimensional models of `functional_models`.
     "astropy.modeling.functional_models:{}2D.evaluate": """
         AiryDisk Box Const Disk Ellipse Gaussian GeneralSersic Lorentz Moffat Planar RickerWavelet
         Ring Sersic TrapezoidDisk""",
-    # Every second conversion from RGB, in alphabetical order, and all three adjustments.
-    "skimage.color:rgb2{}": "gray hsv luv xyz ydbdr ypbpr",
+    # Every second conversion from RGB, in alphabetical order, and all between XYZ, Lab and Luv.
+    "skimage.color:rgb2{}": "gray* hsv* luv* xyz* ydbdr* ypbpr*",
+    "skimage.color:{}": "lab2xyz* luv2xyz* xyz2lab* xyz2luv*",
+    # All three adjustments.
     "skimage.exposure:adjust_{}": "gamma log sigmoid",
     # All three functions of arrays in `constants`, and all three of the softmax family.
-    "scipy.constants:{}": "convert_temperature lambda2nu nu2lambda",
-    "scipy.special:{}": "log_softmax logsumexp softmax",
+    "scipy.constants:{}": "convert_temperature* lambda2nu* nu2lambda*",
+    "scipy.special:{}": "log_softmax* logsumexp* softmax*",
+    # All waveforms of a time.
+    "scipy.signal:{}": "chirp* gausspulse* sawtooth* square* sweep_poly*",
+    # Four common distributions that have no shape parameter.
+    "scipy.stats:{}.pdf": "expon* laplace* logistic* norm*",
+    "scipy.stats:{}.cdf": "expon* laplace* logistic* norm*",
 }
-FUNCTIONS = [form.format(name) for form, names in NAMES.items() for name in names.split()]
+CONVERTS = "*"  # marks a function that begins with a conversion, such as `np.asarray`
+_MARKED = [form.format(name) for form, names in NAMES.items() for name in names.split()]
+FUNCTIONS = [name.replace(CONVERTS, "") for name in _MARKED]
 
 # A parameter named here is a float64 array, drawn evenly from the range.
 RANGES = {
@@ -62,7 +63,9 @@ RANGES = {
     "wind_speed_reference va var wvp": (0.1, 5),
     "t2_k td_k mrt_k wbgt_k": (275, 315),
     "ssrd q lambda_ nu": (1, 900),
-    "cossza rgb image": (0, 1),
+    "cossza rgb xyz image": (0, 1),
+    "lab luv": (20, 60),
+    "t": (0, 0.004),
     "x y ehi_sig ehi_accl": (-8, 8),
 }
 CONSTANTS: dict[str, object] = {
@@ -70,6 +73,7 @@ CONSTANTS: dict[str, object] = {
     **{"height_reference": 10, "height_desired": 2, "exponent": 0.14},
     **{"theta_ref": [0, 30, 60, 90], "iam_ref": [1, 0.99, 0.9, 0]},
     "module": dict(B0=1, B1=-2.438e-3, B2=3.103e-4, B3=-1.246e-5, B4=2.112e-7, B5=-1.359e-9),
+    **{"f0": 500.0, "t1": 0.004, "f1": 5000.0, "poly": [1e8, -2e5, 900.0]},
     "amplitude": np.array([1.5]),  # as a model passes it
     **{"old_scale": "Celsius", "new_scale": "Fahrenheit"},
     **dict.fromkeys("x_0 y_0 x_mean y_mean theta ellip slope slope_x slope_y".split(), 0.4),
@@ -77,88 +81,40 @@ CONSTANTS: dict[str, object] = {
     **dict.fromkeys("radius x_width y_width y_stddev R_0 r_eff r_in a".split(), 4.0),
 }
 DEFAULT_WILL_NOT_DO = ("exponent", "gamma", "rh")  # with it, the call raises or does nothing
-WHOLE, IN_PART, NOT_AT_ALL = "whole", "in part", "not at all"
-ASARRAY = "conversion to an ndarray"  # as `explain` calls it
+COLOURS = ("rgb", "xyz", "lab", "luv")  # which have three items to a pixel
 
 
 def call_of(name: str, side: int) -> tuple[Callable[..., object], list[object]]:
     """The function, and arguments that are the same at every call."""
+    require(name.partition(":")[0])
     function, rng = pkgutil.resolve_name(name), np.random.default_rng(0)
     ranges = {parameter: ends for group, ends in RANGES.items() for parameter in group.split()}
     constants = CONSTANTS | {"phase": rng.integers(0, 2, (side, side))}
     if name.endswith("logsumexp"):
         ranges["a"] = ranges["x"]
+    if name.endswith(("sawtooth", "square")):
+        ranges["t"] = (0, 100)  # radians, where the other waveforms take seconds
 
     def argument(parameter: str) -> object:
         if parameter not in ranges:
             return constants[parameter]
-        return rng.uniform(*ranges[parameter], (side, side, 3)[: 3 if parameter == "rgb" else 2])
+        shape = (side, side // 3, 3) if parameter in COLOURS else (side, side)
+        return rng.uniform(*ranges[parameter], shape)
 
     parameters = inspect.signature(function).parameters.values()
-    needed = [p.name for p in parameters if p.default is p.empty or p.name in DEFAULT_WILL_NOT_DO]
+    named = (p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD))
+    needed = [p.name for p in named if p.default is p.empty or p.name in DEFAULT_WILL_NOT_DO]
     return function, [*map(argument, needed)]
 
 
-class Finding(NamedTuple):
-    fused: str  # WHOLE, IN_PART or NOT_AT_ALL
-    reason: str  # the first line at which it left fusing, or else its count of passes
-    begins_with_asarray: bool
+def _case(name: str, side: int) -> Case:
+    function, arguments = call_of(name, side)
+    return function, *arguments
 
 
-def finding(explanation: str) -> Finding:
-    heading, *events = (line.strip() for line in explanation.splitlines())
-    exits = [event for event in events if not event[0].isdigit()]  # a pass begins with its count
-    has_pass = len(exits) < len(events)
-    fused = (IN_PART if exits else WHOLE) if has_pass else NOT_AT_ALL
-    begins_with_asarray = bool(events) and events[0] in exits and ASARRAY in events[0]
-    return Finding(fused, exits[0] if exits else heading.partition(": ")[2], begins_with_asarray)
+def _cases(converting: bool) -> Mapping[str, Callable[[int], Case]]:
+    chosen = (name for name, mark in zip(FUNCTIONS, _MARKED) if (CONVERTS in mark) == converting)
+    return {name: functools.partial(_case, name) for name in chosen}
 
 
-def speed(function: Callable[..., object], arguments: list[object]) -> float:
-    """How many times as fast the fused function is as the plain one, once both are warm."""
-    sides = {"fused": cuwhere.fuse(function), "plain": function}
-    calls = {side: functools.partial(call, *arguments) for side, call in sides.items()}
-    with np.errstate(all="ignore"):
-        for _ in range(2):  # a slow function is timed only twice, which must be after it compiles
-            calls["fused"]()
-        seconds = race(calls, between=nothing)
-    return seconds["plain"] / seconds["fused"]
-
-
-def summarize(findings: dict[str, Finding], speeds: dict[str, float]) -> None:
-    counts = Counter(found.fused for found in findings.values())
-    classes = ", ".join(f"{counts[fused]} {fused}" for fused in (WHOLE, IN_PART, NOT_AT_ALL))
-    others = [speeds[name] for name, found in findings.items() if not found.begins_with_asarray]
-    print(f"\n{len(findings)} functions pass check, and fuse: {classes}")
-    print(f"{len(findings) - len(others)} begin with asarray")
-    if others:
-        print(f"median of the other {len(others)}: {statistics.median(others):.2f}x")
-    worst = min(speeds, key=speeds.__getitem__)
-    print(f"worst: {speeds[worst]:.2f}x, {worst}")
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("parts", nargs="*", default=[""], help="only names that hold one of these")
-    parser.add_argument("--side", type=int, default=512, help="of each square array")
-    parser.add_argument("--explain", action="store_true", help="print each explanation in full")
-    options = parser.parse_args()
-    names = [name for name in FUNCTIONS if any(part in name for part in options.parts)]
-    if not names:
-        parser.error(f"no function's name holds any of {options.parts}")
-    load_kernels()
-    findings, speeds = {}, {}
-    for name in names:
-        function, arguments = call_of(name, options.side)
-        fused = cuwhere.fuse(function)
-        fused.check(*arguments)
-        explanation = fused.explain(*arguments)
-        found = findings[name] = finding(explanation)
-        speeds[name] = speed(function, arguments)
-        why = explanation if options.explain else found.reason
-        print(f"{name:62} {found.fused:10} {speeds[name]:5.2f}x  {why}", flush=True)
-    summarize(findings, speeds)
-
-
-if __name__ == "__main__":
-    main()
+CONVERTING, DIRECT = _cases(True), _cases(False)

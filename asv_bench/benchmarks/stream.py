@@ -8,10 +8,13 @@ from collections.abc import Callable
 import numba
 import numpy as np
 
+from .contenders import parallel_loop
+
 BLOCK = 1024  # words
 
 
-def _loop(out: np.ndarray, whole: np.ndarray, rest: np.ndarray) -> None:
+@parallel_loop(nogil=True)
+def _stream(out: np.ndarray, whole: np.ndarray, rest: np.ndarray) -> None:
     blocks = -(-out.size // BLOCK)
     share = -(-rest.size // blocks)
     for block in numba.prange(blocks):
@@ -26,12 +29,6 @@ def _loop(out: np.ndarray, whole: np.ndarray, rest: np.ndarray) -> None:
         first, last = whole[0][span], whole[-1][span]
         for i in range(target.size):
             target[i] = first[i] ^ last[i] ^ seen
-
-
-# asv and the report import this file under different names, and Numba cannot load under one what
-# it cached under the other. So each gets its own entry.
-_loop.__qualname__ = __name__
-_stream = numba.njit(parallel=True, nogil=True, cache=True)(_loop)
 
 
 def stream(read: int, written: int) -> Callable[[], np.ndarray]:

@@ -42,11 +42,14 @@ def nothing() -> None:
 
 
 def warm(call: Call, reset: Call = nothing) -> None:
-    """cuwhere compiles a formula only once interpreting it has taken some tens of milliseconds."""
-    spent = 0.0
-    while spent < WARM_UP:
+    """cuwhere compiles a formula only once interpreting it has taken some tens of milliseconds.
+
+    A call that compiles must not use up the time, so every call counts as the quickest did.
+    """
+    times: list[float] = []
+    while len(times) * min(times, default=0) < WARM_UP:
         reset()
-        spent += seconds(call)
+        times.append(seconds(call))
 
 
 def race(
@@ -107,12 +110,16 @@ def repeated(*arguments: Any) -> list[Batch]:
     return [[arguments], *[[arguments] * 50] * (1 if TINY else 40 * ROUNDS)]
 
 
-def extra_bytes(call: Call) -> float:
-    """Peak memory beyond the result, by NumPy's and Python's own accounting."""
+def peak_bytes(call: Call) -> float:
+    """By NumPy's and Python's own accounting."""
     tracemalloc.start()
     try:
-        result = call()
-        peak = tracemalloc.get_traced_memory()[1]
+        call()
+        return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    return peak - input_bytes(parts(result))
+
+
+def extra_bytes(call: Call) -> float:
+    """Peak memory beyond the result."""
+    return peak_bytes(call) - input_bytes(parts(call()))

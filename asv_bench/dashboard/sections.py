@@ -46,8 +46,7 @@ SECTIONS = [
         "disk. Numba's and JAX's first calls compile.",
         {
             "host.Functions.track_time": comparison.FUNCTIONS,
-            "host.Functions.track_small": comparison.SMALL_FUNCTIONS,
-            "host.Functions.track_first": comparison.FIRST_FUNCTIONS,
+            "host.SmallFunctions.track_time": comparison.SMALL_FUNCTIONS,
         },
     ),
     Section(

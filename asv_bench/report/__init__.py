@@ -1,4 +1,4 @@
-"""The sections of docs/performance.md: which tables each measures, and how it prints them."""
+"""The sections of the manual's tables: which tables each measures, and how it prints them."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from ..benchmarks import (
 )
 from ..benchmarks import counts as counted
 from ..benchmarks.table import Results, Table
-from . import comparison, counts, gpu, host
+from . import comparison, counts, gpu, host, programs
 
 
 class Part(NamedTuple):
@@ -37,12 +37,39 @@ def _without_means(compared: comparison.Comparison) -> Callable[[Results], str]:
     return partial(compared.table, means=False)
 
 
+def _part(table: Table, text: Callable[..., str], compared: comparison.Comparison) -> Part:
+    return Part(table, partial(text, compared))
+
+
+def _charted(table: Table, compared: comparison.Comparison) -> Part:
+    return Part(table, partial(programs.large_times, compared), compared)
+
+
 ON_HOST = {
-    "functions": [Part(fused.TABLE, host.function_times, comparison.FUNCTIONS)],
-    "statements": [Part(statements.TABLE, host.statement_times, comparison.STATEMENTS)],
+    "applications": [_charted(fused.APPLICATIONS, comparison.APPLICATIONS)],
+    "small_applications": [
+        _part(fused.SMALL_APPLICATIONS, programs.times, comparison.SMALL_APPLICATIONS)
+    ],
+    "other_fields": [
+        _part(fused.OTHER_FIELDS, programs.large_times, comparison.OTHER_FIELDS),
+        _part(fused.SMALL_OTHER_FIELDS, programs.times, comparison.SMALL_OTHER_FIELDS),
+    ],
+    "converting": [_part(fused.CONVERTING, programs.library_times, comparison.CONVERTING)],
+    "direct": [_part(fused.DIRECT, programs.library_times, comparison.DIRECT)],
+    "unpromising": [Part(fused.UNPROMISING, programs.unpromising_times)],
+    "overheads": [Part(calls.OVERHEADS, programs.overhead_times)],
+    "first_calls": [
+        _part(fused.FIRST_CALLS, programs.times, comparison.FIRST_FUSED),
+        _part(fused.SMALL_FIRST_CALLS, programs.times, comparison.SMALL_FIRST_FUSED),
+    ],
+    "reductions": [_part(fused.REDUCTIONS, programs.large_times, comparison.REDUCTIONS)],
+    "scaling": [Part(fused.SCALING, programs.scaling_times)],
+    "functions": [_part(fused.FUNCTIONS, programs.large_times, comparison.FUNCTIONS)],
+    "small_functions": [_part(fused.SMALL_FUNCTIONS, programs.times, comparison.SMALL_FUNCTIONS)],
+    "statements": [Part(statements.TABLE, host.statement_times)],
     "arithmetic": [
-        Part(arithmetic.POLYNOMIAL, partial(host.arithmetic_times, comparison.POLYNOMIAL)),
-        Part(arithmetic.COSTLY_BRANCHES, partial(host.arithmetic_times, comparison.BRANCHES)),
+        _part(arithmetic.POLYNOMIAL, host.arithmetic_times, comparison.POLYNOMIAL),
+        _part(arithmetic.COSTLY_BRANCHES, host.arithmetic_times, comparison.BRANCHES),
     ],
     "host": [Part(layouts.TABLE, host.layout_times)],
     "random": [Part(random_layouts.TABLE, host.random_times)],
@@ -61,11 +88,13 @@ ON_HOST = {
     ],
 }
 ON_CARD = {
-    "device_functions": [Part(card.FUNCTIONS, partial(gpu.times, comparison.CARD_FUNCTIONS))],
+    "device_applications": [_part(card.APPLICATIONS, gpu.times, comparison.CARD_APPLICATIONS)],
+    "device_reductions": [_part(card.REDUCTIONS, gpu.times, comparison.CARD_REDUCTIONS)],
+    "device_functions": [_part(card.FUNCTIONS, gpu.times, comparison.CARD_FUNCTIONS)],
     "device": [Part(card.LAYOUTS, gpu.layout_times)],
-    "device_statements": [Part(card.STATEMENTS, partial(gpu.times, comparison.CARD_STATEMENTS))],
-    "device_views": [Part(card.VIEWS, partial(gpu.times, comparison.CARD_VIEWS))],
-    "device_indices": [Part(card.INDICES, partial(gpu.times, comparison.CARD_INDICES))],
+    "device_statements": [_part(card.STATEMENTS, gpu.times, comparison.CARD_STATEMENTS)],
+    "device_views": [_part(card.VIEWS, gpu.times, comparison.CARD_VIEWS)],
+    "device_indices": [_part(card.INDICES, gpu.times, comparison.CARD_INDICES)],
     "tuning": [Part(card.TUNING, gpu.tuning_times)],
 }
 ON_SIMULATOR = {
@@ -73,12 +102,18 @@ ON_SIMULATOR = {
         Part(launches.TABLE, gpu.launch_times),
         Part(launches.FUNCTION, _without_means(comparison.LAUNCHES_OF_FUNCTIONS)),
     ],
+    "application_counts": [
+        Part(counted.APPLICATIONS, partial(counts.program_counts, "Application"))
+    ],
+    "reduction_counts": [Part(counted.REDUCTIONS, partial(counts.program_counts, "Reduction"))],
     "counts": [
         Part(counted.LAYOUTS, counts.layout_counts),
         Part(counted.STATEMENTS, counts.statement_counts),
         Part(counted.INDICES, counts.index_counts),
     ],
-    "function_counts": [Part(counted.FUNCTIONS, counts.function_counts)],
+    "function_counts": [Part(counted.FUNCTIONS, partial(counts.program_counts, "Function"))],
     "view_counts": [Part(counted.VIEWS, counts.view_counts)],
 }
-SECTIONS = ON_HOST | ON_CARD | ON_SIMULATOR
+# It compiles for minutes, and does not run cuwhere.
+ON_REQUEST = {"torch_compile": [Part(fused.TORCH_COMPILE, programs.torch_compile_times)]}
+SECTIONS = ON_HOST | ON_CARD | ON_SIMULATOR | ON_REQUEST

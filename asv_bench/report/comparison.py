@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ..benchmarks import arithmetic, assignments, calls, fused, indices, jobs, layouts, statements
-from ..benchmarks.table import Figures, Results
+from ..benchmarks.table import Figures, Results, Table
 from .markdown import Cell, Column, figure, grid, mean, number, ratio
 
 TIE = 1.05  # times that differ by less are a draw
@@ -30,6 +30,10 @@ def label(name: str) -> str:
 def loses(gain: float) -> bool:
     """`gain` is a peer's time over ours."""
     return gain < 1 / TIE
+
+
+def marked(gain: float) -> Cell:
+    return f"**{number(gain)}**" if loses(gain) else gain
 
 
 class Comparison(NamedTuple):
@@ -61,9 +65,6 @@ class Comparison(NamedTuple):
         costs = {f"cuwhere / {label(name)}": ratio(self.ours, name) for name in self.yardsticks}
         time = figure(self.ours, UNITS[self.unit])
 
-        def marked(gain: float) -> Cell:
-            return f"**{number(gain)}**" if loses(gain) else gain
-
         rows: list[list[Cell]] = []
         for row, figures in results.items():
             others = (column(figures) for column in (*costs.values(), *more.values()))
@@ -77,11 +78,24 @@ class Comparison(NamedTuple):
         return grid([self.subject, f"cuwhere, {self.unit}", *gains, *costs, *more], rows)
 
 
-_LARGE, _SMALL = (f"on {side} by {side} items" for side in (fused.SIDE, fused.SMALL_SIDE))
-FUNCTIONS = Comparison(f"Whole functions {_LARGE}", "Function", fused.PEERS)
-SMALL_FUNCTIONS = Comparison(f"Whole functions {_SMALL}", "Function", fused.PEERS)
-FIRST_FUNCTIONS = Comparison(f"The first call {_LARGE}", "Function", fused.PEERS)
-SMALL_FIRST_FUNCTIONS = Comparison(f"The first call {_SMALL}", "Function", ["numpy"])
+def _programs(what: str, side: int, table: Table) -> Comparison:
+    title = f"{what} on {side} by {side} items"
+    return Comparison(title, table.subject.capitalize(), table.contenders[1:])
+
+
+APPLICATIONS = _programs("Applications", fused.SIDE, fused.APPLICATIONS)
+SMALL_APPLICATIONS = _programs("Applications", fused.SMALL_SIDE, fused.SMALL_APPLICATIONS)
+OTHER_FIELDS = _programs("Untuned applications", fused.SIDE, fused.OTHER_FIELDS)
+SMALL_OTHER_FIELDS = _programs("Untuned applications", fused.SMALL_SIDE, fused.OTHER_FIELDS)
+CONVERTING = _programs("Library functions that convert", fused.MILLION_SIDE, fused.CONVERTING)
+DIRECT = _programs("Other library functions", fused.SMALL_SIDE, fused.DIRECT)
+UNPROMISING = _programs("Unpromising functions", fused.UNPROMISING_SIDE, fused.UNPROMISING)
+REDUCTIONS = _programs("Reductions", fused.SIDE, fused.REDUCTIONS)
+FUNCTIONS = _programs("Functions written for fuse", fused.SIDE, fused.FUNCTIONS)
+SMALL_FUNCTIONS = _programs("Functions written for fuse", fused.SMALL_SIDE, fused.FUNCTIONS)
+FIRST_FUSED = _programs("A process's first call", fused.SIDE, fused.FIRST_CALLS)
+SMALL_FIRST_FUSED = _programs("A process's first call", fused.SMALL_SIDE, fused.FIRST_CALLS)
+OVERHEADS = Comparison("fuse with no large array", "Call", [calls.REPLACED], unit="µs")
 POLYNOMIAL = Comparison("A long polynomial", "Formula", ["numpy", "numba"])
 BRANCHES = Comparison("Costly branches", "Branch", ["numpy"], [arithmetic.PARTS])
 STATEMENTS = Comparison(
@@ -103,6 +117,8 @@ FIRST_CALLS = Comparison(
 )
 
 _ON_CARD = {"peers": ["cupy", "cupy.fuse"], "yardsticks": ["memcpy"], "unit": "µs"}
+CARD_APPLICATIONS = Comparison("Applications", "Application", ["cupy"], ["memcpy"], "µs")
+CARD_REDUCTIONS = Comparison("Reductions", "Reduction", ["cupy"], ["memcpy"], "µs")
 CARD_FUNCTIONS = Comparison("Whole functions", "Function", **_ON_CARD)
 CARD_STATEMENTS = Comparison("Whole statements", "Statement", **_ON_CARD)
 CARD_VIEWS = Comparison("Views", "View", **_ON_CARD)

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from ..benchmarks.counts import ODD
 from ..benchmarks.table import Figures, Results
-from .markdown import Column, figure, grid, number, paragraphs, ratio
+from .markdown import Column, figure, grid, mean, number, paragraphs, ratio
 
 INSTRUCTIONS = ratio("cupy instructions", "cuwhere instructions")
 REQUESTS = ratio("cupy requests", "cuwhere requests")
@@ -88,7 +88,7 @@ def statement_counts(results: Results) -> str:
     return paragraphs(_table("Statement", results, columns), _most(results))
 
 
-def function_counts(results: Results) -> str:
+def program_counts(subject: str, results: Results) -> str:
     columns = {
         "Launches": _count("Launches"),
         "CuPy's launches": lambda figures: figures["cupy launches"],
@@ -100,7 +100,13 @@ def function_counts(results: Results) -> str:
         "`cupy.fuse`'s instructions": figure("cupy.fuse"),
         **{name: _count(name) for name in ("Registers", "Bytes of local memory")},
     }
-    return _table("Function", results, columns)
+    if not any("cupy.fuse" in figures for figures in results.values()):
+        del columns["`cupy.fuse`'s instructions"]
+    share = number(mean(results, ratio("cuwhere launches", "cupy launches")))
+    return paragraphs(
+        _table(subject, results, columns),
+        f"cuwhere's launches over CuPy's, as a geometric mean: {share}.",
+    )
 
 
 def view_counts(results: Results) -> str:

@@ -2,26 +2,13 @@
 
 from __future__ import annotations
 
-from ..benchmarks import arithmetic, fused, random_layouts, statements
-from ..benchmarks.table import Results, under
+from ..benchmarks import arithmetic, random_layouts, statements
+from ..benchmarks.table import Results
 from . import comparison
 from .markdown import each, figure, grid, mean, paragraphs, ratio, table
 
 EXTRA = {"Extra KiB": figure("cuwhere memory", 1 / 1024)}
 NUMPY_EXTRA = {"NumPy's extra KiB": figure("numpy memory", 1 / 1024)}
-
-
-def function_times(results: Results) -> str:
-    others = {
-        fused.SMALL: comparison.SMALL_FUNCTIONS,
-        fused.FIRST: comparison.FIRST_FUNCTIONS,
-        fused.SMALL_FIRST: comparison.SMALL_FIRST_FUNCTIONS,
-    }
-    return paragraphs(
-        f"{comparison.FUNCTIONS.title}:",
-        comparison.FUNCTIONS.table(results, EXTRA | NUMPY_EXTRA),
-        *(f"{one.title}:\n\n{one.table(under(key, results))}" for key, one in others.items()),
-    )
 
 
 def arithmetic_times(compared: comparison.Comparison, results: Results) -> str:

@@ -10,7 +10,10 @@ from pathlib import Path
 
 import numba
 
-LIBRARIES = "numpy numba numexpr jax torch dask pandas xarray cupy-cuda12x cupy-cuda13x".split()
+LIBRARIES = """numpy numba numexpr jax torch dask pandas xarray scipy scikit-image pvlib thermofeel
+    astropy cupy-cuda12x cupy-cuda13x""".split()
+# NumPy asks Linux for huge pages and its peers do not, which would flatter NumPy and cuwhere.
+HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 
 
 def versions() -> dict[str, str]:

@@ -1,0 +1,105 @@
+"""The tables of whole programs under `fuse`, as Markdown."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Mapping
+
+from ..benchmarks import fused
+from ..benchmarks.calls import REPLACED
+from ..benchmarks.outcomes import Agreement
+from ..benchmarks.table import Results, under
+from . import comparison
+from .comparison import Comparison, label, loses, marked
+from .markdown import Column, each, figure, grid, paragraphs, ratio, table
+
+MIB = 1 / 2**20
+PASSES = {"Passes": figure("passes")}
+EXTRA = {
+    "Extra MiB": figure(fused.EXTRA.format("cuwhere"), MIB),
+    "NumPy's extra MiB": figure(fused.EXTRA.format("numpy"), MIB),
+}
+PEAKS = {
+    "Peak MiB": figure(fused.PEAK.format("cuwhere"), MIB),
+    "NumPy's peak MiB": figure(fused.PEAK.format("numpy"), MIB),
+    "First call, ms": figure(fused.FIRST.format("cuwhere"), 1e3),
+}
+GAIN = ratio("numpy", "cuwhere")
+ALWAYS_LISTED = 3  # of the library functions that gain least
+VERDICTS = {
+    Agreement.RAISES: "Raised",
+    Agreement.WRONG: "Other values, or other dtypes",
+    Agreement.CLOSE: "Close to NumPy's",
+    Agreement.EXACT: "NumPy's bytes",
+}
+
+
+def exactness(results: Results) -> str:
+    """Which rows each peer got right to the last bit."""
+    found, lines = under(fused.AGREES, results), []
+    for peer in sorted({name for names in found.values() for name in names} - {"cuwhere"}):
+        ran = {row: names[peer] for row, names in found.items() if peer in names}
+        exact = [f"`{row}`" for row in ran if ran[row] == Agreement.EXACT]
+        which = f": {', '.join(exact)}" * (0 < len(exact) < len(ran))
+        lines.append(f"- {label(peer)} gave NumPy's bytes in {len(exact)} of {len(ran)}{which}.")
+    return "\n".join(lines)
+
+
+def times(compared: Comparison, results: Results, more: Mapping[str, Column] = {}) -> str:
+    return paragraphs(f"{compared.title}:", compared.table(results, more))
+
+
+def large_times(compared: Comparison, results: Results) -> str:
+    return paragraphs(times(compared, results, PASSES | EXTRA), exactness(results))
+
+
+def unpromising_times(results: Results) -> str:
+    return times(comparison.UNPROMISING, results, PEAKS)
+
+
+def overhead_times(results: Results) -> str:
+    added = {"Added, µs": lambda figures: 1e6 * (figures["cuwhere"] - figures[REPLACED])}
+    return comparison.OVERHEADS.table(results, added, means=False)
+
+
+def library_times(compared: Comparison, results: Results) -> str:
+    """A row for each library, and then every function that loses."""
+    libraries: dict[str, Results] = {}
+    for name, figures in results.items():
+        package, _, module = name.partition(":")[0].partition(".")
+        library = f"scipy.{module}" if package == "scipy" else package
+        libraries.setdefault(library, {})[name] = figures
+    rows = []
+    for library, some in (libraries | {"All": results}).items():
+        gains = each(some, GAIN).values()
+        whole = sum(f["passes"] > 0 and not f["stops"] for f in some.values())
+        spread = (marked(pick(gains)) for pick in (statistics.median, min, max))
+        rows.append([library, len(some), whole, *spread])
+    ordered = sorted(results.items(), key=lambda item: GAIN(item[1]))
+    count = max(sum(loses(GAIN(figures)) for figures in results.values()), ALWAYS_LISTED)
+    header = ["Library", "Functions", "Fused whole", "NumPy / cuwhere: median", "Least", "Most"]
+    return paragraphs(
+        f"{compared.title}:",
+        grid(header, rows),
+        compared._replace(subject="Those that gain least").table(
+            dict(ordered[:count]), means=False
+        ),
+    )
+
+
+def scaling_times(results: Results) -> str:
+    columns = {
+        f"{label(name)}'s {what}": ratio(fused.TENFOLD.format(key.format(name)), key.format(name))
+        for what, key in (("time", "{}"), ("peak memory", fused.PEAK))
+        for name in fused.TRACED
+    }
+    return table("Ten times the work multiplies", results, columns)
+
+
+def torch_compile_times(results: Results) -> str:
+    columns = ratio("numpy", "torch"), figure(fused.FIRST.format("torch"))
+    rows = (
+        [row, VERDICTS[figures[fused.AGREES.format("torch")]], *(c(figures) for c in columns)]
+        for row, figures in results.items()
+    )
+    return grid(["Application", "Result", "NumPy / `torch.compile`", "First call, s"], rows)
