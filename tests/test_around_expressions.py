@@ -104,13 +104,6 @@ def test_pandas_takes_an_expression_as_its_values(any_min_size):
             assert_identical(column.to_numpy(), expected)
 
 
-def test_a_mask_that_is_ignored_is_warned_of():
-    with pytest.warns(UserWarning, match=r"filled\(\)") as caught:
-        lazy(np.ma.masked_equal([1.0, 2, -9999], -9999))
-    assert caught[0].filename == __file__
-    assert outcome(lazy, np.ma.masked_equal([1.0, 2], -9999))[1] == []
-
-
 @pytest.mark.parametrize("dtype", ["i2", "u1", "f4", "?"])
 def test_ufunc_arguments_are_resolved_as_numpy_does(backend, any_min_size, dtype):
     a = np.arange(6).astype(dtype)

@@ -1,14 +1,12 @@
 """An exception at each point where a signal handler could run, in turn."""
 
 import itertools
-import opcode
-import os
 import signal
 import sys
 
 import numpy as np
 import pytest
-from processes import ROOT
+from interrupts import raising_at
 
 import cuwhere
 from cuwhere import _cpu, _cuda, _numpy, lazy
@@ -20,42 +18,12 @@ from cuwhere._plan.outputs import COUNT
 from cuwhere._run import deferral, forget, run_whole
 
 X = np.arange(1.0, 601)
-PACKAGE = f"{ROOT / 'cuwhere'}{os.sep}"
-
-
-def is_at_a_yield(frame):
-    return frame.f_code.co_code[frame.f_lasti] == opcode.opmap["YIELD_VALUE"]
 
 
 @pytest.fixture(autouse=True)
 def _no_compiling_in_mid_test(monkeypatch):
     """Real signals are postponed while a pass that has become hot is compiled."""
     monkeypatch.setattr(tiers, "forced", "interpreted")
-
-
-def raising_at(turn, error, function, *arguments):
-    """What escapes when `error` is raised at that point; False if the call has fewer points."""
-    points, has_raised = itertools.count(), False
-
-    def profile(frame, event, _):
-        nonlocal has_raised
-        # The simulator's Python, and that which watches launches, stands for C.
-        name = frame.f_code.co_filename
-        is_real = name.startswith(PACKAGE) or name.endswith("_ufunc_config.py")
-        # A generator is also entered to be closed, which runs no handler.
-        is_closing = event == "call" and is_at_a_yield(frame)
-        if event in ("call", "c_return") and is_real and not is_closing and next(points) == turn:
-            has_raised = True
-            raise error
-
-    sys.setprofile(profile)
-    try:
-        function(*arguments)
-    except BaseException as escaped:
-        return escaped
-    finally:
-        sys.setprofile(None)
-    return None if has_raised else False
 
 
 def into(target, value):

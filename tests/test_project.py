@@ -11,6 +11,7 @@ import zipfile
 
 import pytest
 from processes import ROOT, run
+from sources import executed
 
 import cuwhere
 
@@ -24,6 +25,8 @@ LAYERS = [
     ["_adapters"],
     ["_graph"],
     ["_trace"],
+    ["_rules"],
+    ["_follow"],
     ["_api"],
     ["_stored"],
     ["__init__", "torch"],
@@ -35,15 +38,10 @@ LAYERS = [
 def imports(path, text):
     """The modules of the package that a module imports, however it spells them."""
     package = ["cuwhere", *path.relative_to(ROOT / "cuwhere").parts[:-1]]
-    tree = ast.parse(text)
-    guarded = (
-        n for n in ast.walk(tree) if isinstance(n, ast.If) and "TYPE_CHECKING" in ast.dump(n.test)
-    )
-    for_types = {id(node) for guard in guarded for node in guard.body}
-    for node in ast.walk(tree):
+    for node in ast.walk(ast.parse(text)):
         if isinstance(node, ast.Import):
             names = [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom) and id(node) not in for_types:
+        elif isinstance(node, ast.ImportFrom):
             base = package[: len(package) - node.level + 1] if node.level else []
             names = [".".join([*base, *filter(None, [node.module]), a.name]) for a in node.names]
         else:
@@ -85,6 +83,8 @@ def test_imports_run_one_way():
         ("_plan/layout.py", "from .. import _cpu"),
         ("_adapters/wrap.py", "def late():\n from .._graph.node import Node"),
         ("_graph/node.py", "from .._api.where import where"),
+        ("_trace/state.py", "if TYPE_CHECKING:\n from .._rules.calls import Args"),
+        ("_rules/calls.py", "from .._follow import source"),
     ]:
         with pytest.raises(AssertionError):
             check_layers(texts | {ROOT / "cuwhere" / module: line})
@@ -126,7 +126,7 @@ def test_examples_in_the_docs_run(page, extra, request, launches, capsys):
     try:
         for block, printed in EXAMPLE.findall(page.read_text()):
             if {name for line, name in NEEDS.items() if line in block} <= {extra}:
-                exec(compile(block, "example.py", "exec"), namespace)
+                executed(block, namespace, "example.py")
                 assert capsys.readouterr().out == printed
     finally:
         cuwhere.uninstall()

@@ -1,8 +1,15 @@
 """`fuse(trace_once=True)`: the body runs once, and its passes every time."""
 
+import collections
+import dataclasses
+import enum
+import io
+import weakref
+
 import numpy as np
 import pytest
 from backends import assert_identical
+from fusing import assert_same
 
 import cuwhere
 from asv_bench.benchmarks import functions
@@ -64,8 +71,141 @@ def test_what_tells_calls_apart():
     a.flags.writeable = False
     with pytest.raises(TypeError, match="trace_once"):
         function(a, Y)
-    with pytest.raises(TypeError, match="hashable, not a list"):
-        function(Y, Y, [])
+
+
+@dataclasses.dataclass(frozen=True)
+class Frozen:
+    k: object
+
+
+class Model:
+    k = 2
+
+    @once
+    def scaled(self, x):
+        return x * self.k
+
+
+def test_an_attribute_of_self_is_read_on_every_call(launches):
+    model = Model()
+    for model.k in (2, 3, 2.5):
+        assert_identical(model.scaled(X), X * model.k)
+    assert launches == ["cpu"] * 3
+
+
+def test_equal_objects_do_not_share_a_replay():
+    function, n = once(lambda n, frozen: n * frozen.k), np.arange(9)
+    for k in (3, 3.0, True, 1):
+        assert_identical(function(n, Frozen(k)), n * k)
+
+
+def test_a_random_generator_draws_anew():
+    function = once(lambda x, rng: x + rng.random())
+    ours, theirs = (np.random.default_rng(0) for _ in range(2))
+    for _ in range(3):
+        assert_identical(function(X, ours), X + theirs.random())
+
+
+class Mode(enum.Enum):
+    FAST, SLOW = 1, 2
+
+
+Pair = collections.namedtuple("Pair", "first second")
+
+
+@pytest.mark.parametrize(
+    "first, second",
+    [
+        (None, 1j),
+        ("a", b"a"),
+        (Mode.FAST, Mode.SLOW),
+        (slice(1), slice(1.0)),
+        (np.dtype("f4"), np.dtype(">f4")),
+        (np.float32, float),
+        ((1, ("a", None)), (1, ("a", 0))),
+        (Pair(1, 2), (1, 2)),
+        (np.datetime64(1, "s"), np.datetime64(1, "D")),
+    ],
+)
+def test_values_that_cannot_change_key_a_replay(first, second):
+    runs = []
+    function = once(lambda x, k: runs.append(1) or x + 1)
+    for k in (first, second) * 2:
+        function(X, k)
+    assert len(runs) == 2
+
+
+@pytest.mark.parametrize(
+    "other", [[1], {"a": 1}, frozenset(), object(), len, Frozen(1), (1, [2]), slice([]), Model]
+)
+def test_with_any_other_argument_the_body_runs_every_time(launches, other):
+    runs = []
+    function = once(lambda x, k: runs.append(1) or x + 1)
+    for _ in range(3):
+        assert_identical(function(X, other), X + 1)
+    assert len(runs) == len(launches) == 3
+
+
+def test_a_scalar_is_not_changed_in_place():
+    def function(x, s):
+        first = k = s * 2
+        k *= 3
+        return x * first, first, k
+
+    fused = once(function)
+    for s in (1.0, 1.0, 2.0):
+        assert_same(fused(X, np.array(s)), function(X, np.array(s)))
+
+
+def test_a_replays_results_have_the_first_calls_types_and_sharing(backend):
+    @once
+    def function(x):
+        y, items = x + 1, [x * 2]
+        counts = collections.Counter({"y": y})
+        groups = collections.defaultdict(list, y=items)
+        return Pair(y, y), y[1:], counts, groups, items, collections.OrderedDict(x=x), Mode.FAST
+
+    for values in (X, Y, X):
+        x = backend.put(values)
+        pair, view, counts, groups, items, ordered, _ = result = function(x)
+        assert_same(result, function.__wrapped__(values), backend)
+        assert pair.first is pair.second is counts["y"]
+        assert (groups["y"] is items, ordered["x"] is x) == (True, True)
+        assert backend.xp.may_share_memory(view, pair.first)
+        assert groups.default_factory is list
+
+
+def test_globals_are_read_once_and_side_effects_happen_once(launches, capsys):
+    state = {"scale": 2, "offset": Y.copy()}
+
+    @once
+    def function(x):
+        y = x * state["scale"]
+        print("recording")
+        return y + state["offset"]
+
+    for _ in range(3):
+        assert_identical(function(X), X * 2 + Y)
+        state["scale"] += 1
+        state["offset"] += 1
+    assert (capsys.readouterr().out, launches) == ("recording\n", ["cpu"] * 3)
+
+
+def test_conversions_new_arrays_helpers_and_reductions_are_replayed(backend):
+    runs, xp = [], backend.xp
+
+    def scaled(a):
+        return a / a.max()
+
+    def function(xp, x):
+        out = xp.zeros(x.shape, x.dtype)
+        out[x > 0] = scaled(xp.asarray(x))[x > 0]
+        return out
+
+    fused = once(lambda x: runs.append(1) or function(xp, x))
+    for x in (X, Y):
+        assert_identical(backend.get(fused(backend.put(x))), function(np, x))
+    assert len(runs) == 1
 
 
 def test_arrays_of_no_axes_are_read_on_every_call():
@@ -80,11 +220,14 @@ def test_arrays_of_no_axes_are_read_on_every_call():
     "body",
     [
         lambda x: x if (x > 0).any() else -x,
-        lambda x: x / x.max(),
+        lambda x: x / float(x.max()),
         lambda x: x[x > 0],
-        lambda x: np.roll(x, 1),
         lambda x: x[0, 0],
-        lambda x: np.asarray(x),
+        lambda x: print(x + 1),
+        lambda x: print([{"x": x}]),
+        lambda x: io.BytesIO().write(x),
+        lambda x: np.sort(x),
+        lambda x: f"{x}",
     ],
 )
 def test_a_body_that_needs_values_is_refused(body):
@@ -93,8 +236,6 @@ def test_a_body_that_needs_values_is_refused(body):
 
 
 def test_the_cache_is_bounded_and_holds_no_argument():
-    import weakref
-
     function, x = once(lambda x, k: x * k), X.copy()
     watched = [weakref.ref(x), weakref.ref(function(x, 0))]
     del x

@@ -22,6 +22,11 @@ def data_of(value: Any) -> Any:
     return held(value.variable) if is_instance(value, "xarray", "DataArray") else value
 
 
+def is_of_sizes(mapping: Any) -> bool:
+    """Whether it is a read-only dict, as `.sizes` gives."""
+    return is_instance(mapping, "xarray.core.utils", "Frozen") and type(mapping.mapping) is dict
+
+
 def variables_of(labelled: Any) -> list[Any]:
     """Of a `DataArray`: its own first, and then those of its coordinates."""
     return [labelled.variable, *labelled.coords.variables.values()]

@@ -13,7 +13,7 @@ import numpy as np
 
 from .._rules.attempt import attempt
 from .._rules.calls import Prepared, contained, giving, unread
-from .._rules.values import ARRAYS, INERT, is_array
+from .._rules.values import ARRAYS, INERT, arrays_in, is_array
 from .._rules.views import VIEW_ATTRIBUTES
 from .._trace.state import HOOK_NS, Trace, array_or_none, current
 from . import labelled
@@ -31,7 +31,7 @@ INERT_DESCRIPTORS: set[type] = {
 }
 # The compiled types of these modules keep no code or array behind an attribute.
 _INERT_MODULES = {"builtins", "types", "collections", "functools", "numpy", "numpy.dtypes"}
-_INERT_MODULES |= {type(np.empty(0).flags).__module__}
+_INERT_MODULES |= {type(np.empty(0).flags).__module__, "cupy.cuda.device"}
 _NO_ARGUMENTS: dict[str, Any] = {}
 
 
@@ -86,7 +86,7 @@ def _is_inert(descriptor: Any) -> bool:
     return looked_up(kind, "__get__") is MISSING
 
 
-def _is_generic(method: Any) -> bool:
+def is_generic(method: Any) -> bool:
     """Of `__getattribute__` or `__setattr__`."""
     return (
         type(method) is WrapperDescriptorType and method.__objclass__.__module__ in _INERT_MODULES
@@ -95,7 +95,7 @@ def _is_generic(method: Any) -> bool:
 
 def _of_object(trace: Trace, owner: Any, name: str) -> Prepared | None:
     kind, plainly = type(owner), functools.partial(getattr, owner, name)
-    if not _is_generic(looked_up(kind, "__getattribute__")):
+    if not is_generic(looked_up(kind, "__getattribute__")):
         return None
     if kind is super:
         return _of_super(trace, owner, name)
@@ -155,18 +155,25 @@ def _is_inert_on_class(owner: type, name: str) -> bool:
     return _is_inert(inherited) and (is_member or type(own) is property or _is_inert(own))
 
 
+def only_keeps(descriptor: object) -> bool:
+    """Whether setting an attribute runs no code, given what the class has under its name."""
+    is_slot = type(descriptor) is types.MemberDescriptorType
+    return is_slot or looked_up(type(descriptor), "__set__") is MISSING
+
+
 @hook
 def set_attribute(value: Any, owner: Any, name: str) -> Prepared:
     trace, kind = current.get(), type(owner)
     trace.saved -= HOOK_NS
     method, descriptor = looked_up(kind, "__setattr__"), looked_up(kind, name)
+    if labelled.is_label(owner, name, value) and arrays_in(trace, [value]) == []:
+        return functools.partial(setattr, owner, name, value)
     if not is_array_like(owner):
         if type(method) is FunctionType:
             return prepared(trace, method, (owner, name, value), _NO_ARGUMENTS)
-        if _is_generic(method) and type(descriptor) is property and descriptor.fset:
+        if is_generic(method) and type(descriptor) is property and descriptor.fset:
             return prepared(trace, descriptor.fset, (owner, value), _NO_ARGUMENTS)
-        is_slot = type(descriptor) is types.MemberDescriptorType
-        if _is_generic(method) and (is_slot or looked_up(type(descriptor), "__set__") is MISSING):
+        if is_generic(method) and only_keeps(descriptor):
             return functools.partial(setattr, owner, name, published(value))
     return unread(trace, setattr, (owner, name, value), why=f"it sets .{name}")
 

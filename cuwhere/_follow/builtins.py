@@ -17,10 +17,10 @@ import numpy as np
 from .._rules.calls import Args, Function, Keywords, Prepared, giving
 from .._rules.values import INERT, arrays_in, is_array
 from .._trace.state import Trace, current
-from . import containers, labelled
+from . import containers, instances, labelled  # noqa: F401  # the second only registers
 from .attributes import getter, set_attribute
 from .callees import if_plain, understands
-from .containers import example_of, is_container, is_key, looked_up, published
+from .containers import example_of, is_container, is_key, looked_up, with_published
 from .iteration import arrays_iterated, iterated, lent, unpacked
 from .operators import binary, key, shown, tested
 from .readings import hook
@@ -60,6 +60,13 @@ def _asks_type(trace: Trace, function: Function, args: Args, kwargs: Keywords) -
         return if_plain(trace, function, args, kwargs)
     examples = [example_of(trace, value) for value in args]
     return functools.partial(function, *examples, **kwargs)
+
+
+@understands(np.shape, np.ndim, np.size)
+def _asks_shape(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Prepared | None:
+    if args and type(args[0]) is trace.stand_in and all(map(is_key, (*args[1:], *kwargs.values()))):
+        return functools.partial(function.__wrapped__, *args, **kwargs)
+    return if_plain(trace, function, args, kwargs)
 
 
 @understands(isinstance)
@@ -120,9 +127,7 @@ def _setattr(trace: Trace, function: Function, args: Args, kwargs: Keywords) -> 
 
 @understands(functools.partial)
 def _partial(trace: Trace, function: Function, args: Args, kwargs: Keywords) -> Prepared:
-    values = published((*args, *kwargs.values()))
-    keywords = dict(zip(kwargs, values[len(args) :]))
-    return functools.partial(operator.call, function, *values[: len(args)], **keywords)
+    return with_published(function, args, kwargs)
 
 
 @understands(zip, enumerate, reversed, iter)

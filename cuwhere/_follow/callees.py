@@ -9,9 +9,10 @@ Unread      Anything else. It runs behind a barrier.
 from __future__ import annotations
 
 import functools
+import operator
 import sys
 from collections.abc import Callable
-from types import BuiltinFunctionType, FunctionType, MethodType
+from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperType
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,8 +21,9 @@ from .._adapters.cupy import numpy_function
 from .._adapters.operations import OPERATIONS, Operation, writes_any, writes_out
 from .._rules.attempt import are_large, attempt
 from .._rules.calls import Args, Function, Keywords, Prepared, contained, is_large, unread
-from .._rules.ufuncs import ufunc_operation
-from .._rules.values import ARRAYS, HOST_ARRAYS, INERT, arrays_in, is_array, is_inert
+from .._rules.special import KERNELS
+from .._rules.ufuncs import OPERATOR_OPERATIONS, ufunc_operation
+from .._rules.values import ARRAYS, HOST_ARRAYS, arrays_in, is_array, is_inert
 from .._trace.state import BYTE_NS, HOOK_NS, PASS_NS, Trace, current
 from . import containers, labelled, versions
 from .readings import hook, reading_of
@@ -41,6 +43,11 @@ _NUMPYS_UNREAD += ("__set", "__reduce", "__dlpack", "__buffer", "nested_iters") 
 _NUMPYS_PLAIN = ("numpy", "numpy._core", "numpy.lib", "numpy.linalg", "numpy.fft")
 _TAKING_LIKE = {np.array, np.asarray, np.asanyarray, np.ascontiguousarray, np.asfortranarray}
 _TAKING_LIKE |= {np.zeros, np.ones, np.full, np.empty}
+# By the name of the method that each calls.
+_OPERATORS = {
+    f"__{function.__name__.rstrip('_')}__": function
+    for function in (*OPERATOR_OPERATIONS, operator.getitem, operator.setitem)
+}
 KNOWN_PACKAGES = ("numpy", "cupy", "xarray", "cuwhere")  # their functions are not simply followed
 RESTING = "following it has cost more than it saved"
 
@@ -200,9 +207,18 @@ def _twin_call(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Pre
     if operation is None or operation.rule is None:
         return None
     if twin in _TAKING_LIKE:
-        own = Operation(name, functools.partial(operation.rule, like=cupy), operation.written)
-        own.makes, operation = operation.makes, own
+        operation = _like_cupy(operation, cupy.cuda.runtime.getDevice())
     return _on_device(trace, operation, function, args, kwargs)
+
+
+@functools.cache
+def _like_cupy(operation: Operation, device: int) -> Operation:
+    """One for each current device, since a remembered step is known by its rule."""
+    assert operation.rule
+    rule = functools.partial(operation.rule, like=sys.modules["cupy"])
+    own = Operation(operation.name, rule, operation.written)
+    own.makes = operation.makes
+    return own
 
 
 def _is_device_array(trace: Trace, value: Any) -> bool:
@@ -227,7 +243,6 @@ def _ufunc(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Prepare
     return attempt(trace, ufunc_operation(function), function, args, kwargs)
 
 
-@functools.lru_cache(maxsize=512)
 def _runs_python(function: np.ufunc) -> bool:
     """As one that `np.frompyfunc` has made does."""
     return function.ntypes == 1 and "O" in function.types[0]
@@ -247,6 +262,8 @@ def array_method(trace: Trace, array: Any, name: str, args: Args, kwargs: Keywor
     if name == "__array_namespace__":
         example = containers.example_of(trace, array)
         return functools.partial(example.__array_namespace__, *args, **kwargs)
+    if name in _OPERATORS and not kwargs and arrays_in(trace, args) is not None:
+        return prepared(trace, _OPERATORS[name], (array, *args), kwargs)
     python = versions.behind_method(name, _is_cupys(array), (array, *args), kwargs)
     if (
         python
@@ -258,9 +275,18 @@ def array_method(trace: Trace, array: Any, name: str, args: Args, kwargs: Keywor
     if operation is None:
         operation = Operation(name, None, writes_out(1) if name == "get" else writes_any)
     if name.startswith(_NUMPYS_UNREAD):
-        return unread(trace, getattr(array, name), args, kwargs)
+        method = array._method(name) if type(array) is trace.stand_in else getattr(array, name)
+        return unread(trace, method, args, kwargs)
     kind = type(containers.example_of(trace, array))
     return attempt(trace, operation, getattr(kind, name), (array, *args), kwargs)
+
+
+@calls(MethodWrapperType)
+def _special_method(trace: Trace, method: Any, args: Args, kwargs: Keywords) -> Prepared | None:
+    is_operator = is_array(method.__self__) and method.__name__ in _OPERATORS
+    return (
+        array_method(trace, method.__self__, method.__name__, args, kwargs) if is_operator else None
+    )
 
 
 @calls(BuiltinFunctionType)
@@ -281,7 +307,7 @@ def _compiled(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Prep
         return containers.method(trace, owner, name, args, kwargs)
     if owner is not None and is_inert(owner) and not name.startswith(_NUMPYS_UNREAD):
         return if_plain(trace, function, args, kwargs)
-    if function.__module__ in ("math", "cmath"):
+    if function.__module__ in ("math", "cmath") or (owner is dict and name == "fromkeys"):
         return if_plain(trace, function, args, kwargs)
     if _is_numpys_plain(function) or str(function.__module__).startswith("cupy._core"):
         return attempt(trace, OPERATIONS.get(function) or Operation(name), function, args, kwargs)
@@ -291,13 +317,6 @@ def _compiled(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Prep
 @calls(functools.partial)
 def _partial(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Prepared:
     return prepared(trace, function.func, (*function.args, *args), {**function.keywords, **kwargs})
-
-
-@calls(type)
-def _class(trace: Trace, kind: Any, args: Args, kwargs: Keywords) -> Prepared | None:
-    if kind in INERT:
-        return if_plain(trace, kind, args, kwargs)
-    return containers.construction(trace, kind, args, kwargs)
 
 
 def _other(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Prepared | None:
@@ -321,5 +340,5 @@ def _cupys_ufunc(trace: Trace, kernel: Any, args: Args, kwargs: Keywords) -> Pre
     elif isinstance(twin, np.ufunc):
         operation = ufunc_operation(twin)
     else:
-        operation = Operation(kernel.name, None, writes_out(kernel.nin))
+        operation = KERNELS.get(kernel.name) or Operation(kernel.name, None, writes_out(kernel.nin))
     return _on_device(trace, operation, kernel, args, kwargs)

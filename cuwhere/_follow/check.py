@@ -9,7 +9,8 @@ import numpy as np
 
 from .._adapters import xarray
 from .._adapters.routing import is_instance
-from .._graph.ufuncs import TRANSCENDENTAL
+from .._plan.costs import TRANSCENDENTAL
+from .._plan.special import SPECIAL
 from .._rules.values import is_array
 from .._trace.observer import Done, Observer
 from .contents import parts_of
@@ -32,7 +33,7 @@ class Leeway(Observer):
         # NumPy leaves its vector loops for a reversed array, and CUDA has its own functions.
         is_reversed = any(stride < 0 for access in call.signatures for stride in access.strides)
         if is_reversed or not call.on_host:
-            self.rounds_otherwise |= is_complex or not names.isdisjoint(TRANSCENDENTAL)
+            self.rounds_otherwise |= is_complex or not names.isdisjoint(TRANSCENDENTAL | SPECIAL)
 
     def differences(self, name: str, fused: Any, plain: Any) -> Iterator[str]:
         if type(fused) is not type(plain) and not (is_array(fused) and is_array(plain)):

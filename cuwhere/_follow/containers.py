@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import enum
 import functools
+import operator
 import sys
 from types import MethodType, WrapperDescriptorType
 from typing import Any
@@ -18,7 +19,7 @@ from .._rules.calls import Args, Keywords, Prepared, giving
 from .._rules.values import ARRAYS, INERT, arrays_in, is_inert
 from .._trace.barrier import barrier, real
 from .._trace.buffers import ndim_of
-from .._trace.settle import settle
+from .._trace.settle import settle_with_like
 from .._trace.state import Handle, Trace, array_or_none, current, dtype_of
 from .readings import hook
 
@@ -45,8 +46,12 @@ def example_of(trace: Trace, value: Any) -> Any:
         return np.zeros((), dtype_of(value))[()]
     if (array := array_or_none(value)) is not None:
         return array
-    library = sys.modules["cupy"] if value._buffer.type.home is CUDA else np
-    return library.empty((0,) * ndim_of(value), dtype_of(value))
+    return _empty(value._buffer.type.home is CUDA, ndim_of(value), dtype_of(value))
+
+
+@functools.lru_cache(maxsize=128)
+def _empty(on_device: bool, ndim: int, dtype: np.dtype) -> Any:
+    return (sys.modules["cupy"] if on_device else np).empty((0,) * ndim, dtype)
 
 
 def is_container(value: object) -> bool:
@@ -83,10 +88,16 @@ def published(value: Any) -> Any:
     if buffers and trace.observer:
         trace.observer.needs_values("a store")
     if wanted := [buffer for buffer in buffers if buffer.array is None]:
-        with trace.lock:  # the others may be stored next, and can share the pass
-            others = [b.node for b in trace.live() if b.type.shape == wanted[0].type.shape]
-            settle(trace, "a store", wanted, needed=others)
+        with trace.lock:
+            trace.schedule(settle_with_like, "a store", wanted)
     return real(value)
+
+
+def with_published(function: Any, args: Args, kwargs: Keywords) -> Prepared:
+    """The call of a function that only keeps its arguments."""
+    values = published((*args, *kwargs.values()))
+    keywords = dict(zip(kwargs, values[len(args) :]))
+    return functools.partial(operator.call, function, *values[: len(args)], **keywords)
 
 
 def _may_hold_stand_ins(trace: Trace, value: object) -> bool:
@@ -157,8 +168,7 @@ def joined(trace: Trace, function: Any, a: Any, b: Any) -> Prepared | None:
 def construction(trace: Trace, kind: type, args: Args, kwargs: Keywords) -> Prepared | None:
     """Of a named tuple, or of a mapping from others."""
     if is_named_tuple(kind):
-        new = looked_up(kind, "__new__")
-        is_generated = getattr(new, "__module__", "").startswith("namedtuple_")
+        is_generated = str(kind.__new__.__module__).startswith("namedtuple_")
         if is_generated and looked_up(kind, "__init__") is object.__init__:
             return functools.partial(kind, *args, **kwargs)
     elif kind in MAPPINGS:

@@ -39,6 +39,8 @@ def arrays_iterated(value: Any) -> list[Any] | None:
         return []
     if is_array(value):
         return [value] if value.ndim < 2 else []
+    if kind is np.broadcast:
+        return [items.base for items in value.iters]
     if kind not in _WRAPPING:
         return None
     inner = [*map(arrays_iterated, value.__reduce__()[1])]

@@ -95,6 +95,8 @@ def _taken_back(trace: Trace, result: Any, lent: Args, values: Args) -> Any:
 
 def function_call(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Prepared | None:
     name = function.__name__
+    if name == "__getitem__" and xarray.is_of_sizes(args[0]) and type(args[-1]) is str:
+        return functools.partial(function, *args, **kwargs)
     is_named = name in FUNCTIONS and getattr(sys.modules["xarray"], name) is function
     return call(trace, function, args, kwargs) if is_named else None
 
@@ -115,6 +117,12 @@ def subscript(trace: Trace, function: Function, args: Args) -> Prepared | None:
     if function is operator.delitem or not is_labelled(owner):
         return None
     return call(trace, function, args, {}, function is operator.setitem)
+
+
+def is_label(owner: Any, name: str, value: object) -> bool:
+    """Whether setting this attribute only keeps the value."""
+    is_settable = name in ("attrs", "encoding") if type(value) is dict else name == "name"
+    return is_settable and is_labelled(owner)
 
 
 def attribute(trace: Trace, owner: Any, name: str) -> Prepared | None:

@@ -99,9 +99,15 @@ def _unannotated(parameter: ast.arg) -> ast.arg:
 
 
 def _renamed(code: CodeType, old: str, new: str) -> CodeType:
-    constants = [_renamed(c, old, new) if isinstance(c, CodeType) else c for c in code.co_consts]
     name = code.co_qualname.replace(old, new, 1)
-    return code.replace(co_qualname=name, co_consts=tuple(constants))
+
+    def renamed(constant: object) -> object:
+        if isinstance(constant, CodeType):
+            return _renamed(constant, old, new)
+        is_own_name = type(constant) is str and constant == code.co_qualname  # as a class holds it
+        return name if is_own_name else constant
+
+    return code.replace(co_qualname=name, co_consts=tuple(map(renamed, code.co_consts)))
 
 
 def _names_in(code: CodeType) -> set[str]:

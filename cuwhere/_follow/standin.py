@@ -217,7 +217,11 @@ class FusedArray(Handle):
     __delitem__, __contains__ = _calling(operator.delitem), _calling(operator.contains)
     __bool__, __int__, __float__, __complex__ = map(_calling, (bool, int, float, complex))
     __repr__, __str__, __format__, __bytes__ = map(_calling, (repr, str, format, bytes))
-    __copy__, __array_namespace__ = _unbound("__copy__"), _unbound("__array_namespace__")
+    __copy__ = _unbound("__copy__")
+
+    def __array_namespace__(self, **version: Any) -> Any:
+        """NumPy's functions reach a stand-in by dispatch, also on a device. Few of CuPy's do."""
+        return np.empty(0).__array_namespace__(**version)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") and name not in ("__dlpack__", "__dlpack_device__"):

@@ -26,8 +26,8 @@ def assign(trace: Trace, target: Any, value: Any, where: object = True) -> None:
     for handle in (target, value, where):
         if isinstance(handle, Handle):
             shape_of(handle, "assigning a selection")
-    if isinstance(value, Handle) and _are_one(target, value):  # the end of `a[1:] += 1`
-        return
+    if where is True and isinstance(value, Handle) and _are_one(target, value):
+        return  # the end of `a[1:] += 1`
     like = type_behind(target)
     is_at_hand = not isinstance(value, Handle) or array_or_none(value) is not None
     is_small = like.size < trace.min_size and like.home is not CUDA

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -79,8 +80,11 @@ def array(
 ) -> Handle:
     a, order = array_of(object), order or "K"
     source, own = dtype_of(a), a._buffer.type.access
-    if (own.home is CUDA, own.device) != place_of(like) or ndim_of(a) < ndmin:
-        raise Declined("it moves the array, or adds axes")
+    if (own.home is CUDA, own.device) != place_of(like):
+        raise Declined("it moves the array")
+    if ndim_of(a) < ndmin:
+        whole = array(trace, a, dtype, copy=copy, order=order, subok=subok, like=like)
+        return _with_axes(whole, ndmin)
     target = source if dtype is None else np.dtype(dtype)
     if copy or source != target or order == "A" or not _has_order(a, order):
         if copy is False:
@@ -96,6 +100,15 @@ def array(
 
     sample = np.empty(0, source) if array_or_none(a) is None else array_or_none(a)
     return a if convert(sample) is sample else view_of(a, current_view(a, "a conversion"), convert)
+
+
+def _with_axes(a: Handle, count: int) -> Handle:
+    if not 0 < ndim_of(a) < count <= 32:
+        raise Declined("")
+    index = (None,) * (count - ndim_of(a))
+    view = current_view(a, "a conversion").indexed(index)
+    assert view is not None
+    return view_of(a, view, operator.itemgetter(index))
 
 
 @defers(np.asarray, written=writes_nothing)

@@ -41,6 +41,8 @@ def filled(trace: Trace, kind: Type, value: Any) -> Handle:
     item = np.zeros((), kind.dtype) if value is UNSET else np.full((), value, kind.dtype)
     result = trace.pend(assigned(constant(item, value), kind))
     result._buffer.blank = Blank.UNSET if value is UNSET else _filling(kind, item)
+    for observer in trace.observers if result._buffer.blank is Blank.FILLED else ():
+        observer.took_operand(value)
     return result
 
 

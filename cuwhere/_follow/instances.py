@@ -1,0 +1,64 @@
+"""Making an instance of a class, where that only stores its arguments or runs Python."""
+
+from __future__ import annotations
+
+import abc
+import dataclasses
+import operator
+from types import FunctionType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from .._rules.calls import Args, Keywords, Prepared
+from .._rules.values import INERT
+from .._trace.state import Trace
+from . import containers
+from .attributes import is_generic, only_keeps
+from .callees import calls, if_plain, prepared
+from .containers import MISSING, looked_up, with_published
+
+_EMPTY_FACTORIES = (dataclasses.MISSING, list, dict, set, tuple)
+
+
+@calls(type, abc.ABCMeta)
+def _instance(trace: Trace, kind: Any, args: Args, kwargs: Keywords) -> Prepared | None:
+    if kind in INERT or kind is np.broadcast:
+        return if_plain(trace, kind, args, kwargs)
+    if kind is SimpleNamespace and not args:
+        return with_published(kind, args, kwargs)
+    if kind.__new__ is not object.__new__:
+        return containers.construction(trace, kind, args, kwargs)
+    initialize = looked_up(kind, "__init__")
+    is_array_like = hasattr(kind, "__array_ufunc__") or hasattr(kind, "__array_function__")
+    if type(initialize) is not FunctionType or is_array_like:
+        return None
+    if _is_generated(initialize):
+        return with_published(kind, args, kwargs) if _only_stores(kind) else None
+    instance = object.__new__(kind)
+    call = prepared(trace, initialize, (instance, *args), kwargs)
+    # All in C, so that the caller of `__init__` is the function's own frame.
+    return map(_initialized, [instance], map(operator.call, [call])).__next__
+
+
+def _initialized(instance: object, result: object) -> object:
+    if result is not None:
+        raise TypeError(f"__init__() should return None, not {type(result).__name__!r}")
+    return instance
+
+
+def _is_generated(method: object) -> bool:
+    """By `dataclasses`."""
+    return type(method) is FunctionType and method.__code__.co_qualname.startswith("__create_fn__.")
+
+
+def _only_stores(kind: type) -> bool:
+    """Whether a dataclass's `__init__` runs none of the program's code."""
+    setter = looked_up(kind, "__setattr__")
+    if not dataclasses.is_dataclass(kind) or looked_up(kind, "__post_init__") is not MISSING:
+        return False
+    return (is_generic(setter) or _is_generated(setter)) and all(
+        only_keeps(looked_up(kind, field.name))
+        and any(field.default_factory is factory for factory in _EMPTY_FACTORIES)
+        for field in dataclasses.fields(kind)
+    )

@@ -1,0 +1,39 @@
+"""Raises an exception at each point where a signal handler could run, in turn."""
+
+import itertools
+import opcode
+import os
+import sys
+
+from processes import ROOT
+
+PACKAGE = f"{ROOT / 'cuwhere'}{os.sep}"
+
+
+def is_at_a_yield(frame):
+    return frame.f_code.co_code[frame.f_lasti] == opcode.opmap["YIELD_VALUE"]
+
+
+def raising_at(turn, error, function, *arguments):
+    """What escapes when `error` is raised at that point; False if the call has fewer points."""
+    points, has_raised = itertools.count(), False
+
+    def profile(frame, event, _):
+        nonlocal has_raised
+        # The simulator's Python, and that which watches launches, stands for C.
+        name = frame.f_code.co_filename
+        is_real = name.startswith(PACKAGE) or name.endswith("_ufunc_config.py")
+        # A generator is also entered to be closed, which runs no handler.
+        is_closing = event == "call" and is_at_a_yield(frame)
+        if event in ("call", "c_return") and is_real and not is_closing and next(points) == turn:
+            has_raised = True
+            raise error
+
+    sys.setprofile(profile)
+    try:
+        function(*arguments)
+    except BaseException as escaped:
+        return escaped
+    finally:
+        sys.setprofile(None)
+    return None if has_raised else False

@@ -1,0 +1,119 @@
+"""A fused function's `explain` and `check`."""
+
+import dataclasses
+import itertools
+import sys
+
+import numpy as np
+import pytest
+from backends import assert_identical
+from fusing import X, Y
+from sources import executed
+
+import cuwhere
+from cuwhere import fuse
+
+
+def test_explain_names_each_pass_and_each_pause(launches):
+    source = """
+    def function(x, y):
+        x[x < 0] = 0
+        np.random.default_rng(0).shuffle(y)
+        total = np.cumsum(y, axis=0)
+        return total + x
+    """
+    function = fuse(executed(source, {"np": np}, "cell.py")["function"])
+    heading, *lines = function.explain(X.copy(), Y.copy()).splitlines()
+    assert (heading, len(launches)) == ("function: 2 passes", 2)
+    for words in (
+        "paused: cell.py:4, shuffle",
+        "writing x; forced by cell.py:4",
+        "not fused: cell.py:5, cumsum",
+        "writing a new float32 array; forced by the return",
+    ):
+        assert [line for line in lines if words in line], (words, lines)
+
+
+def test_explain_has_nothing_to_add_about_a_function_that_is_one_pass():
+    assert len(fuse(lambda x: np.asarray(x) + 1).explain(X).splitlines()) == 2
+
+
+def test_explain_says_why_a_function_or_a_helper_is_not_read():
+    def helper(x):
+        return locals()["x"]
+
+    assert "ran plainly, as it calls locals" in fuse(helper).explain(X)
+    assert "helper, as it calls locals" in fuse(lambda x: helper(x + 1)).explain(X)
+
+
+def test_explain_says_when_nothing_is_large():
+    with cuwhere.options(min_size=X.size + 1):
+        assert "nothing from large arrays" in fuse(lambda x: x + 1).explain(X)
+
+
+def test_an_annotation_is_never_evaluated():
+    """From Python 3.14 on, one is evaluated only when it is asked for."""
+    future = "" if sys.version_info >= (3, 14) else "from __future__ import annotations\n"
+    function = fuse(executed(f"{future}def f(x: Absent) -> Absent:\n return x + 1")["f"])
+    assert function.explain(X).startswith("f: 1 pass")
+    function.check(X)
+
+
+def differing_on_the_second_call():
+    return itertools.cycle([False, True]).__next__
+
+
+def test_check_names_the_first_difference(backend):
+    is_fused = differing_on_the_second_call()
+
+    def writes(x, y):
+        if is_fused():
+            y[3, 4:] += 1
+        return x * 2
+
+    x, y = backend.put(X.copy()), backend.put(Y.copy())
+    with pytest.raises(AssertionError, match=r"y differs in 66 items; the first, at \(3, 4\)"):
+        fuse(writes).check(x, y)
+    with pytest.raises(AssertionError, match=r"the result\[1\] differs"):
+        fuse(lambda x: (x, x * (-0.0 if is_fused() else 0.0))).check(x)
+    with pytest.raises(AssertionError, match="only the fused call raises"):
+        fuse(lambda x: x + (x.T if is_fused() else x)).check(x)
+    fuse(lambda x: x * 2).check(x[::-1])
+    assert_identical(backend.get(y), Y)
+
+
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    field: object
+
+
+class Solver:
+    def __init__(self, x, is_fused=lambda: False):
+        self.parts, self.is_fused = {"grid": [Slotted(x)]}, is_fused
+
+    @fuse
+    def step(self):
+        self.parts["grid"][0].field += 1 + self.is_fused()
+
+
+def test_check_works_on_copies_of_what_the_arguments_lead_to(backend, launches):
+    x = backend.put(X.copy())
+    Solver(x).step.check()
+    assert launches == [backend.name]
+    with pytest.raises(AssertionError, match=r"self.parts\['grid'\]\[0\].field differs"):
+        Solver(x, differing_on_the_second_call()).step.check()
+    assert_identical(backend.get(x), X)
+
+
+def test_checks_copies_keep_their_sharing(backend):
+    seen, xp = [], backend.xp
+
+    @fuse
+    def function(x, box, other, lock):
+        shares = [bool(xp.may_share_memory(x, a)) for a in (box["view"], other, original)]
+        seen.append((box["same"] is x, *shares, box["view"].strides, lock is shared))
+
+    original, shared = backend.put(X.copy()), object()
+    box = {"same": original, "view": original[1:, ::-2]}
+    function.check(original, box, backend.put(Y), shared)
+    assert seen == [(True, True, False, False, box["view"].strides, True)] * 2

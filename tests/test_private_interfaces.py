@@ -1,0 +1,69 @@
+"""Each test fails if something private of Python's, NumPy's or xarray's has moved."""
+
+import contextvars
+import warnings
+
+import numpy as np
+import pytest
+from fusing import X
+
+from cuwhere._adapters import errstate, xarray
+from cuwhere._adapters.methods import BEHIND_METHODS
+from cuwhere._follow.call import unseen
+from cuwhere._trace.buffers import takes_writes
+
+
+def test_numpy_keeps_its_error_state_in_one_context_variable():
+    before, modes = errstate.error_state(), np.geterr()
+    with np.errstate(all="raise", call=print):
+        raising = errstate.error_state()
+    assert raising is not before is errstate.error_state()
+    assert errstate.modes(raising) == {"raise"}
+
+    def divide():
+        errstate.set_error_state(raising)
+        assert np.geterrcall() is print
+        return X / 0
+
+    with pytest.raises(FloatingPointError):
+        contextvars.copy_context().run(divide)
+    assert np.geterr() == modes
+
+
+@pytest.mark.parametrize("name", BEHIND_METHODS)
+def test_a_method_of_numpys_calls_the_function_that_is_followed_for_it(name):
+    with pytest.raises(np.exceptions.AxisError) as caught:
+        getattr(X, name)(axis=2)
+    assert caught.tb.tb_next.tb_frame.f_code is BEHIND_METHODS[name].__code__
+    assert BEHIND_METHODS[name](X, 0, "f8").tobytes() == getattr(X, name)(0, "f8").tobytes()
+
+
+def test_a_dispatcher_of_numpys_wraps_the_python_that_it_runs():
+    with pytest.raises(np.exceptions.AxisError) as caught:
+        np.roll(X, 1, 2)
+    assert caught.tb.tb_next.tb_frame.f_code is np.roll.__wrapped__.__code__
+
+
+def test_the_bits_of_an_arrays_flags():
+    unaligned = np.zeros(9, "u1")[1:].view("f4")
+    refusing = np.broadcast_to(X, X.shape), np.broadcast_arrays(X[0], X)[0], unaligned
+    assert [*map(takes_writes, (X, X.T, *refusing))] == [True, True, False, False, False]
+
+
+def test_xarray_keeps_a_variables_array_in_one_attribute():
+    labelled, other = pytest.importorskip("xarray").DataArray(X, {"y": X[:, 0]}, ("y", "x")), X + 1
+    assert xarray.data_of(labelled) is X
+    own, coordinate = xarray.variables_of(labelled)
+    xarray.hold(own, other)
+    assert labelled.data is other is xarray.held(labelled.variable)
+    assert coordinate is labelled["y"].variable
+
+
+def test_warnings_do_not_count_an_unseen_frame():
+    def between():
+        warnings.warn("for the caller's caller", stacklevel=2)
+
+    through = unseen(lambda: between())
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        through()
+    assert [warning.filename for warning in caught] == [__file__]
