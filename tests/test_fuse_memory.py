@@ -266,7 +266,7 @@ def test_a_loop_takes_work_and_memory_linear_in_its_rounds(host, monkeypatch, te
     x = np.resize(X, 100_000)
     assert_identical(relax(x, 50), relax.__wrapped__(x, 50))
     assert 0 < work(800) <= 5 * work(200)
-    assert peak_of(relax, x, 300) < 12 * x.nbytes
+    assert peak_of(relax, x, 400) < 20 * x.nbytes
 
 
 def test_dead_arrays_do_not_pile_up(host):

@@ -2,12 +2,14 @@
 
 import numpy as np
 import pytest
+from fusing import assert_same
 
 import cuwhere
 from asv_bench.benchmarks import real_functions
 from asv_bench.benchmarks.real_functions import FUNCTIONS
 
 SIDE = 24
+ONLY_A_MATRIX_PRODUCT = ["skimage.color:rgb2gray"]
 
 
 def call_of(name):
@@ -15,10 +17,17 @@ def call_of(name):
     return real_functions.call_of(name, SIDE)
 
 
-@pytest.mark.parametrize("name", FUNCTIONS)
-def test_the_answer_is_the_plain_one(name):
+def plain_result(name):
     function, arguments = call_of(name)
-    cuwhere.fuse(function).check(*arguments)
+    with np.errstate(all="ignore"):
+        return function(*arguments)
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_the_answer_is_the_plain_one(name, launches):
+    function, arguments = call_of(name)
+    assert_same(cuwhere.fuse(function)(*arguments), plain_result(name))
+    assert ("cpu" in launches) == (name not in ONLY_A_MATRIX_PRODUCT)
 
 
 @pytest.mark.parametrize(
@@ -31,7 +40,5 @@ def test_the_answer_is_the_plain_one(name):
 )
 def test_elementwise_functions_take_one_pass(name, launches):
     function, arguments = call_of(name)
-    with np.errstate(all="ignore"):
-        expected = function(*arguments)
-    assert cuwhere.fuse(function)(*arguments).tobytes() == expected.tobytes()
+    cuwhere.fuse(function).check(*arguments)
     assert launches == ["cpu"]

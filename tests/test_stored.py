@@ -55,3 +55,18 @@ def test_format_3(host):
     expected = np.add((A * 1j).imag.T[1:], 2, dtype="f8") > np.float32(1.5)
     assert_identical(values["expression"].materialize(), expected, layout=False)
     assert_identical(values["fused"](A, 0), np.fmax(A, 0))
+
+
+def test_fused_functions(launches):
+    functions = stored("fused.pickle")
+    expected = {
+        "decorated": np.where(A > 0, A, 0),
+        "once": A * 2,
+        "method": A * 3,
+        "of a function": A / 2,
+        "partial": np.fmax(0, A),
+    }
+    for values in (functions, pickle.loads(pickle.dumps(functions))):
+        for name, function in values.items():
+            assert_identical(function(A), expected[name], note=name)
+    assert launches == ["cpu"] * 2 * len(expected)
