@@ -44,10 +44,8 @@ def why_plain(function: Function, values: Args) -> str | None:
 @unseen
 def traced_call(function: Function, args: Args, kwargs: Keywords, observer: Observer | None) -> Any:
     """Unless there is a reason `why_plain`."""
-    trace, outer = (
-        (Trace if observer else RememberingTrace)(FusedArray, observer),
-        current.get(None),
-    )
+    trace = Trace(FusedArray, observer) if observer else RememberingTrace(FusedArray)
+    outer = current.get(None)
     try:
         current.set(trace)
         run, is_hooked = _started(trace, function, args, kwargs)

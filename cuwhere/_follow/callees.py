@@ -72,7 +72,7 @@ def calls(*kinds: type) -> Callable[[H], H]:
 def call(function: Any, /, *args: Any, **kwargs: Any) -> Prepared:
     trace = current.get()
     trace.saved -= HOOK_NS
-    return prepared(trace, function, args, kwargs)
+    return (not kwargs and trace.recall(function, args)) or prepared(trace, function, args, kwargs)
 
 
 def prepared(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Prepared:

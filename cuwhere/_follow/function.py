@@ -66,7 +66,17 @@ class Fused(Generic[P, R]):
 
     @unseen
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        return _quietly(self._prepared if self._replays is None else self._replayed, args, kwargs)
+        """As `_quietly`, but with no frame more, of which a recursion has few to spare."""
+        prepare = self._prepared if self._replays is None else self._replayed
+        callers = error_state()
+        ours = without_warnings(callers)
+        try:
+            set_error_state(ours)
+            return prepare(args, kwargs)()
+        finally:
+            left = set_error_state(callers).old_value
+            if left is not ours and left is not callers:
+                set_error_state(with_changes(callers, left))
 
     def _prepared(self, args: Args, kwargs: Keywords) -> Prepared:
         function, values = self._function, (*args, *kwargs.values()) if kwargs else args

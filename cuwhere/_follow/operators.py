@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import functools
 import operator
-from types import FunctionType, NoneType, UnionType
+from types import EllipsisType, FunctionType, NoneType, UnionType
 from typing import Any
 
+import numpy as np
+
 from .._adapters.nests import MAPPINGS
+from .._plan.interrupts import is_interruption
 from .._rules.attempt import attempt
-from .._rules.calls import Args, Function, Keywords, Prepared, computed, handed_to, unread
+from .._rules.calls import Args, Function, Keywords, Prepared, computed, contained, handed_to, unread
 from .._rules.indexing import GET_ITEM, SET_ITEM
 from .._rules.ufuncs import IN_PLACE, OPERATOR_OPERATIONS
-from .._rules.values import ARRAYS, INERT, arrays_in, is_array
+from .._rules.values import ARRAYS, INERT, arrays_in, is_array, is_inert
 from .._trace.barrier import real
+from .._trace.parameters import INTEGERS
 from .._trace.state import HOOK_NS, Trace, array_or_none, current
 from . import containers, labelled
 from .callees import if_plain, is_array_like, prepared, understands
@@ -31,6 +35,7 @@ _OPERATORS: dict[str, Function] = {
     **{"USub": operator.neg, "UAdd": operator.pos, "Invert": operator.invert},
 }
 _WRITING = set(IN_PLACE.values())
+_BASIC = {*INTEGERS, NoneType, EllipsisType}
 _NOT_SIMPLE = "its operand is neither an array nor a number"
 
 
@@ -62,12 +67,30 @@ def unary(a: Any, name: str) -> Prepared:
 
 
 def operate(trace: Trace, function: Function, args: Args) -> Prepared:
+    if not trace.pending and _are_small_and_alike(trace, args):
+        return functools.partial(function, *args)
+    if recalled := trace.recall(function, args):
+        return recalled
     for value in args:
         kind = type(value)
         is_usual = kind is trace.stand_in or kind in INERT or kind in ARRAYS
         if not is_usual and (special := _of_other_types(trace, function, args)):
             return special
     return attempt(trace, OPERATOR_OPERATIONS[function], function, args)
+
+
+def _are_small_and_alike(trace: Trace, args: Args) -> bool:
+    """Numbers, and small host arrays of one shape."""
+    shape = None
+    for value in args:
+        if type(value) is np.ndarray:
+            is_like_others = shape is None or shape == value.shape
+            if value.size >= trace.min_size or value.dtype.hasobject or not is_like_others:
+                return False
+            shape = value.shape
+        elif type(value) not in INERT:
+            return False
+    return True
 
 
 def _of_other_types(trace: Trace, function: Function, args: Args) -> Prepared | None:
@@ -120,7 +143,12 @@ def get_item(owner: Any, index: Any) -> Prepared:
     trace, kind = current.get(), type(owner)
     trace.saved -= HOOK_NS
     if kind is trace.stand_in or kind in ARRAYS:
-        return attempt(trace, GET_ITEM, operator.getitem, (owner, index))
+        args = owner, index
+        return (
+            _of_small_region(trace, operator.getitem, args)
+            or trace.recall(operator.getitem, args)
+            or attempt(trace, GET_ITEM, operator.getitem, args)
+        )
     if (kind is tuple or kind is list or kind is dict) and type(index) in INERT:
         return functools.partial(operator.getitem, owner, index)
     return _subscript(trace, operator.getitem, (owner, index))
@@ -130,7 +158,39 @@ def get_item(owner: Any, index: Any) -> Prepared:
 def set_item(value: Any, owner: Any, index: Any) -> Prepared:
     trace = current.get()
     trace.saved -= HOOK_NS
-    return _subscript(trace, operator.setitem, (owner, index, value))
+    args = owner, index, value
+    return (
+        _of_small_region(trace, operator.setitem, args)
+        or trace.recall(operator.setitem, args)
+        or _subscript(trace, operator.setitem, args)
+    )
+
+
+def _of_small_region(trace: Trace, function: Function, args: Args) -> Prepared | None:
+    """An item, a row or a rim of a real array goes straight to NumPy."""
+    owner, index, *value = args
+    if type(owner) is not np.ndarray or not all(map(_is_at_hand, (owner, *value))):
+        return None
+    parts = index if type(index) is tuple else (index,)
+    for part in parts:
+        if type(part) not in _BASIC and not (type(part) is slice and is_inert(part)):
+            return None
+    try:
+        region = owner[parts if Ellipsis in parts else (*parts, ...)]
+    except (IndexError, TypeError, ValueError) as error:
+        if is_interruption(error):
+            raise
+        return None
+    if region.size >= trace.min_size:
+        return None
+    if trace.pending and (value or not region.ndim):
+        arrays = [region, *filter(is_array, value)]
+        return contained(trace, function, args, {}, arrays, arrays[: len(value)])
+    return functools.partial(function, *args)
+
+
+def _is_at_hand(value: Any) -> bool:
+    return type(value) in INERT or (type(value) is np.ndarray and not value.dtype.hasobject)
 
 
 @hook

@@ -58,7 +58,7 @@ def reading_of(function: FunctionType) -> Reading:
 
 
 def is_rewritten(code: CodeType) -> bool:
-    return any(constant is HOOKS for constant in code.co_consts)
+    return HOOKS in code.co_consts
 
 
 @hook

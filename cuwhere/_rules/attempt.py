@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import operator
+import sys
 from typing import Any
 
 import numpy as np
@@ -54,13 +57,23 @@ def attempt(
                 trace.is_paused = False
                 if trace.work > BUDGET:
                     trace.schedule(relieve, "the length of the pending formulas")
-                result = trace.apply(_by_rule, operation.rule, args, kwargs)
+                name = id(function) if _is_steady(function) else operation.rule
+                result = trace.apply(name, _by_rule, operation.rule, args, kwargs)
         if type(result) is not str:
             return giving(result)
         if trace.observer and result and arrays:
             trace.observer.left(operation.name, result)
     written = operation.written(args, kwargs) if trace.pending else ()
     return contained(trace, function, args, kwargs, arrays, written, operation.name)
+
+
+@functools.lru_cache(maxsize=512)
+def _is_steady(function: Any) -> bool:
+    """Whether it lasts, and its arguments alone decide its rule. A hook can then `recall` it."""
+    name, cupy = getattr(function, "__name__", "").removeprefix("cupy_"), sys.modules.get("cupy")
+    if cupy and function is vars(cupy).get(name):  # some others depend on the current device
+        return name in ("where", "clip") or type(function).__name__ == "ufunc"
+    return function is vars(operator).get(name) or function is vars(np).get(name)
 
 
 def _with_numbers(

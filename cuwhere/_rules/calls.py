@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -29,6 +30,10 @@ def giving(result: object) -> Prepared:
 
 def ignores_errors() -> bool:
     return modes(error_state()) == _IGNORING
+
+
+def shows_warnings_as_usual() -> bool:
+    return getattr(warnings.showwarning, "__module__", None) in ("warnings", "_py_warnings", "logging")
 
 
 def is_large(trace: Trace, array: Any) -> bool:
@@ -131,6 +136,8 @@ def contained(
     if trace.pending:
         if not (trace.is_recording or ignores_errors()):
             return unread(trace, function, args, kwargs, "an error may run the caller's handler")
+        if not (trace.is_recording or shows_warnings_as_usual()):
+            return unread(trace, function, args, kwargs, "a warning may run the program's handler")
         if any(is_large(trace, array) for array in arrays):  # its result may be as large
             trace.work += ARRAY_WORK
             trace.arrays_made += 1

@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 
 from .._graph.node import Node, constant, in_order
-from .._plan.access import CONSTANT, Access, Array
+from .._plan.access import CONSTANT, CUDA, Access, Array
 from .buffers import HUGE, view_of
 from .observer import Blank, Done
+from .operands import LONGEST_LIST
 from .parameters import COMPLEX, Use
 from .recording import Recording, Register, Registers
 from .shadows import Copies, copy_nodes, shadow_of_leaf
-from .state import Buffer, Handle, Trace, presented
+from .state import STEP_NS, Buffer, Handle, Trace, presented
 from .steps import Outcome, Result, Step, Subjects, Tidied
 
-LONGEST_CONSTANT = 256  # items
 
 
 class Lesson(Recording):
@@ -71,7 +71,7 @@ class Lesson(Recording):
         super().ran(done)
 
     def new_constant(self, leaf: Node) -> int:
-        is_small = isinstance(leaf.data, np.ndarray) and leaf.data.size <= LONGEST_CONSTANT
+        is_small = isinstance(leaf.data, np.ndarray) and leaf.data.size <= LONGEST_LIST
         self.is_repeatable &= is_small and leaf.memory is None
         self._uses[id(leaf.source)].append(None)  # its value has been used already
         return super().new_constant(leaf)
@@ -79,15 +79,17 @@ class Lesson(Recording):
     def step(self, result: Any) -> Step:
         """Once the rule has given this."""
         trace, step = self._trace, Step()
-        step.result = self._maker(result)
+        step.result, step.is_declined = self._maker(result), type(result) is str
         is_whole = self._live is not None or bool(self.actions)
         outcome = self._whole_outcome(has_ended=True) if is_whole else self._small_outcome()
         step.numbers, step.uses = self._numbers, [*map(self._uses_of, self._numbers)]
         step.equal, step.live, step.constants = self._equal, self._live, self.constants
         step.fixed = [(number, item) for number, item in self._fixed if number < self._first_slot]
+        step.has_guards = bool(step.equal or step.fixed) or step.live is not None
         step.actions, step.outcomes = self.actions, [*self._outcomes, outcome]
-        step.count, step.on_device, step.next = self.registers.count, trace.has_device_arrays, {}
-        step.work, step.saved = trace.work - self._work, trace.saved - self._saved
+        step.count, step.next = self.registers.count, {}
+        step.on_device = any(shadow.type.home is CUDA for _, shadow in outcome.changes)
+        step.work, step.saved = trace.work - self._work, trace.saved - self._saved - STEP_NS
         is_new = isinstance(result, Handle) and result._buffer.slot >= self._first_slot
         is_all = not (is_whole or trace.has_pieces) and len(outcome.changes) == 1
         step.made = outcome.changes[0][1] if is_new and is_all and not result._buffer.leaf else None

@@ -58,7 +58,7 @@ def compute_aside(trace: Trace, cause: Cause, nodes: Sequence[Node]) -> list[Arr
 def store_pieces(trace: Trace, cause: Cause, nodes: Sequence[Node]) -> None:
     """For work that cannot be done box by box."""
     for node in in_pieces(nodes) if trace.has_pieces else ():
-        buffer = Buffer(node)
+        buffer = Buffer(cast(node, node.type.dtype))  # dense, though the node may be a view
         _give_memory(trace, buffer, Blank.UNSET)
         buffer.patches = {
             view_of_box(box): operand

@@ -18,11 +18,12 @@ class Register(int):
 
 
 class Registers(dict[int, Any]):
-    __slots__ = ("count", "numbers")
+    __slots__ = ("count", "numbers", "owners")
 
     def __init__(self) -> None:
         self.count = 0
         self.numbers: dict[Any, int] = {}  # by the id of each array, which is a leaf's key
+        self.owners: set[int | None] = set()  # the id of each array's memory; None if unknown
 
     def next_number(self) -> Register:
         self.count += 1
@@ -32,6 +33,19 @@ class Registers(dict[int, Any]):
         self.count = number = self.count + 1
         self[number], self.numbers[id(array)] = array, number
         return number
+
+    def undo_since(self, count: int) -> None:
+        """Of `add`."""
+        for number in range(count + 1, self.count + 1):
+            del self.numbers[id(self.pop(number))]
+        self.count = count
+
+    def keep(self, numbers: Sequence[int], arrays: Sequence[int]) -> None:
+        kept = [(number, self[number]) for number in numbers]
+        self.clear()
+        self.update(kept)
+        self.numbers = {id(self[number]): number for number in arrays}
+        self.owners = {None}  # a newcomer may be a view of what a pass has made
 
 
 class Action(NamedTuple):

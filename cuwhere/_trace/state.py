@@ -6,7 +6,7 @@ import operator
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any
 
@@ -79,14 +79,14 @@ class Buffer:
         """With no memory and no views."""
         buffer = Buffer.__new__(Buffer)
         buffer.array = buffer.origin = buffer.unmade = None
-        buffer.take_on(other)
-        return buffer
+        return buffer.take_on(other)
 
-    def take_on(self, other: Buffer) -> None:
+    def take_on(self, other: Buffer) -> Buffer:
         self.node, self.leaf, self.mask = other.node, other.leaf, other.mask
         self.patches, self.blank, self.type = other.patches, other.blank, other.type
         self.kind, self.is_scalar, self.index_axis = other.kind, other.is_scalar, other.index_axis
         self.spent, self.slot, self.is_shadow = other.spent, other.slot, other.is_shadow
+        return self
 
     @property
     def is_pending(self) -> bool:
@@ -177,6 +177,13 @@ _UNREACHABLE = _references({0: []}, 0)
 
 class Trace:
     """One call of a fused function."""
+
+    __slots__ = (
+        *("_most_holders", "arrays_made", "barriers", "entering", "epoch", "has_device_arrays"),
+        *("has_pieces", "holders", "invested", "is_paused", "is_recording", "lock", "memories"),
+        *("min_size", "observer", "observers", "pending", "saved", "stand_in", "views", "work"),
+        "writers",
+    )
 
     def __init__(self, stand_in: type[Handle], observer: Observer | None) -> None:
         self.stand_in, self.observer = stand_in, observer
@@ -306,14 +313,19 @@ class Trace:
 
     # A trace that remembers does more in each of these.
 
+    def recall(self, function: object, args: Sequence[Any]) -> Callable[[], Any] | None:
+        """What gives the result, if it remembers such a call here. `args` may be anything."""
+        return None
+
     def apply(
         self,
+        name: Hashable,
         perform: Callable[..., Any],
         rule: Rule,
         args: Sequence[Any],
         kwargs: Mapping[str, Any],
     ) -> Any:
-        """Defers an operation on plain data. `perform` takes the trace and the other three."""
+        """Defers an operation on plain data. `perform` takes the trace and the last three."""
         self.saved -= RULE_NS
         return replaced(perform(self, rule, args, kwargs), presented)
 

@@ -16,7 +16,7 @@ from .state import Buffer
 # the buffers that it has made.
 Subjects = list[Any]
 Result = Callable[[Any, Subjects], Any]  # made from the trace and those
-Choices = dict[Hashable, list["Step"]]  # of steps, by their operation and its operands
+Place = dict[Hashable, dict[Hashable, list["Step"]]]  # the next steps, by operation and operands
 
 
 class Tidied(NamedTuple):
@@ -37,23 +37,25 @@ class Outcome(NamedTuple):
 class Step:
     __slots__ = (
         *("actions", "constants", "count", "equal", "fixed", "live", "made", "next", "numbers"),
-        *("on_device", "outcomes", "result", "saved", "uses", "work"),
+        *("has_guards", "is_declined", "on_device", "outcomes", "result", "saved", "uses", "work"),
     )
     numbers: Sequence[Any]  # among its operands, as they were
     uses: Sequence[Sequence[Use]]  # of each; with none, the step holds for that number alone
     equal: Sequence[tuple[int, int]]  # registers whose constants it found equal
     fixed: Sequence[tuple[int, bytes]]  # registers whose constants it relied on
     live: list[int] | None  # the slots of the live buffers, if it looked
+    has_guards: bool  # whether it has any of those three
     constants: dict[int, Array]
     actions: Sequence[Action]
     outcomes: Sequence[Outcome]  # before each action, in case that fails, and at the end
     result: Result
+    is_declined: bool
     made: Buffer | None  # the shadow of its result, if a new pending array is all that it does
     count: int  # of registers and slots so far
     work: int
     saved: float
     on_device: bool
-    next: Choices
+    next: Place
 
     def holds_for(self, registers: dict[int, Any]) -> bool:
         """The constants of earlier steps."""
@@ -63,6 +65,8 @@ class Step:
     def constants_for(self, numbers: Sequence[Any]) -> dict[int, Array] | None:
         """None if the step does not hold for these."""
         constants = self.constants
+        if numbers[0] is self.numbers[0] and len(numbers) == 1:
+            return constants
         for number, recorded, uses in zip(numbers, self.numbers, self.uses):
             if number is recorded:
                 continue
