@@ -9,7 +9,9 @@ import numpy as np
 import pytest
 from processes import ROOT, finish, run, start
 
+import cuwhere
 from asv_bench import exercise
+from asv_bench.__main__ import PAGES
 from asv_bench.__main__ import run as run_section
 from asv_bench.benchmarks import (
     application_loops,
@@ -36,27 +38,23 @@ TINY = {"CUWHERE_BENCH_SIZE": 3000, "prelude": ""}
 BLOCK = re.compile(r"(<!-- (?!end)\w+ -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
-def report(docs, sections, preparation=""):
-    """What a run prints, and what it writes into the page's blocks, which start empty."""
-    page = (ROOT / "docs" / "performance.md").read_text("utf-8")
-    empty = BLOCK.sub(r"\1\2", page)
-    (docs / "performance.md").write_text(empty, "utf-8")
+def blocks_in(docs):
+    return [block for name in PAGES for block in BLOCK.finditer((docs / name).read_text("utf-8"))]
+
+
+def report(docs, sections, rows, absent=()):
+    """What a run of these rows prints, and what it writes into the blocks, which start empty."""
+    for name in PAGES:
+        page = (ROOT / "docs" / name).read_text("utf-8")
+        (docs / name).write_text(BLOCK.sub(r"\1\2", page), "utf-8")
     code = f"""
     import sys
-    from asv_bench.__main__ import SECTIONS, main
-    {preparation}
-    sys.argv[1:] = ["--docs", {str(docs)!r}, *{sections}]
+    sys.modules.update(dict.fromkeys({absent}))
+    from asv_bench.__main__ import main
+    sys.argv[1:] = ["--docs", {str(docs)!r}, *{sections}, *{[f"--only={row}" for row in rows]}]
     sys.exit(main())
     """
-    output = run(code, PYTHONUTF8=1, **TINY)
-    blocks = BLOCK.finditer((docs / "performance.md").read_text("utf-8"))
-    return output, "".join(block[0] for block in blocks)
-
-
-def first_rows(count, *sections):
-    """Code that cuts the tables of these sections short."""
-    cut = f"p._replace(table=p.table._replace(rows=p.table.rows[:{count}]))"
-    return f"SECTIONS.update({{name: [{cut} for p in SECTIONS[name]] for name in {sections}}})"
+    return run(code, PYTHONUTF8=1, **TINY), "".join(block[0] for block in blocks_in(docs))
 
 
 def rows_of(text):
@@ -64,42 +62,78 @@ def rows_of(text):
 
 
 def test_the_host_report_rewrites_its_page(tmp_path):
-    # Not "startup", whose thirty processes the dashboard's build runs.
-    sections = [
-        "functions",
-        "statements",
-        "arithmetic",
-        "host",
-        "random",
-        "sizes",
-        "indices",
-        "jobs",
-        "calls",
-    ]
-    absent = "sys.modules.update(jax=None, torch=None, xarray=None)"
-    output, page = report(tmp_path, sections, f"{absent}; {first_rows(1, 'functions')}")
-    assert len(rows_of(output)) > 10 + 17 + 16
+    # The others would start processes, or compile more of Numba's loops.
+    rows = {
+        "applications": "land_cover",
+        "other_fields": "epidemic",
+        "converting": "scipy.constants:lambda2nu",
+        "unpromising": "survivors",
+        "overheads": "100 items on self",
+        "scaling": "lake, from 10 steps in one call to 100",
+        "statements": "safe_divide",
+        "arithmetic": "log, 5% selected",
+        "host": "rgb_key",
+        "sizes": "3,000",
+        "indices": "where, 2 axes, 10% true",
+        "jobs": "banded",
+        "calls": "100 items, with out=",
+    }
+    output, page = report(tmp_path, [*rows], rows.values(), absent=("jax", "torch"))
+    assert [row for row in rows.values() if f"| {row} |" not in page] == []
     assert sorted(rows_of(output)) == sorted(rows_of(page))
-    assert "Numba loop" in (tmp_path / "functions.svg").read_text("utf-8")
+    assert "Numba loop gave NumPy's bytes in 1 of 1." in page
+    assert "Numba loop" in (tmp_path / "applications.svg").read_text("utf-8")
     assert f"numpy {np.__version__}" in page
-    assert (tmp_path / "statements.svg").read_text("utf-8").count("<rect") > 3 * 10
 
 
 def test_the_device_report(device, tmp_path):
-    sections = [*ON_CARD, *ON_SIMULATOR]
-    output, page = report(tmp_path, sections, first_rows(1, *sections))
-    rows = ["srgb_to_linear", "dense_u8", "valid_range", "channel", "huber with fuse"]
+    rows = ["calibrate", "total", "minmod", "dense_u8", "valid_range", "channel"]
+    rows += ["where, 1 axis, 10% true", "Prepared", "huber with fuse, and a new scalar each call"]
+    output, page = report(tmp_path, [*ON_CARD, *ON_SIMULATOR], rows)
     assert [row for row in rows if f"| {row} |" not in output] == []
     assert "| threads=128" in output
-    assert "| cuwhere.where |" in page
+    assert "| Prepared |" in page
     # A simulator has no speeds to publish.
     assert ("/ memcpy |" in page) == ("cudasim" not in output)
 
 
-def test_the_page_has_a_block_for_each_section():
-    blocks = re.findall(r"<!-- (\w+) -->", (ROOT / "docs" / "performance.md").read_text("utf-8"))
-    assert sorted(blocks[::2]) == sorted([*SECTIONS, "machine"])
-    assert set(blocks[1::2]) == {"end"}
+def test_the_pages_have_a_block_for_each_section():
+    names = [block[1].split()[1] for block in blocks_in(ROOT / "docs")]
+    assert sorted(names) == sorted([*SECTIONS, "machine"])
+
+
+def test_a_comparison_measures_the_other_checkout_s_cuwhere(tmp_path):
+    (tmp_path / "cuwhere").mkdir()
+    (tmp_path / "cuwhere" / "__init__.py").write_text(
+        "import contextlib, time, numpy\n"
+        "options = lambda **_: contextlib.nullcontext()\n"
+        "where = lambda *operands, **_: time.sleep(0.01) or numpy.where(*operands)\n"
+    )
+    code = f"""
+    import sys
+    from asv_bench.compare import main
+    sys.argv[1:] = [{str(tmp_path)!r}, "calls", "-k", "with out="]
+    main()
+    """
+    row, other, this, _ = rows_of(run(code, **TINY))[2].strip("|").split("|")
+    assert row.strip() == "100 items, with out="
+    assert float(other) >= 0.01 > float(this)
+
+
+def test_passes_and_stops_are_read_from_an_explanation():
+    def explained(function):
+        return fused.explained(cuwhere.fuse(function).explain(np.ones(100)))
+
+    assert explained(lambda x: np.asarray(x) + 1) == {"passes": 1, "stops": 0}
+    assert explained(lambda x: np.cumsum(x + 1) * 2) == {"passes": 2, "stops": 1}
+
+
+def test_every_library_function_that_loses_is_listed():
+    gains = [0.5, 0.6, 0.7, 0.8, 2, 3, 4]
+    figures = ({"cuwhere": 1, "numpy": gain, "passes": 1, "stops": gain < 1} for gain in gains)
+    text = SECTIONS["direct"][0].text({f"some.module:f{at}": f for at, f in enumerate(figures)})
+    assert "| some | 7 | 3 | **0.80** | **0.50** | 4.00 |" in text
+    assert re.findall(r":f(\d)", text) == [*"0123"]
 
 
 def test_a_failed_row_costs_no_other(tmp_path, monkeypatch):
@@ -148,7 +182,8 @@ def test_the_check_sees_bytes_dtype_and_shape(wrong):
         check(wrong, np.float32([0]))
 
 
-@pytest.mark.parametrize("name", fused.LOOPS)
+# That of land_cover adds booleans up, which only Numba does.
+@pytest.mark.parametrize("name", sorted(fused.LOOPS.keys() - {"land_cover"}))
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_each_numba_loop_does_its_program_s_job(name, monkeypatch):
     """As plain Python, since compiling them all would take a minute."""

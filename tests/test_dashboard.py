@@ -12,14 +12,15 @@ import statistics
 import subprocess
 import sys
 import threading
-from urllib.parse import urldefrag
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from processes import ROOT
+from processes import ROOT, run
 
+from asv_bench.benchmarks import gpu, host
 from asv_bench.dashboard import offline
 from asv_bench.dashboard.__main__ import DOWNLOADS, configure, publish
+from asv_bench.dashboard.sections import SECTIONS
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = pytest.mark.skipif(
@@ -106,51 +107,96 @@ def check_chart(chart, rows):
     assert statistics.geometric_mean(gains) == ratio_in(chart.locator("li").first.inner_text())
 
 
-def follow_every_link(page, site):
-    """Of our own two pages. Each must lead to its anchor, or to what asv draws there."""
-    links = set()
-    for name in ("index.html", "commits.html"):
+def links(page, site):
+    """Of our own two pages, less the site's address."""
+    found = set()
+    for name in ("commits.html", "index.html"):
         page.goto(site + name)
-        links |= {*page.locator("a").evaluate_all("all => all.map(a => a.href)")}
-    for link in sorted(links):
-        path, fragment = urldefrag(link.removeprefix(site))
-        page.goto("about:blank")
-        assert page.goto(link).ok
-        if path != "asv/index.html":
-            shown = ":target" if fragment else "h1"
-        elif fragment == "/regressions":
-            shown = "#regressions-body table"
-        else:
-            shown = "#main-graph .legendLabel" if fragment else ".benchmark-container"
-        expect(page.locator(shown).first).to_be_visible()
+        found |= {*page.locator("a").evaluate_all("all => all.map(a => a.href)")}
+    return sorted(link.removeprefix(site) for link in found)
 
 
-def test_a_first_run_answers_at_a_glance(tmp_path, site, page):
-    build = [sys.executable, "-m", "asv_bench.dashboard", "--folder", tmp_path]
+def test_a_first_run_shows_what_asv_measured_and_offers_no_history(tmp_path, site, page):
+    build = [sys.executable, "-m", "asv_bench.dashboard", "--folder", tmp_path, "-b", "Reductions"]
     subprocess.run(build, cwd=ROOT, env=os.environ | {"CUWHERE_BENCH_SIZE": "3000"}, check=True)
-    points = measured(tmp_path)
-    page.goto(site)
-    for section in page.locator("section:not(#gpu)").all():
-        charts = section.locator("div:has(> h3)").all()
-        assert charts
-        for chart in charts:
-            check_chart(chart, points[chart.get_attribute("id")])
-            expect(chart).to_contain_text("There is no history yet")
-        row = page.locator(f"#summary tr:has([href='#{section.get_attribute('id')}'])")
-        expect(row).to_contain_text(charts[0].locator("li").first.inner_text())
-    if not any(name.startswith("gpu.Card") for name in points):
-        expect(page.locator("#gpu")).to_contain_text("Not measured")
+    assert [link for link in links(page, site) if link.startswith("asv/")] == []
+
+    chart = page.locator("#reductions-time")
+    check_chart(chart, measured(tmp_path)["host.Reductions.track_time"])
+    expect(chart).to_contain_text("NumPy's bytes: cuwhere")
+    expect(page.locator("#summary")).to_contain_text(chart.locator("li").first.inner_text())
+    expect(page.locator("#applications")).to_contain_text("Not measured")
     head = subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=ROOT, text=True)
     expect(page.locator("dl")).to_contain_text(head[:8])
 
+
+def test_every_benchmark_of_time_has_a_chart():
+    tracks = {
+        f"{module.__name__.rpartition('.')[2]}.{name}.{track}"
+        for module in (host, gpu)
+        for name, suite in vars(module).items()
+        for track in ("track_time", "track_kernels", "track_call")
+        if hasattr(suite, track)
+    }
+    assert tracks == {name for section in SECTIONS for name in section.charts}
+
+
+# Made-up times for every case. In each chart, the last peer wins the last case.
+WHOLE_PAGE = """
+import os, pathlib
+from asv_bench.dashboard import pages, results, sections
+benchmarks = {}
+for section in sections.SECTIONS:
+    for name, (compared, rows, _) in section.charts.items():
+        times = {row: {compared.ours: 1.0, **dict.fromkeys(compared.peers, 2.0)} for row in rows}
+        times[rows[-1]][compared.ours] = 1.5
+        times[rows[-1]][compared.peers[-1]] = 0.05
+        benchmarks[name] = results.Benchmark(["row", "contender"], rows, times, [])
+machine = dict.fromkeys(["machine", "cpu", "num_cpu", "os"], "")
+run = results.Run(results.Commit("0" * 40, "", "", ""), machine, benchmarks)
+pages.write(pathlib.Path(os.environ["SITE"]), [run])
+"""
+
+
+def test_a_whole_page_is_summed_up_indexed_and_explained(tmp_path, site, page):
+    (tmp_path / "html").mkdir()
+    run(WHOLE_PAGE, prelude="", SITE=tmp_path / "html", CUWHERE_BENCH_SIZE=150_000)
+    page.goto(site)
+
+    def each(selector, value):
+        return page.locator(selector).evaluate_all(f"all => all.map(e => {value})")
+
+    leading = ["Applications", "Library functions", "Where fuse can lose", "Reductions"]
+    assert each("section h2", "e.textContent")[:4] == leading
+
+    lost = each("figure:has-text('▼')", "'#' + e.id")
+    assert len(lost) == sum(len(section.charts) for section in SECTIONS)
+    assert each("#summary li:has-text('30.0 times as long') a", "e.hash") == lost
+
+    captions = dict(each("figure", "[e.id, e.querySelector('figcaption').textContent]"))
+    assert [case for case, text in captions.items() if "items" not in text] == [
+        "overheads-time-a-loop-of-plain-python"
+    ]
+    assert "131,072 items" in captions["layouts-time-in-cache"]
+    assert "150,000 items" in captions["layouts-time-dense-f32"]
+    assert page.locator("figure:not(:has(pre))").count() == 0
+    assert "np.where(x > 0, x, 0.125 * x)" in captions["statements-time-leaky-relu"]
+    assert "def reflectance(counts)" in captions["applications-time-band-indices"]
+    expect(page.locator("#statements > p")).to_contain_text("“Without lazy” is")
+
+    anchors = each("[id]", "'#' + e.id")
+    assert len(anchors) == len(set(anchors))
+    assert set(each("a[href^='#']", "e.hash")) <= set(anchors)
+    assert each("#index a", "e.hash.slice(1)") == [*captions]
+    page.get_by_text("Index of all cases").click()
+    page.locator("#index").get_by_role("link", name="lake").first.click()
+    page.locator(":target summary").click()
+    expect(page.locator(":target").get_by_text("class Lake")).to_be_in_viewport()
+
     page.set_viewport_size({"width": 340, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 340
-    clipped = """all => all.filter(text => text.getBoundingClientRect().right
-        > text.ownerSVGElement.getBoundingClientRect().right).map(text => text.textContent)"""
-    assert page.locator("svg text").evaluate_all(clipped) == []
-
-    page.set_viewport_size({"width": 1280, "height": 800})
-    follow_every_link(page, site)
+    right = "getBoundingClientRect().right"
+    assert not any(each("svg text", f"e.{right} > e.ownerSVGElement.{right}"))
 
 
 def write_history(folder, repository):
@@ -188,19 +234,21 @@ def test_a_history_with_a_regression_a_failure_and_odd_names(tmp_path, site, pag
     publish(tmp_path, tmp_path / "repository")
     offline.fetch(DOWNLOADS)
     offline.embed(DOWNLOADS, tmp_path / "html" / "asv")
-    follow_every_link(page, site)
+    graph, regressions = (link for link in links(page, site)[::-1] if link.startswith("asv/"))
+    assert regressions.endswith("#/regressions")
+    assert "p-contender=%27cuwhere%27" in graph
 
-    page.goto(site)
-    expect(page.locator("#statements")).to_contain_text("8 commits have been measured")
     expect(page.locator("#statements figure")).to_contain_text(
         ["▼ 2.00 times as long as NumPy", "b failed", "c was not measured"]
     )
-    expect(page.locator("#summary")).to_contain_text("behind NumPy in 1 of 1 cases; 1 failed")
+    expect(page.locator("#summary")).to_contain_text("Behind NumPy in 1 of 1.")
+    expect(page.locator("#summary")).to_contain_text("1 failed to run")
     expect(page.locator("#layouts")).to_contain_text("Not measured")
     assert page.locator("dl").inner_text().count(MARKUP) == 3
     assert page.locator("img").count() == 0
 
-    page.get_by_role("link", name="graph over commits").click()
+    page.get_by_role("link", name="cuwhere's time over 8 commits").click()
+    expect(page.locator("#main-graph .legendLabel")).to_have_count(1)
     expect(page.locator("#main-graph")).to_contain_text(MARKUP)
     page.locator("#graphdisplay-state-params a").first.hover()
     expect(page.locator(".tooltip")).to_contain_text(MARKUP)
@@ -209,6 +257,8 @@ def test_a_history_with_a_regression_a_failure_and_odd_names(tmp_path, site, pag
     expect(page.locator("#zoom-y-axis")).to_have_class(re.compile("active"))
     expect(page.locator("#log-scale")).not_to_have_class(re.compile("active"))
 
-    page.get_by_role("link", name="Regressions").click()
-    page.get_by_role("link", name=hashes[4][:8]).click()
-    expect(page.locator("li:has(:target)")).to_contain_text(f"Step 4 {MARKUP}")
+    page.goto(site)
+    with page.expect_popup() as opened:  # so that the front page is not behind a trapped Back
+        page.get_by_role("link", name="list of regressions").click()
+    opened.value.get_by_role("link", name=hashes[4][:8]).click()
+    expect(opened.value.locator("li:has(:target)")).to_contain_text(f"Step 4 {MARKUP}")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,14 @@ from .workloads import HOST_SIZE, TINY, Maker, build
 REPLACED = "replaced call"
 SMALL, COLUMN = 100, HOST_SIZE // 16
 
-Cases = dict[str, Callable[[], Figures]]
+
+class Timed(NamedTuple):
+    items: int
+    code: str  # cuwhere's side
+    measure: Callable[[], Figures]
+
+
+Cases = dict[str, Timed]
 
 
 def new_shapes(size: int, ndim: int, place: Callable[[Any], Any] = np.asarray) -> list[Batch]:
@@ -40,25 +47,14 @@ def _never_repeated(size: int, ndim: int) -> Figures:
     return race_checked(functions, new_shapes(size, ndim), REPLACED)
 
 
-def _small(ours: Callable[..., Any], theirs: Callable[..., Any]) -> Callable[[], Figures]:
+def _small(ours: str, theirs: str = "np.where(c, x, y)") -> Timed:
     def measure() -> Figures:
         c, x, y = build("dense_f32", SMALL)
-        batches = repeated(c, x - 128, y, np.ones_like(x))
-        return race_checked({"cuwhere": ours, REPLACED: theirs}, batches, REPLACED)
+        statements = {"cuwhere": ours, REPLACED: theirs}
+        ways = {name: eval(f"lambda c, x, y, out: {code}") for name, code in statements.items()}
+        return race_checked(ways, repeated(c, x - 128, y, np.ones_like(x)), REPLACED)
 
-    return measure
-
-
-def _plain(c: Any, x: Any, y: Any, _: Any) -> Any:
-    return np.where(c, x, y)
-
-
-def _leaky(where: Callable[..., Any], x: Any) -> Any:
-    return where(x > 0, x, 0.125 * x)
-
-
-def _plain_leaky(c: Any, x: Any, y: Any, _: Any) -> Any:
-    return _leaky(np.where, x)
+    return Timed(SMALL, ours, measure)
 
 
 class Layer:
@@ -126,7 +122,11 @@ def _tensors() -> Figures:
 
 def _new_shapes(*sizes: int) -> Cases:
     return {
-        f"About {size:,} items, new {what}": functools.partial(_never_repeated, size, ndim)
+        f"About {size:,} items, new {what}": Timed(
+            size,
+            f"cuwhere.where(c, x, y)  # a new {what} each call",
+            functools.partial(_never_repeated, size, ndim),
+        )
         for ndim, what in ((1, "length"), (2, "2-D crop"))
         for size in sizes
         if size <= max(HOST_SIZE, 1000)
@@ -136,36 +136,34 @@ def _new_shapes(*sizes: int) -> Cases:
 def _table(cases: Cases) -> Table:
     def measure(row: str) -> Figures:
         load_kernels()
-        return cases[row]()
+        return cases[row].measure()
 
     return Table("call", [*cases], ["cuwhere", REPLACED], measure)
 
 
 SMALL_CASES: Cases = {
-    f"{SMALL} items": _small(lambda c, x, y, _: cuwhere.where(c, x, y), _plain),
-    f"{SMALL} items, with out=": _small(
-        lambda c, x, y, out: cuwhere.where(c, x, y, out=out), _plain
-    ),
+    f"{SMALL} items": _small("cuwhere.where(c, x, y)"),
+    f"{SMALL} items, with out=": _small("cuwhere.where(c, x, y, out=out)"),
     f"{SMALL} items, with dtype=": _small(
-        lambda c, x, y, _: cuwhere.where(c, x, y, dtype="f8"),
-        lambda c, x, y, _: np.where(c, x, y).astype("f8"),
+        "cuwhere.where(c, x, y, dtype='f8')", "np.where(c, x, y).astype('f8')"
     ),
     f"{SMALL} items, with compare": _small(
-        lambda c, x, y, _: cuwhere.where(cuwhere.compare(x, ">", 0), x, y),
-        lambda c, x, y, _: np.where(x > 0, x, y),
+        "cuwhere.where(cuwhere.compare(x, '>', 0), x, y)", "np.where(x > 0, x, y)"
     ),
     f"{SMALL} items, leaky_relu with lazy": _small(
-        lambda c, x, y, _: _leaky(cuwhere.where, cuwhere.lazy(x)),
-        _plain_leaky,
+        "cuwhere.where((v := cuwhere.lazy(x)) > 0, v, 0.125 * v)", "np.where(x > 0, x, 0.125 * x)"
     ),
-    f"{SMALL} items, cuwhere.torch.where": _tensors,
+    f"{SMALL} items, cuwhere.torch.where": Timed(SMALL, "cuwhere.torch.where(c, x, y)", _tensors),
     **_new_shapes(1000, 10_000, 40_000),
 }
-LARGER_CASES: Cases = {
-    **_new_shapes(100_000, 1_000_000),
-    f"pandas columns, {COLUMN:,} items": functools.partial(_labelled, "pandas", "Series"),
-    f"xarray DataArrays, {COLUMN:,} items": functools.partial(_labelled, "xarray", "DataArray"),
-    f"String labels, {COLUMN:,} items": _strings,
+_COLUMNS = {
+    "pandas columns": functools.partial(_labelled, "pandas", "Series"),
+    "xarray DataArrays": functools.partial(_labelled, "xarray", "DataArray"),
+    "String labels": _strings,
+}
+LARGER_CASES: Cases = _new_shapes(100_000, 1_000_000) | {
+    f"{what}, {COLUMN:,} items": Timed(COLUMN, "cuwhere.where(c, x, y)", measure)
+    for what, measure in _COLUMNS.items()
 }
 OVERHEADS = Table("call", [*OVERHEAD_CASES], ["cuwhere", REPLACED], _overhead, _overhead_case)
 SMALL_CALLS, LARGER_CALLS = _table(SMALL_CASES), _table(LARGER_CASES)

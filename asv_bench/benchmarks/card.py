@@ -14,8 +14,10 @@ from .device_timing import race_on_device
 from .formulas import STATEMENTS as FORMULAS
 from .sectors import sector_bytes
 from .table import Figures, Table
-from .workloads import DEVICE_SIZE, TINY, WORKLOADS, input_bytes
+from .workloads import DEVICE_SIZE, HOST_SIZE, TINY, WORKLOADS, input_bytes
 
+SCALE = DEVICE_SIZE // HOST_SIZE
+PROGRAM_SIZE = DEVICE_SIZE // 4  # or NumPy would take minutes over the answers
 _CHOICES = [*itertools.product((128, 256, 512), (1, 2, 4), (True, False))]
 TUNINGS = {
     f"threads={threads}, packs={packs}, skips={skips}": (threads, packs, skips)
@@ -43,8 +45,7 @@ def _statement(name: str) -> Figures:
 
 def _programs(subject: str, rows: Iterable[str], build: Any, *peers: str) -> Table:
     def measure(name: str) -> Figures:
-        size = DEVICE_SIZE // 4  # or NumPy would take minutes over the answers
-        return _beside_memcpy(build(name, size, ["cuwhere", *peers]))
+        return _beside_memcpy(build(name, PROGRAM_SIZE, ["cuwhere", *peers]))
 
     return Table(subject, [*rows], ["cuwhere", *peers, "memcpy"], measure)
 

@@ -22,7 +22,7 @@ from . import (
     unpromising,
 )
 from .contenders import Call, available, jitted, parts, require
-from .outcomes import Agreement, Function, Outcome, demand, outcome, quietly, respelled
+from .outcomes import Agreement, Function, demand, outcome, quietly, respelled
 from .startup import python
 from .table import Case, Figures, Table
 from .timing import peak_bytes, race, seconds, warm
@@ -61,7 +61,7 @@ def _way(name: str, row: str, function: Function) -> Function:
     return cuwhere.fuse(function) if name == "cuwhere" else quietly(function)
 
 
-def _explained(explanation: str) -> Figures:
+def explained(explanation: str) -> Figures:
     passes = re.match(r".*: (\d+) pass", explanation)
     stops = re.findall(r"^ +(?:paused|not fused):", explanation, re.MULTILINE)
     return {"passes": int(passes[1]) if passes else 0, "stops": len(stops)}
@@ -91,7 +91,7 @@ def _race(row: str, case: Case, names: Sequence[str] = TRACED) -> Figures:
         reset()
         peak = figures[PEAK.format(name)] = peak_bytes(calls[name])
         figures[EXTRA.format(name)] = peak - input_bytes(expected.results)
-    return figures | _explained(ways["cuwhere"].explain(*arguments))
+    return figures | explained(ways["cuwhere"].explain(*arguments))
 
 
 def case_of(cases: Mapping[str, Callable[[int], Case]], side: int, row: str) -> Case:
@@ -114,7 +114,9 @@ def _first_calls(module: ModuleType, side: int) -> Table:
         decorators = {"cuwhere": "cuwhere.fuse", "numpy": ""}
         return {name: float(python(script(decorator=d))[1]) for name, d in decorators.items()}
 
-    return Table("program", [*module.CASES], TRACED, measure)
+    return Table(
+        "program", [*module.CASES], TRACED, measure, functools.partial(case_of, module.CASES, side)
+    )
 
 
 def _steps(lake: applications.Lake, count: int) -> None:
@@ -137,19 +139,19 @@ def _scaling(row: str) -> Figures:
 
 def _torch_compile(row: str) -> Figures:
     """The program is unedited, as under `fuse`: PyTorch translates NumPy's calls itself."""
-    expected: Outcome = outcome(*case_of(applications.CASES, SIDE, row))
+    expected = outcome(*case_of(applications.CASES, SIDE, row))
     compiled, arguments = require("torch").compile(expected.function), expected.arguments()
-    results = []
     try:
-        first = seconds(lambda: results.append(compiled(*arguments)))
+        result = compiled(*arguments)
     except Exception as error:
         print(f"{row}: {type(error).__name__}: {str(error).splitlines()[0]}")
         return {AGREES.format("torch"): Agreement.RAISES}
-    found = expected.compare(results, arguments)
+    found = expected.compare(result, arguments)
     ways = {"torch": compiled, "numpy": quietly(expected.function)}
     calls = {name: functools.partial(way, *expected.arguments()) for name, way in ways.items()}
-    warm(calls["torch"])
-    return race(calls) | {AGREES.format("torch"): found, FIRST.format("torch"): first}
+    for _ in range(10):  # it compiles again for a scalar that has changed, up to eight times
+        calls["torch"]()
+    return race(calls) | {AGREES.format("torch"): found}
 
 
 APPLICATIONS = _table("application", applications.CASES, SIDE, "numba")

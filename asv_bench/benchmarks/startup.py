@@ -41,29 +41,34 @@ if {repeats}:
 print(json.dumps(figures))
 """
 ONLY, WARM, COLD = "40,000 items", "Large, kernels on disk", "Large, empty cache"
+FIRST_SIZES = {ONLY: 40_000, WARM: HOST_SIZE, COLD: HOST_SIZE}
 
-# Each leaves in `result` something that depends on every call.
+# Each has its SIZE, and leaves in `result` something that depends on every call.
+_ONE_CALL = """
+    x = rng.random(SIZE)
+    result = where(x > 0.5, x, 0)
+"""
+_MANY_ARRAYS = f"""
+    x = rng.random(SIZE, "f4")
+    keep, lengths = x > 0.1, rng.integers(1, SIZE, {min(2000, HOST_SIZE // 100)})
+    result = np.array([where(keep[:n], x[:n], 0)[n // 2] for n in lengths])
+"""
+_RASTER = """
+    x = rng.random(SIZE, "f4")
+    result = where(x < 0.07, 0, x)
+"""
+_SCENES = """
+    nir, red, flags = rng.integers(1, 4000, (3, SIZE), "u2")
+    for scene in range(8):
+        n, r, qa = lazy(nir, red, flags)
+        n, r = n.astype("f4"), r.astype("f4")
+        result = where((qa & 24) == 0, (n - r) / (n + r), np.nan)
+"""
 SCRIPTS = {
-    "One call on 40,000 items": """
-        x = rng.random(40_000)
-        result = where(x > 0.5, x, 0)
-    """,
-    "2,000 arrays of up to 60,000 items": """
-        x = rng.random(60_000, "f4")
-        keep, lengths = x > 0.1, rng.integers(1, 60_000, min(2000, SIZE // 100))
-        result = np.array([where(keep[:n], x[:n], 0)[n // 2] for n in lengths])
-    """,
-    "Fill the gaps of one large raster": """
-        x = rng.random(SIZE, "f4")
-        result = where(x < 0.07, 0, x)
-    """,
-    "Vegetation index of 8 large scenes": """
-        nir, red, flags = rng.integers(1, 4000, (3, SIZE), "u2")
-        for scene in range(8):
-            n, r, qa = lazy(nir, red, flags)
-            n, r = n.astype("f4"), r.astype("f4")
-            result = where((qa & 24) == 0, (n - r) / (n + r), np.nan)
-    """,
+    "One call on 40,000 items": (40_000, _ONE_CALL),
+    "2,000 arrays of up to 60,000 items": (60_000, _MANY_ARRAYS),
+    "Fill the gaps of one large raster": (HOST_SIZE, _RASTER),
+    "Vegetation index of 8 large scenes": (HOST_SIZE, _SCENES),
 }
 
 
@@ -78,7 +83,7 @@ def python(code: str, **variables: str) -> tuple[float, str]:
 
 def _first_call(row: str) -> Figures:
     def run(library: str, **variables: str) -> Figures:
-        size, repeats = 40_000 if row == ONLY else HOST_SIZE, 3 * (library == "cuwhere")
+        size, repeats = FIRST_SIZES[row], 3 * (library == "cuwhere")
         code = _FIRST_CALL.format(size=size, imports=IMPORTS[library], repeats=repeats)
         return json.loads(python(code, **variables)[1])
 
@@ -94,8 +99,9 @@ def _first_call(row: str) -> Figures:
 
 def _script(row: str) -> Figures:
     def run(library: str, last: str = "") -> tuple[float, str]:
-        first = f"import numpy as np\nrng, SIZE = np.random.default_rng(0), {HOST_SIZE}"
-        return python("\n".join([first, IMPORTS[library], textwrap.dedent(SCRIPTS[row]), last]))
+        size, code = SCRIPTS[row]
+        first = f"import numpy as np\nrng, SIZE = np.random.default_rng(0), {size}"
+        return python("\n".join([first, IMPORTS[library], textwrap.dedent(code), last]))
 
     digest = "import zlib; print(result.dtype, result.shape, zlib.crc32(result))"
     if len({run(library, digest)[1] for library in IMPORTS}) > 1:  # also fills the caches
@@ -105,6 +111,6 @@ def _script(row: str) -> Figures:
 
 
 FIRST_CALLS = Table(
-    "case", [ONLY, WARM, COLD], ["import", "first call", "later call", "numpy"], _first_call
+    "case", [*FIRST_SIZES], ["import", "first call", "later call", "numpy"], _first_call
 )
 WHOLE_SCRIPTS = Table("script", [*SCRIPTS], [*IMPORTS], _script)

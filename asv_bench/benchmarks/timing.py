@@ -47,7 +47,7 @@ def warm(call: Call, reset: Call = nothing) -> None:
     A call that compiles must not use up the time, so every call counts as the quickest did.
     """
     times: list[float] = []
-    while len(times) * min(times, default=0) < WARM_UP:
+    while (len(times) - 1) * min(times, default=0) < WARM_UP:
         reset()
         times.append(seconds(call))
 

@@ -17,21 +17,19 @@ from typing import Any
 
 from ..benchmarks.cuda import SIMULATOR, gpu_name
 from ..benchmarks.workloads import FULL_SIZE, HOST_SIZE
-from ..report.machine import versions
+from ..report.machine import HUGE_PAGES, versions
 from . import offline, pages, results
 
 SUITE = Path(__file__).resolve().parents[1]
 DOWNLOADS = SUITE / ".asv" / "npm"
-USUAL = ["Functions", "Statements", "Layouts", "Indices", "Calls", "FirstCalls", "Scripts"]
 
 
-def selection(full: bool) -> tuple[list[str], int]:
+def selection() -> tuple[list[str], int]:
     """Patterns of the benchmarks to run, and the minutes that they take on two cores."""
-    patterns = [r"^host\."] if full else [rf"^host\.({'|'.join(USUAL)})\."]
-    minutes, device = 8 if full else 5, gpu_name()
-    if device:
-        patterns.append(rf"^gpu\.(Launches|{'Counted' if device == SIMULATOR else 'Card'})")
-        minutes += 8
+    patterns, minutes = [r"^host\."], 8
+    if gpu_name() not in (None, SIMULATOR):
+        patterns.append(r"^gpu\.")
+        minutes += 10
     return patterns, max(round(minutes * HOST_SIZE / FULL_SIZE), 1)
 
 
@@ -57,7 +55,8 @@ def measure(folder: Path, patterns: Sequence[str], commits: str | None) -> bool:
     """Whether every benchmark ran. Without `commits`, it measures the working tree."""
     # asv hides PYTHONPATH from benchmarks, and passes this one on instead.
     path = [None if commits else str(SUITE.parent), os.environ.get("PYTHONPATH")]
-    variables = os.environ | {"ASV_PYTHONPATH": os.pathsep.join(filter(None, path))}
+    variables = HUGE_PAGES | dict(os.environ)
+    variables |= {"ASV_PYTHONPATH": os.pathsep.join(filter(None, path))}
     variables.setdefault("CUWHERE_BENCH_ROUNDS", "3")
     what = [commits] if commits else ["-E", "existing", "--set-commit-hash=HEAD"]
     if not commits:
@@ -79,7 +78,6 @@ def publish(folder: Path, repository: Path) -> None:
 
 def main() -> int:
     parser = argparse.ArgumentParser("python -m asv_bench.dashboard", description=__doc__)
-    parser.add_argument("--full", action="store_true", help="every benchmark")
     parser.add_argument("--bench", "-b", action="append", help="only those matching this pattern")
     parser.add_argument("--commits", help="a git range to build and measure, not the working tree")
     parser.add_argument("--folder", type=Path, help="for the results and the site")
@@ -88,7 +86,7 @@ def main() -> int:
     # Figures of another size must not join the history of the real ones.
     usual = SUITE / ".asv" if HOST_SIZE == FULL_SIZE else SUITE / ".asv" / f"size-{HOST_SIZE}"
     folder = (arguments.folder or usual).resolve()
-    patterns, minutes = selection(arguments.full)
+    patterns, minutes = selection()
     bound, each = "at most" if arguments.bench else "about", " a commit" * bool(arguments.commits)
     print(f"This should take {bound} {minutes} min{each}.", flush=True)
 

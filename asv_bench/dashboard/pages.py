@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import urlencode
 from xml.etree.ElementTree import Element, tostring
 
-from ..benchmarks.table import Results
+from ..benchmarks.outcomes import Agreement
+from ..benchmarks.table import Figures, Results
 from ..benchmarks.workloads import FULL_SIZE, HOST_SIZE
 from ..report.chart import LEGEND, panel, verdict
 from ..report.comparison import Comparison, label, loses
+from ..report.markdown import each, number, ratio
 from ..report.markup import Content, tag
 from .results import Benchmark, Run
-from .sections import INTRODUCTION, METHOD, SECTIONS, Section
+from .sections import INTRODUCTION, METHOD, SECTIONS, Chart, Section
 
 ASV, SHORT_HASH = "asv/index.html", 8
 
@@ -32,8 +36,22 @@ def _page(title: str, *body: Content) -> str:
     return f"<!doctype html>\n{tostring(page, 'unicode', method='html')}\n"
 
 
-def _anchor(section: Section) -> str:
-    return section.title.lower().replace(" ", "-")
+def _anchor(*words: str) -> str:
+    return re.sub(r"[^a-z0-9.]+", "-", " ".join(words).lower()).strip("-")
+
+
+def _case_link(name: str, row: str, words: str = "", **attributes: str) -> Element:
+    return tag("a", words or row, href=f"#{_case_id(name, row)}", **attributes)
+
+
+def _case_id(name: str, row: str) -> str:
+    return _anchor(_chart_id(name), row)
+
+
+def _chart_id(name: str) -> str:
+    """Of asv's name, such as `host.Layouts.track_time`."""
+    _, suite, track = name.split(".")
+    return _anchor(suite, track.removeprefix("track_"))
 
 
 def _loss(words: str) -> Element:
@@ -50,29 +68,53 @@ def _against(compared: Comparison, results: Results, peer: str) -> Element:
     return tag("strong", words, class_="loss" * loses(gain))
 
 
-def _losses(compared: Comparison, benchmark: Benchmark) -> Element:
-    winners = [*filter(None, map(compared.winner, benchmark.results.values()))]
-    names, cases = " or ".join(map(label, dict.fromkeys(winners))), len(benchmark.results)
-    bad = [f"behind {names} in {len(winners)} of {cases} cases"] * bool(winners)
-    bad += [f"{len(benchmark.failed)} failed to run"] * bool(benchmark.failed)
-    return _loss("; ".join(bad)) if bad else tag("span", f"no loss in {cases} cases")
+def _losses(name: str, compared: Comparison, benchmark: Benchmark) -> Iterator[Element]:
+    """For each peer that wins a case: how many it wins, and the worst of them."""
+    lines = []
+    for peer in compared.peers:
+        gains = each(benchmark.results, ratio(peer, compared.ours))
+        if lost := [row for row, gain in gains.items() if loses(gain)]:
+            worst = min(lost, key=gains.__getitem__)
+            count = _loss(f"Behind {label(peer)} in {len(lost)} of {len(gains)}.")
+            times = f" takes {number(1 / gains[worst])} times as long."
+            lines.append([count, " At worst, ", _case_link(name, worst), times])
+    if benchmark.failed:
+        lines.append([_loss(f"{len(benchmark.failed)} failed to run.")])
+    return (tag("li", *line) for line in lines or [["No loss."]])
 
 
 def _summary(run: Run) -> Element:
-    def row(section: Section) -> Element:
-        title = tag("th", tag("a", section.title, href=f"#{_anchor(section)}"), scope="row")
-        name, compared = next(iter(section.charts.items()))
-        if not (benchmark := run.benchmarks.get(name)):
-            return tag("tr", title, tag("td", section.absent, colspan=2, class_="absent"))
-        headline = _against(compared, benchmark.results, compared.peers[0])
-        return tag("tr", title, tag("td", headline), tag("td", _losses(compared, benchmark)))
+    """A row for every chart, so it is also the page's table of contents."""
+
+    def rows(section: Section) -> Iterator[Element]:
+        link = tag("a", section.title, href=f"#{_anchor(section.title)}")
+        yield tag("tr", tag("th", link, colspan=3, scope="rowgroup"), class_="group")
+        if not run.benchmarks.keys() & section.charts.keys():
+            yield tag("tr", tag("td", section.absent, colspan=3, class_="absent"))
+        for name, (compared, *_) in section.charts.items():
+            if benchmark := run.benchmarks.get(name):
+                title = tag("a", compared.title, href=f"#{_chart_id(name)}")
+                headline = _against(compared, benchmark.results, compared.peers[0])
+                losses = tag("ul", *_losses(name, compared, benchmark))
+                yield tag("tr", *(tag("td", cell) for cell in (title, headline, losses)))
 
     header = (tag("th", words, scope="col") for words in ("Work", "cuwhere, on average", "Losses"))
-    return tag("table", tag("tr", *header), *map(row, SECTIONS), id="summary")
+    groups = (tag("tbody", *rows(section)) for section in SECTIONS)
+    return tag("table", tag("thead", tag("tr", *header)), *groups, id="summary")
 
 
-def _origin(run: Run) -> Element:
-    commit, machine = run.commit, run.machine
+def _index(run: Run) -> Element:
+    entries = []
+    for section in SECTIONS:
+        for name, chart in section.charts.items():
+            if benchmark := run.benchmarks.get(name):
+                links = (tag("li", _case_link(name, row)) for row in benchmark.rows)
+                entries += [tag("h4", chart.compared.title), tag("ul", *links)]
+    return tag("details", tag("summary", "Index of all cases"), *entries, id="index")
+
+
+def _origin(runs: Sequence[Run]) -> Element:
+    commit, machine = runs[0].commit, runs[0].machine
     link = tag("a", commit.hash[:SHORT_HASH], href=f"commits.html#{commit.hash}")
     edited = " The working tree had changes that were not committed." * bool(machine.get("edited"))
     facts: dict[str, Sequence[Content]] = {
@@ -81,41 +123,74 @@ def _origin(run: Run) -> Element:
         "GPU": [machine.get("gpu", "not recorded")],
         "Software": [machine.get("software", "not recorded")],
         "Method": [METHOD],
+        "History": _regressions(runs),
     }
     return tag("dl", *(e for k, v in facts.items() for e in (tag("dt", k), tag("dd", *v))))
 
 
-def _history(name: str, compared: Comparison, runs: Sequence[Run]) -> Element:
-    benchmark = runs[0].benchmarks[name]
+def _graph_link(words: str, name: str, ours: str, benchmark: Benchmark) -> Element:
+    """asv draws nothing unless a link names its contender, and no bars if it names several."""
     rows, contenders = (f"p-{axis}" for axis in benchmark.axes)
-    view = {rows: [*map(repr, benchmark.rows)], contenders: repr(compared.ours)}
-    query = urlencode(view | {"y-axis-scale": "log"}, doseq=True)
-    commits = len({run.commit for run in runs if name in run.benchmarks})
-    lead = f"{commits} commits have been measured."
-    if commits == 1:
-        lead = "There is no history yet, since only one commit has been measured."
-    return tag(
-        "p",
-        f"{lead} See asv's ",
-        tag("a", "graph over commits", href=f"{ASV}#{name}?{query}"),
-        " and its ",
-        tag("a", "list of regressions", href=f"{ASV}#/regressions"),
-        ".",
-        class_="history",
-    )
+    view = {rows: [*map(repr, benchmark.results)], contenders: repr(ours), "y-axis-scale": "log"}
+    return tag("a", words, href=f"{ASV}#{name}?{urlencode(view, doseq=True)}")
 
 
-def _panels(compared: Comparison, benchmark: Benchmark) -> Iterator[Element]:
-    for row in benchmark.rows:
-        if row in benchmark.failed:
-            yield tag("figure", tag("p", _loss(f"{row} failed")))
-        elif row in benchmark.results:
-            yield tag("figure", panel(compared, row, benchmark.results[row]))
-        else:
-            yield tag("figure", tag("p", f"{row} was not measured", class_="absent"))
+def _commits_with(name: str, runs: Sequence[Run]) -> int:
+    measured = (run for run in runs if name in run.benchmarks and run.benchmarks[name].results)
+    return len({run.commit for run in measured})
 
 
-def _chart(name: str, compared: Comparison, runs: Sequence[Run]) -> Element:
+def _history(name: str, compared: Comparison, runs: Sequence[Run]) -> Iterator[Element]:
+    """asv's views are of changes over commits, so with one commit none is offered."""
+    for what in ("time", "memory"):
+        track = name if what == "time" else f"{name.rpartition('.')[0]}.track_memory"
+        commits, benchmark = _commits_with(track, runs), runs[0].benchmarks.get(track)
+        if commits > 1 and benchmark and benchmark.results:
+            words = f"cuwhere's {what} over {commits} commits"
+            yield tag("p", _graph_link(words, track, compared.ours, benchmark), class_="history")
+
+
+def _regressions(runs: Sequence[Run]) -> Sequence[Content]:
+    if not any(_commits_with(name, runs) > 1 for name in runs[0].benchmarks):
+        return ["None yet. Measure another commit, and each chart links to its changes."]
+    # In a tab of its own, because that view of asv's traps the browser's Back.
+    link = tag("a", "asv's list of regressions", href=f"{ASV}#/regressions", target="_blank")
+    return ["Each chart links to its changes over commits. See also ", link, ", in a new tab."]
+
+
+def _exact_peers(grades: Figures) -> str:
+    exact = [label(peer) for peer, grade in grades.items() if grade == Agreement.EXACT]
+    close = [label(peer) for peer, grade in grades.items() if grade != Agreement.EXACT]
+    return f"NumPy's bytes: {', '.join(exact)}." + f" Only close: {', '.join(close)}." * bool(close)
+
+
+def _code(code: str) -> Element:
+    if sum(not line.startswith("#") for line in code.splitlines()) <= 1:
+        return tag("pre", code)
+    return tag("details", tag("summary", "Source"), tag("pre", code))
+
+
+def _case(name: str, chart: Chart, row: str, run: Run) -> Element:
+    benchmark, notes = run.benchmarks[name], []
+    if row in benchmark.failed:
+        picture = tag("p", _loss(f"{row} failed"))
+    elif row not in benchmark.results:
+        picture = tag("p", f"{row} was not measured", class_="absent")
+    else:
+        picture = panel(chart.compared, row, benchmark.results[row])
+        grades = run.benchmarks.get(f"{name.rpartition('.')[0]}.track_agreement")
+        if grades and row in grades.results:
+            notes.append(tag("p", _exact_peers(grades.results[row])))
+    with contextlib.suppress(NotImplementedError):  # its library is absent
+        if row in chart.rows:
+            items, code = chart.about(row)
+            notes += [tag("p", f"{items:,} items" if items > 1 else "No array"), _code(code)]
+    link = _case_link(name, row, "#", class_="permalink", title="Link to this case")
+    return tag("figure", picture, tag("figcaption", link, *notes), id=_case_id(name, row))
+
+
+def _chart(name: str, chart: Chart, runs: Sequence[Run]) -> Element:
+    compared = chart.compared
     heading = tag("h3", compared.title)
     if not (benchmark := runs[0].benchmarks.get(name)):
         return tag("div", heading, tag("p", "Not measured for this commit.", class_="absent"))
@@ -123,11 +198,11 @@ def _chart(name: str, compared: Comparison, runs: Sequence[Run]) -> Element:
     return tag(
         "div",
         heading,
-        tag("ul", *means, tag("li", _losses(compared, benchmark)), class_="means"),
+        tag("ul", *means, class_="means"),
         tag("p", LEGEND, class_="legend"),
-        tag("div", *_panels(compared, benchmark), class_="panels"),
-        _history(name, compared, runs),
-        id=name,
+        tag("div", *(_case(name, chart, row, runs[0]) for row in benchmark.rows), class_="panels"),
+        *_history(name, compared, runs),
+        id=_chart_id(name),
     )
 
 
@@ -135,7 +210,7 @@ def _section(section: Section, runs: Sequence[Run]) -> Element:
     body = [tag("p", section.absent, class_="absent")]
     if runs[0].benchmarks.keys() & section.charts.keys():
         body = [tag("p", section.about), *(_chart(*item, runs) for item in section.charts.items())]
-    return tag("section", tag("h2", section.title), *body, id=_anchor(section))
+    return tag("section", tag("h2", section.title), *body, id=_anchor(section.title))
 
 
 def front_page(runs: Sequence[Run]) -> str:
@@ -147,10 +222,11 @@ def front_page(runs: Sequence[Run]) -> str:
         tag("p", INTRODUCTION),
         *[tag("p", shrunk, class_="warning")] * (HOST_SIZE != FULL_SIZE),
         _summary(runs[0]),
+        _index(runs[0]),
         tag("h2", "What was measured"),
-        _origin(runs[0]),
+        _origin(runs),
         *(_section(section, runs) for section in SECTIONS),
-        tag("p", "asv has ", tag("a", "every benchmark", href=ASV), ", memory use included."),
+        tag("a", "↑ Summary", href="#summary", class_="up"),
     )
 
 

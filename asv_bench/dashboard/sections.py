@@ -2,101 +2,156 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
-from ..benchmarks.workloads import HOST_SIZE
+from ..benchmarks import calls, card, fused, indices, layouts, startup, statements
+from ..benchmarks.table import Table
 from ..report import comparison
 from ..report.comparison import Comparison
+from . import cases
+
+About = Callable[[str], cases.About]
+
+
+class Chart(NamedTuple):
+    compared: Comparison
+    rows: Sequence[str]  # those that `about` knows; another commit may have had others
+    about: About
 
 
 class Section(NamedTuple):
     title: str
     about: str
-    charts: Mapping[str, Comparison]  # by asv's name of the benchmark; the first is the headline
+    charts: Mapping[str, Chart]  # by asv's name of the benchmark
     absent: str = "Not measured for this commit."
 
 
-def _on_card(suite: str, compared: Comparison) -> dict[str, Comparison]:
-    parts = {"kernels": "the kernels alone", "call": "the whole call"}
+def _on_host(suite: str, compared: Comparison, table: Table, about: About) -> dict[str, Chart]:
+    return {f"host.{suite}.track_time": Chart(compared, table.rows, about)}
+
+
+def _programs(suite: str, compared: Comparison, table: Table) -> dict[str, Chart]:
+    return _on_host(suite, compared, table, partial(cases.program, table))
+
+
+def _on_card(suite: str, compared: Comparison, table: Table, about: About) -> dict[str, Chart]:
+    is_program = suite in ("Applications", "Reductions", "Functions")
+    scale = card.PROGRAM_SIZE / fused.SIDE**2 if is_program else card.SCALE
     return {
-        f"gpu.{suite}.track_{name}": compared._replace(title=f"{compared.title}: {words}")
-        for name, words in parts.items()
+        f"gpu.Card{suite}.track_{name}": Chart(
+            compared._replace(title=f"{compared.title} on a GPU: {words}"),
+            table.rows,
+            lambda row: cases.on_card(about(row), scale),
+        )
+        for name, words in {"kernels": "the kernels alone", "call": "the whole call"}.items()
     }
 
 
 INTRODUCTION = (
-    "cuwhere speeds up NumPy and CuPy code that chooses between values, with np.where or with "
-    "masked assignment, and gives NumPy's own answers. It runs a whole function or statement in "
-    "one pass over memory, with no temporary arrays, on all of the processor's cores or on a GPU."
+    "Put @cuwhere.fuse on a function of NumPy or CuPy arrays, and it runs in a few passes over "
+    "memory, on all of the processor's cores or on a GPU, and gives NumPy's own answers. This page "
+    "times it beside other ways to do the same work. ▲ marks a gain and ▼ a loss."
 )
 METHOD = (
     "asv ran the benchmarks in asv_bench/benchmarks. Each result is checked against NumPy's before "
     "it is timed, and each time includes allocating the result. The libraries take turns in one "
-    "process, and the best time counts; on a GPU the median does. Means are geometric, and times "
-    "within 5% of each other count as level. On a shared machine a single case can move by a third "
-    "from run to run."
+    "process, all with huge pages, and the best time counts; on a GPU the median does. Means are "
+    "geometric, and times within 5% of each other count as level. On a shared machine a single "
+    "case can move by a third from run to run."
 )
+_STATEMENTS = comparison.STATEMENTS._replace(yardsticks=[statements.EAGER, "stream"])
+_application = partial(cases.program, fused.APPLICATIONS)
+_reduction = partial(cases.program, fused.REDUCTIONS)
+_function = partial(cases.program, fused.FUNCTIONS)
 SECTIONS = [
     Section(
+        "Applications",
+        "Programs that were written with no thought of cuwhere run unedited under fuse. The Numba "
+        "loop is the same job rewritten as a parallel loop. cuwhere was tuned on the first eleven, "
+        "and not on the untuned ones.",
+        _programs("Applications", comparison.APPLICATIONS, fused.APPLICATIONS)
+        | _programs("SmallApplications", comparison.SMALL_APPLICATIONS, fused.SMALL_APPLICATIONS)
+        | _programs("OtherFields", comparison.OTHER_FIELDS, fused.OTHER_FIELDS),
+    ),
+    Section(
+        "Library functions",
+        "Functions of SciPy, scikit-image, pvlib, thermofeel and astropy run as they are "
+        "installed, under fuse and without it. Those that convert begin with np.asarray or the "
+        "like.",
+        _programs("Converting", comparison.CONVERTING, fused.CONVERTING)
+        | _programs("Direct", comparison.DIRECT, fused.DIRECT),
+    ),
+    Section(
+        "Where fuse can lose",
+        "The unpromising functions were written to make fuse lose. With no large array it can "
+        "only add its own checks to the plain call. The first call of a process has to read the "
+        "function's source and load the kernels from disk.",
+        _programs("Unpromising", comparison.UNPROMISING, fused.UNPROMISING)
+        | _programs("Overheads", comparison.OVERHEADS, calls.OVERHEADS)
+        | _programs("FirstFused", comparison.FIRST_FUSED, fused.FIRST_CALLS)
+        | _programs("SmallFirstFused", comparison.SMALL_FIRST_FUSED, fused.SMALL_FIRST_CALLS),
+    ),
+    Section(
+        "Reductions",
+        "The last bits of a float sum depend on its order. cuwhere keeps NumPy's, and each case "
+        "says which of the others gave NumPy's bytes too.",
+        _programs("Reductions", comparison.REDUCTIONS, fused.REDUCTIONS),
+    ),
+    Section(
         "Functions",
-        "Twelve functions in plain NumPy run unedited under the decorator cuwhere.fuse. The Numba "
-        "loop is the same job rewritten as a parallel loop, and JAX runs the functions that it can "
-        "without edits. cuwhere's first call is that of a new process, and loads its kernels from "
-        "disk. Numba's and JAX's first calls compile.",
-        {
-            "host.Functions.track_time": comparison.FUNCTIONS,
-            "host.SmallFunctions.track_time": comparison.SMALL_FUNCTIONS,
-        },
+        "These were written for fuse, so they show it at its best. JAX runs those that it can "
+        "without edits.",
+        _programs("Functions", comparison.FUNCTIONS, fused.FUNCTIONS)
+        | _programs("SmallFunctions", comparison.SMALL_FUNCTIONS, fused.SMALL_FUNCTIONS),
     ),
     Section(
         "Statements",
-        "Each case is one statement, such as where(x > 0, x, 0.125 * x), on arrays marked with "
-        "cuwhere.lazy. The stream is a bare loop that only reads the inputs and writes a result, "
-        "so it shows about the least time that memory allows.",
-        {"host.Statements.track_time": comparison.STATEMENTS},
+        "Each case is one statement on arrays marked with cuwhere.lazy, which makes all of it one "
+        "pass. The two hollow bars are for scale. “Without lazy” is the same statement on unmarked "
+        "arrays, so NumPy does the arithmetic and cuwhere only the where. The stream is a bare "
+        "loop that reads the inputs and writes a result, about the least time that memory allows.",
+        _on_host("Statements", _STATEMENTS, statements.TABLE, cases.statement),
     ),
     Section(
         "Layouts",
-        f"Each case is one where(condition, x, y) on about {HOST_SIZE:,} items, with operands that "
-        "are dense, broadcast, transposed or strided. numexpr has no types of under 4 bytes, and "
-        "JAX has no strided views, so they do not run every case.",
-        {"host.Layouts.track_time": comparison.LAYOUTS},
+        "Each case is one call of where, with operands that are dense, broadcast, transposed or "
+        "strided. numexpr has no types of under 4 bytes, and JAX has no strided views, so they do "
+        "not run every case.",
+        _on_host("Layouts", comparison.LAYOUTS, layouts.TABLE, cases.layout),
     ),
     Section(
         "Indices",
         "where(mask) finds the indices of a mask's true items, and extract(mask, x) is x[mask]. "
-        f"The masks have {HOST_SIZE:,} items. The bar named flatnonzero is the fastest way to do "
-        "the same with NumPy.",
-        {"host.Indices.track_time": comparison.INDICES},
+        "The bar named flatnonzero is the fastest way to do the same with NumPy.",
+        _on_host("Indices", comparison.INDICES, indices.TABLE, cases.index),
     ),
     Section(
         "Small calls",
         "cuwhere leaves small arrays to NumPy, so here it can only add its own checks. The "
         "plain call is the same work in NumPy, or in PyTorch in the case that names it.",
-        {"host.Calls.track_time": comparison.CALLS},
+        _on_host("Calls", comparison.CALLS, calls.SMALL_CALLS, cases.call),
     ),
     Section(
         "Start-up",
         "A new process has to import cuwhere and load its kernels, and the first process on a "
         "machine has to compile them. A script with little work does not win that time back.",
-        {
-            "host.Scripts.track_time": comparison.SCRIPTS,
-            "host.FirstCalls.track_time": comparison.FIRST_CALLS,
-        },
+        _on_host("Scripts", comparison.SCRIPTS, startup.WHOLE_SCRIPTS, cases.script)
+        | _on_host("FirstCalls", comparison.FIRST_CALLS, startup.FIRST_CALLS, cases.first_call),
     ),
     Section(
         "GPU",
         "The kernels' time leaves out Python's, except in a call that waits for the device, as "
         "indexing with a mask does. The whole call is timed from an idle device until the result "
-        "is ready. The memcpy moves as many bytes as the case reads and writes.",
-        {
-            **_on_card("CardFunctions", comparison.CARD_FUNCTIONS),
-            **_on_card("CardStatements", comparison.CARD_STATEMENTS),
-            **_on_card("CardLayouts", comparison.CARD_LAYOUTS),
-            **_on_card("CardViews", comparison.CARD_VIEWS),
-            **_on_card("CardIndices", comparison.CARD_INDICES),
-        },
+        "is ready. The memcpy moves as many bytes as the case reads and writes. Sizes are rounded.",
+        _on_card("Applications", comparison.CARD_APPLICATIONS, card.APPLICATIONS, _application)
+        | _on_card("Reductions", comparison.CARD_REDUCTIONS, card.REDUCTIONS, _reduction)
+        | _on_card("Functions", comparison.CARD_FUNCTIONS, card.FUNCTIONS, _function)
+        | _on_card("Statements", comparison.CARD_STATEMENTS, card.STATEMENTS, cases.statement)
+        | _on_card("Layouts", comparison.CARD_LAYOUTS, card.LAYOUTS, cases.layout)
+        | _on_card("Views", comparison.CARD_VIEWS, card.VIEWS, cases.view)
+        | _on_card("Indices", comparison.CARD_INDICES, card.INDICES, cases.index),
         "Not measured: no GPU was timed for this commit.",
     ),
 ]

@@ -25,11 +25,15 @@ def software(python: str, libraries: Mapping[str, str]) -> str:
     return ", ".join(f"{name} {v}".strip() for name, v in {"Python": python, **libraries}.items())
 
 
-def machine() -> str:
+def processor() -> str:
     info = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", info.read_text() if info.exists() else "")
+    name = model[1] if model else platform.processor()
+    return f"{name}, with {numba.config.NUMBA_NUM_THREADS} threads"
+
+
+def machine() -> str:
     return (
-        f"The host's figures were measured on {model[1] if model else platform.processor()}, with "
-        f"{numba.config.NUMBA_NUM_THREADS} threads, under {platform.system()}. "
+        f"The host's figures were measured on {processor()}, under {platform.system()}. "
         f"The software was {software(platform.python_version(), versions())}."
     )

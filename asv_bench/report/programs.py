@@ -11,6 +11,7 @@ from ..benchmarks.outcomes import Agreement
 from ..benchmarks.table import Results, under
 from . import comparison
 from .comparison import Comparison, label, loses, marked
+from .machine import processor, versions
 from .markdown import Column, each, figure, grid, paragraphs, ratio, table
 
 MIB = 1 / 2**20
@@ -28,7 +29,7 @@ GAIN = ratio("numpy", "cuwhere")
 ALWAYS_LISTED = 3  # of the library functions that gain least
 VERDICTS = {
     Agreement.RAISES: "Raised",
-    Agreement.WRONG: "Other values, or other dtypes",
+    Agreement.WRONG: "Not close to NumPy's",
     Agreement.CLOSE: "Close to NumPy's",
     Agreement.EXACT: "NumPy's bytes",
 }
@@ -97,9 +98,9 @@ def scaling_times(results: Results) -> str:
 
 
 def torch_compile_times(results: Results) -> str:
-    columns = ratio("numpy", "torch"), figure(fused.FIRST.format("torch"))
-    rows = (
-        [row, VERDICTS[figures[fused.AGREES.format("torch")]], *(c(figures) for c in columns)]
-        for row, figures in results.items()
+    grade, gain = fused.AGREES.format("torch"), ratio("numpy", "torch")
+    rows = ([row, VERDICTS[figures[grade]], gain(figures)] for row, figures in results.items())
+    return paragraphs(
+        grid(["Application", "Result", "NumPy / `torch.compile`"], rows),
+        f"This was PyTorch {versions()['torch']} on {processor()}.",
     )
-    return grid(["Application", "Result", "NumPy / `torch.compile`", "First call, s"], rows)
