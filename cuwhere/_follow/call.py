@@ -7,7 +7,8 @@ from types import FunctionType
 from typing import Any, TypeVar
 
 from .._adapters.nests import NESTS, replaced
-from .._rules.calls import Args, Function, Keywords
+from .._rules.calls import Args, Function, Keywords, Prepared
+from .._settings import settings
 from .._rules.values import is_array
 from .._trace.barrier import finish, real, real_item
 from .._trace.observer import Observer
@@ -17,14 +18,14 @@ from . import builtins, sourceless  # noqa: F401  # the first brings in every ho
 from .callees import KNOWN_PACKAGES, package_of, prepared
 from .readings import reading_of
 from .standin import FusedArray
-from .worth import sizes_of
+from .worth import Sizes, sizes_of
 
 F = TypeVar("F", bound=Function)
 
 
 def unseen(function: F) -> F:
-    """`warnings` does not count its frame for `stacklevel`, as it counts none of the import system's.
-    It tells those by two words in the name of their file."""
+    """`warnings` does not count its frame for `stacklevel`, as it counts none of the import
+    system's. It tells those by two words in the name of their file."""
     code = function.__code__
     function.__code__ = code.replace(co_filename="<cuwhere.fuse, unseen like importlib._bootstrap>")
     return function
@@ -41,16 +42,40 @@ def why_plain(function: Function, values: Args) -> str | None:
     return obstacle and f"{reading.why_not}, and {obstacle}"
 
 
+def started(function: Function, args: Args, kwargs: Keywords) -> Prepared:
+    """The call under a trace that remembers, or the plain call if that is as good."""
+    values, sizes = (*args, *kwargs.values()) if kwargs else args, None
+    if type(function) is FunctionType:
+        reading, sizes = reading_of(function), sizes_of(values)
+        rests = reading.worth.rests and settings.min_size and reading.worth.rests_now(sizes)
+        if rests or (reading.code is None and why_plain(function, values)):
+            return functools.partial(function, *args, **kwargs)
+    return functools.partial(_traced_call, RememberingTrace(FusedArray), function, args, kwargs, sizes)
+
+
 @unseen
-def traced_call(function: Function, args: Args, kwargs: Keywords, observer: Observer | None) -> Any:
+def observed_call(function: Function, args: Args, kwargs: Keywords, observer: Observer) -> Any:
     """Unless there is a reason `why_plain`."""
-    trace = Trace(FusedArray, observer) if observer else RememberingTrace(FusedArray)
+    return _traced_call(Trace(FusedArray, observer), function, args, kwargs, None)
+
+
+@unseen
+def _traced_call(trace: Trace, function: Any, args: Args, kwargs: Keywords, sizes: Sizes | None) -> Any:
+    """With `sizes`, the function is judged by what this call saves, its last passes included."""
+    reading = reading_of(function) if type(function) is FunctionType else None
+    has_no_source = reading is not None and reading.code is None
+    is_hooked = not (has_no_source or trace.is_recording)  # so that every holder is noted
     outer = current.get(None)
     try:
         current.set(trace)
-        run, is_hooked = _started(trace, function, args, kwargs)
-        result = run()
-        del run
+        if not is_hooked:
+            args, kwargs = _with_stand_ins(trace, args, kwargs)
+        if has_no_source:
+            result = function(*args, **kwargs)
+        elif reading and package_of(function) not in KNOWN_PACKAGES:
+            result = reading.copy_of(function)(*args, **kwargs)
+        else:
+            result = prepared(trace, function, args, kwargs)()
         finish(trace, "the return")
     except BaseException as error:
         finish(trace, "an exception", has_failed=True)
@@ -59,23 +84,11 @@ def traced_call(function: Function, args: Args, kwargs: Keywords, observer: Obse
         raise
     finally:
         current.set(outer)  # type: ignore[arg-type]
-    if observer:
-        observer.returning(result)
+    if reading and sizes and trace.min_size and not trace.has_device_arrays:
+        reading.worth.note(sizes, trace.saved, trace.invested)
+    if trace.observer:
+        trace.observer.returning(result)
     return real(result) if is_hooked else replaced(result, real_item, NESTS, {})
-
-
-def _started(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> tuple[Any, bool]:
-    """The call to make, and whether the trace will know of each container that holds a stand-in."""
-    reading = reading_of(function) if type(function) is FunctionType else None
-    has_no_source = reading is not None and reading.code is None
-    if trace.is_recording or has_no_source:
-        args, kwargs = _with_stand_ins(trace, args, kwargs)
-    if has_no_source:
-        return functools.partial(function, *args, **kwargs), False
-    if reading and package_of(function) not in KNOWN_PACKAGES:
-        trace.entering = sizes_of((*args, *kwargs.values()))
-        return functools.partial(reading.copy_of(function), *args, **kwargs), not trace.is_recording
-    return prepared(trace, function, args, kwargs), not trace.is_recording
 
 
 def _with_stand_ins(trace: Trace, args: Args, kwargs: Keywords) -> tuple[Args, Keywords]:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import enum
 import functools
 import sys
 from collections.abc import Callable, Hashable
 from types import FunctionType
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, overload
+
+import numpy as np
 
 from .._adapters.errstate import (
     asks_for_errors,
@@ -23,7 +26,7 @@ from .._trace.observer import Observer
 from .._trace.replay import Recorder, Replay
 from .._trace.state import Trace
 from .attributes import INERT_DESCRIPTORS
-from .call import traced_call, unseen, why_plain
+from .call import observed_call, started, unseen, why_plain
 from .callees import calls, prepared
 from .check import Leeway
 from .contents import copies_of, named
@@ -40,20 +43,6 @@ S = TypeVar("S")
 REPLAYS_KEPT = 64
 
 
-@unseen
-def _quietly(prepare: Callable[..., Prepared], *args: Any) -> Any:
-    """Makes the call with no floating-point warnings, unless the caller has asked for errors."""
-    callers = error_state()
-    ours = without_warnings(callers)
-    try:
-        set_error_state(ours)
-        return prepare(*args)()
-    finally:
-        left = set_error_state(callers).old_value  # first, so that no interrupt comes before it
-        if left is not ours and left is not callers:
-            set_error_state(with_changes(callers, left))
-
-
 class Fused(Generic[P, R]):
     """A function under `fuse`. `explain` and `check` take its arguments."""
 
@@ -66,42 +55,31 @@ class Fused(Generic[P, R]):
 
     @unseen
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        """As `_quietly`, but with no frame more, of which a recursion has few to spare."""
-        prepare = self._prepared if self._replays is None else self._replayed
+        """With no floating-point warnings, unless the caller has asked for errors."""
         callers = error_state()
         ours = without_warnings(callers)
         try:
             set_error_state(ours)
-            return prepare(args, kwargs)()
+            if self._replays is None:
+                return started(self._function, args, kwargs)()
+            return self._replayed(args, kwargs)()
         finally:
-            left = set_error_state(callers).old_value
+            left = set_error_state(callers).old_value  # first, so that no interrupt comes before it
             if left is not ours and left is not callers:
                 set_error_state(with_changes(callers, left))
-
-    def _prepared(self, args: Args, kwargs: Keywords) -> Prepared:
-        function, values = self._function, (*args, *kwargs.values()) if kwargs else args
-        if self._rests(values) or why_plain(function, values):
-            return functools.partial(function, *args, **kwargs)
-        return functools.partial(traced_call, function, args, kwargs, None)
-
-    def _rests(self, values: Args) -> bool:
-        if type(self._function) is not FunctionType or not settings.min_size:
-            return False
-        worth = reading_of(self._function).worth
-        return bool(worth.rests) and worth.rests_now(sizes_of(values))
 
     def _replayed(self, args: Args, kwargs: Keywords) -> Prepared:
         assert self._replays is not None
         try:
             key, arrays = key_and_arrays(args, kwargs)
         except NoKey:
-            return self._prepared(args, kwargs)
+            return started(self._function, args, kwargs)
         if asks_for_errors(error_state()) and not HOST_ARRAYS.isdisjoint(map(type, arrays)):
-            return self._prepared(args, kwargs)
+            return started(self._function, args, kwargs)
         if (replay := self._replays.get(key)) is not None:
             return functools.partial(replay.run, arrays)
         if why_plain(self._function, (*args, *kwargs.values())):
-            return self._prepared(args, kwargs)
+            return started(self._function, args, kwargs)
         return functools.partial(self._recorded, self._replays, key, args, kwargs)
 
     @unseen
@@ -109,24 +87,27 @@ class Fused(Generic[P, R]):
         self, replays: dict[Hashable, Replay], key: Hashable, args: Args, kwargs: Keywords
     ) -> Any:
         recorder = Recorder(lambda value: is_inert(value) or isinstance(value, enum.Enum))
-        result = traced_call(self._function, args, kwargs, recorder)
+        result = observed_call(self._function, args, kwargs, recorder)
         if len(replays) >= REPLAYS_KEPT:
             replays.clear()
         replays[key] = recorder.replay
         return result
 
-    def _observed(self, args: Args, kwargs: Keywords, observer: Observer | None) -> Prepared:
+    @unseen
+    def _observed(self, args: Args, kwargs: Keywords, observer: Observer | None) -> Any:
         """With no observer, the plain call."""
-        if observer is None or why_plain(self._function, (*args, *kwargs.values())):
-            return functools.partial(self._function, *args, **kwargs)
-        observer.takes_any_size = self._replays is not None
-        return functools.partial(traced_call, self._function, args, kwargs, observer)
+        function = self._function
+        with contextlib.nullcontext() if asks_for_errors(error_state()) else np.errstate(all="ignore"):
+            if observer is None or why_plain(function, (*args, *kwargs.values())):
+                return function(*args, **kwargs)
+            observer.takes_any_size = self._replays is not None
+            return observed_call(function, args, kwargs, observer)
 
     def explain(self, /, *args: P.args, **kwargs: P.kwargs) -> str:
         """Runs the call, and says which passes it took and where fusing paused."""
         function, values = self._function, (*args, *kwargs.values())
         report, sizes = Report([*named(function, args, kwargs)]), sizes_of(values)
-        _quietly(self._observed, args, kwargs, report)
+        self._observed(args, kwargs, report)
         is_python = type(function) is FunctionType
         rests = is_python and sizes in reading_of(function).worth.rests and bool(settings.min_size)  # type: ignore[arg-type]
         return report.text(getattr(self, "__name__", "it"), why_plain(function, values), rests)
@@ -134,9 +115,9 @@ class Fused(Generic[P, R]):
     def check(self, /, *args: P.args, **kwargs: P.kwargs) -> None:
         """Runs it fused and plain, on copies. An `AssertionError` names the first difference."""
         ours, theirs, leeway = copies_of((args, kwargs)), copies_of((args, kwargs)), Leeway()
-        plain = _quietly(self._observed, *theirs, None)
+        plain = self._observed(*theirs, None)
         try:
-            fused = _quietly(self._observed, *ours, leeway)
+            fused = self._observed(*ours, leeway)
         except Exception as error:
             raise AssertionError(f"only the fused call raises: {error!r}") from error
         arguments = zip(named(self._function, *ours), named(self._function, *theirs))

@@ -62,13 +62,14 @@ def is_rewritten(code: CodeType) -> bool:
 
 
 @hook
-def entered() -> tuple[float, Sizes]:
+def entered() -> tuple[float, float, Sizes]:
     trace = current.get()
-    return trace.saved, trace.entering
+    return trace.saved, trace.invested, trace.entering
 
 
 @hook
-def left(entry: tuple[float, Sizes], worth: Worth) -> None:
-    trace, (before, sizes) = current.get(), entry
-    if trace.min_size and not trace.has_device_arrays:
-        worth.note(sizes, trace.saved - before)
+def left(entry: tuple[float, float, Sizes], worth: Worth) -> None:
+    trace = current.get()
+    saved, invested, sizes = entry
+    if sizes and trace.min_size and not trace.has_device_arrays:
+        worth.note(sizes, trace.saved - saved, trace.invested - invested)

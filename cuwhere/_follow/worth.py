@@ -10,14 +10,15 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import Any
 
-from .._rules.values import HOST_ARRAYS, INERT, is_array
 from .._trace.state import BYTE_NS, Handle
+from .._trace.values import ARRAYS, HOST_ARRAYS, INERT, is_array
 
 # The bit lengths of the bytes of the largest array at hand, and of the largest integer.
 Sizes = tuple[int, int]
 ON_DEVICE = 1 << 70  # bytes
 LOOKED_AT = 24  # items of each argument
 FIRST_REST, LONGEST_REST = 16, 4096  # calls
+LESSONS = 8  # calls
 NEGLIGIBLE = 0.05  # of one operation on the largest array
 
 
@@ -29,6 +30,8 @@ def sizes_of(arguments: Iterable[Any]) -> Sizes:
             count = max(count, argument)
         elif kind in HOST_ARRAYS:
             most = max(most, argument.nbytes)
+        elif kind in ARRAYS:
+            most = ON_DEVICE
         elif kind not in INERT:
             for value in (argument, *islice(_held_by(argument), LOOKED_AT)):
                 if type(value) not in INERT:
@@ -65,9 +68,13 @@ class Worth:
 
     def __init__(self) -> None:
         self.rests: dict[Sizes, Rest] = {}
+        self._lessons = 0  # how many more calls have had something to learn than have not
 
-    def note(self, sizes: Sizes, saved: float) -> None:
-        """After a call that was followed."""
+    def note(self, sizes: Sizes, saved: float, invested: float) -> None:
+        """After a call that was followed. Learning is a loss only if there is no end to it."""
+        self._lessons = min(self._lessons + 1, 2 * LESSONS) if invested else max(self._lessons - 1, 0)
+        if self._lessons > LESSONS:
+            saved -= invested
         if -saved <= NEGLIGIBLE * BYTE_NS * (1 << sizes[0] >> 1):
             self.rests.pop(sizes, None)
             return

@@ -54,13 +54,15 @@ class Action(NamedTuple):
     results: Sequence[int]
     views: Sequence[tuple[int, View]] = ()  # to take of the inputs at these positions
 
-    def run(self, registers: dict[int, Any], made: list[Array]) -> None:
-        """As `run_whole`, into the empty list `made`."""
+    def run(self, registers: dict[int, Any], made: list[Array] | None = None) -> None:
+        """If it writes to an array, the empty list `made` is filled the moment that it has."""
         data = [*map(registers.__getitem__, self.inputs)]
         for at, view in self.views:
             data[at] = view.of(data[at])
-        made[:] = self.launch(data, None, made)
-        registers.update(zip(self.results, made))
+        arrays = self.launch(data, None, made if 0 in self.results else None)
+        registers.update(zip(self.results, arrays))
+        if made is not None:
+            made[:] = arrays
 
 
 class Recording(Observer):

@@ -40,9 +40,10 @@ class Replay(NamedTuple):
 
     def run(self, arrays: list[Array]) -> object:
         registers: dict[int, Any] = dict(enumerate(arrays, 1)) | self.constants
-        self.check_capture()
+        if self.has_temporary_on is not None or self.has_constant_on is not None:
+            self.check_capture()
         for action, expired in self.actions:
-            action.run(registers, [])
+            action.run(registers)
             for number in expired:
                 del registers[number]
         if type(self.result) is Register:
