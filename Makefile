@@ -2,7 +2,8 @@
 PYTHON ?= python3
 BIN = $(CURDIR)/.venv/bin
 
-.PHONY: demo test test-windows test-arm lint bench dashboard peers gpu
+.PHONY: demo test test-newest test-oldest test-free-threaded test-windows test-arm
+.PHONY: test-libraries survey lint bench dashboard peers gpu
 
 demo: .venv/demo.installed
 	$(BIN)/python examples/demo.py
@@ -13,8 +14,29 @@ test: .venv/test.installed
 	PYTHONDONTWRITEBYTECODE= OPENBLAS_NUM_THREADS=1 \
 		$(BIN)/python -m pytest -n 2 --dist worksteal $(PYTEST)
 
-# Outside CI, as they need emulators: see docs/platforms.md.
+# Other libraries' own tests, under fuse. SUITES=numpy.ma.tests chooses some.
+test-libraries: .venv/test.installed
+	$(BIN)/pip install --quiet hypothesis
+	$(BIN)/python tests/their_tests.py $(SUITES)
+
+# The share of other packages' functions that the rewriter takes. PACKAGES=xarray chooses some.
+survey: .venv/test.installed
+	$(BIN)/python tests/survey.py $(PACKAGES)
+
+# Other versions and platforms: see docs/platforms.md.
 HOST_TESTS = -m pytest -m "not gpu and not hardware and not slow"
+FUSE_TESTS = $(wildcard tests/test_fuse*.py) tests/test_rewriter.py tests/test_trace_once.py \
+	tests/test_remembered.py tests/test_private_interfaces.py tests/test_stored.py
+
+# The newest Python that Numba supports.
+test-newest:
+	bash platforms/native.sh newest python=3.14 numpy $(HOST_TESTS) $(FUSE_TESTS) $(PYTEST)
+
+test-free-threaded:
+	bash platforms/native.sh free-threaded python-freethreading=3.14 numpy $(HOST_TESTS) $(FUSE_TESTS) $(PYTEST)
+
+test-oldest:
+	bash platforms/native.sh oldest python=3.11 "numpy==2.0.*" $(HOST_TESTS) $(FUSE_TESTS) $(PYTEST)
 
 test-windows: | $(BIN)/python
 	PYTHON=$(BIN)/python bash platforms/windows.sh $(HOST_TESTS) --ignore=tests/test_project.py --ignore=tests/test_benchmarks.py --ignore=tests/test_dashboard.py $(PYTEST)

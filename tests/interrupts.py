@@ -11,7 +11,9 @@ PACKAGE = f"{ROOT / 'cuwhere'}{os.sep}"
 
 
 def is_at_a_yield(frame):
-    return frame.f_code.co_code[frame.f_lasti] == opcode.opmap["YIELD_VALUE"]
+    """From Python 3.13 on, a generator waits at the instruction after."""
+    at = frame.f_lasti - 2 * (sys.version_info >= (3, 13))
+    return frame.f_code.co_code[at] == opcode.opmap["YIELD_VALUE"]
 
 
 def raising_at(turn, error, function, *arguments):

@@ -71,7 +71,7 @@ def test_small_arrays_go_to_numpy_with_errors_ignored(launches):
 
 def test_channels_of_one_result_take_one_pass(backend, launches):
     def channels(x, y):
-        out = np.empty_like(x[..., None] * backend.put(np.ones(3, "f4")))
+        out = backend.xp.empty((*x.shape, 3), x.dtype)
         out[..., 0], out[..., 1], out[..., 2] = x + y, x - y, 0
         return out
 

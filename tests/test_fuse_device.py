@@ -189,6 +189,7 @@ def test_a_cupy_array_on_the_left_does_not_end_fusing(device, launches):
     "function",
     [
         lambda x, row: x * x[1],
+        lambda x, row: x * x[1, 1],
         lambda x, row: x * row,
         lambda x, row: np.zeros_like(x) + x.max(),
         lambda x, row: np.concatenate([x + 1, x]),
@@ -256,7 +257,7 @@ def capturing(device):
             stream.end_capture()
 
 
-def test_a_captured_call_reads_a_small_global_where_it_lies(device, capturing):
+def test_a_captured_call_reads_a_small_global_where_it_lies(device, cudasim, capturing):
     x, weights = device.put(X), device.put(Y[0])
 
     @fuse
@@ -265,7 +266,9 @@ def test_a_captured_call_reads_a_small_global_where_it_lies(device, capturing):
 
     function(device.put(X))
     capturing.begin_capture()
-    function(x)
+    with cudasim.record() as trace:
+        function(x)
+    assert (len(trace.launches), trace.allocations, trace.copies) == (1, [], [])
     graph = capturing.end_capture()
     weights.set(X[1])
     graph.launch(capturing)

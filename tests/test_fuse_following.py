@@ -53,7 +53,7 @@ def test_a_method_with_no_array_argument_is_one_pass(launches):
 
 
 def test_globals_closures_and_defaults_are_fused_like_arguments(any_min_size, launches):
-    enclosed = np.resize(Y, (600, 70))
+    enclosed = np.resize(Y, (6000, 70))
 
     def function(default=enclosed[::-1]):
         return (enclosed + FIELD[0]) * default
@@ -227,6 +227,13 @@ def test_id_is_the_real_arrays(xp, x):
     first = id(y)
     y += 1
     return first == id(y) == (lambda kept: id(kept[0]))([y]), id(x) == id(xp.asarray(x))
+
+
+@as_plain(passes=1)
+def test_a_tuple_of_pending_values_keeps_its_id(x):
+    pair = x + 1, 0
+    seen = {id(pair): pair}
+    return seen.pop(id(pair))[0] * 2
 
 
 @as_plain

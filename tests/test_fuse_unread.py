@@ -81,7 +81,7 @@ HIDDEN_CALLS = """
     [*m]
     {**m}
     dict(**m)
-    max(*m)
+    max(0, *m)
     sum(m)
     list(m)
     sorted([m, m])

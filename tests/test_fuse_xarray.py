@@ -12,6 +12,13 @@ from cuwhere import fuse
 xr = pytest.importorskip("xarray")
 
 
+class Derived(xr.DataArray):
+    __slots__ = ()
+
+    def __mul__(self, other):
+        return is_real(self.data)
+
+
 def arguments():
     a = xr.DataArray(X.copy(), {"y": range(60)}, ("y", "x"), attrs={"units": "K"})
     return a, xr.DataArray(Y.copy().T, {"y": range(60)}, ("x", "y"))
@@ -51,6 +58,7 @@ def assert_same_labelled(function):
         lambda a, b: (a + 1).expand_dims("z").squeeze().rename("c").copy() * 2,
         lambda a, b: xr.zeros_like(a) + xr.full_like(b, 2) + a,
         lambda a, b: (a + 1).data * 2 + (a + 1).values,
+        lambda a, b: (X * 2 + a) * np.maximum(a.values + 1, a) ** (a < Y),
         lambda a, b: (a + Y) * len(a) * a.sizes["x"] * a.shape[0],
         lambda a, b: (a + 1).assign_attrs(a.attrs) * (a.attrs["units"] == "K"),
     ],
@@ -98,6 +106,9 @@ def test_writes_are_seen_through_the_data_and_through_a_dataset(launches):
         lambda a, b: a.assign_coords(c=a + 1).where(a > 2, drop=True),
         lambda a, b: (a + 1)[1:] + (b + 1)[:, :-1],
         lambda a, b: (a + 1).isel(y=(b + 1)[0] > 1),
+        lambda a, b: (a + 1).isel(y=("z", [1, 2]), x=("z", [3, 4])),
+        lambda a, b: (a + 1)[[1, 2], [3, 4]] + (X * 2).T[:2, :2] @ (a + 1)[:2, :2].values,
+        lambda a, b: Derived(a + 1) * 2,
         lambda a, b: (a + 1).pipe(lambda c: is_real(c.data)),
         lambda a, b: (a + 1).where(lambda c: (c > 0) & (type(c.data) is np.ndarray)),
         lambda a, b: xr.apply_ufunc(lambda c: c + (type(c) is np.ndarray), a + 1),

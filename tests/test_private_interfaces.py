@@ -53,6 +53,9 @@ def test_the_bits_of_an_arrays_flags():
 def test_xarray_keeps_a_variables_array_in_one_attribute():
     labelled, other = pytest.importorskip("xarray").DataArray(X, {"y": X[:, 0]}, ("y", "x")), X + 1
     assert xarray.data_of(labelled) is X
+    twin = xarray.over(labelled, other)
+    assert (twin.data is other, twin.xindexes["y"] is labelled.xindexes["y"]) == (True, True)
+    assert labelled.data is X
     own, coordinate = xarray.variables_of(labelled)
     xarray.hold(own, other)
     assert labelled.data is other is xarray.held(labelled.variable)

@@ -17,6 +17,13 @@ def hold(variable: Any, data: object) -> None:
     variable._data = data
 
 
+def over(labelled: Any, data: object) -> Any:
+    """A `DataArray` like it, with the very same indexes, which `copy` would not keep."""
+    variable = labelled.variable.copy(deep=False)
+    hold(variable, data)
+    return labelled._replace(variable)
+
+
 def data_of(value: Any) -> Any:
     """A `DataArray`'s own array; any other value as it is."""
     return held(value.variable) if is_instance(value, "xarray", "DataArray") else value

@@ -36,7 +36,7 @@ understands(np.dtype, np.finfo, np.iinfo, operator.index)(if_plain)
 understands(itertools.product, itertools.combinations, itertools.count)(if_plain)
 
 
-@understands(super, callable, issubclass, *INERT_MANAGERS, warnings.simplefilter)
+@understands(id, super, callable, issubclass, *INERT_MANAGERS, warnings.simplefilter)
 def _inert(trace: Trace, function: Function, args: Args, kwargs: Keywords) -> Prepared | None:
     has_stand_in = trace.stand_in in map(type, (*args, *kwargs.values()))
     if function is callable or not has_stand_in:

@@ -14,8 +14,9 @@ from typing import Any
 import numpy as np
 
 from .._adapters import xarray
-from .._adapters.routing import is_instance
+from .._graph.ufuncs import OPERATORS
 from .._rules.calls import Args, Function, Keywords, Prepared, computed, giving, is_large
+from .._rules.ufuncs import OPERATOR_OPERATIONS
 from .._rules.values import arrays_in, is_array, is_traced
 from .._trace.state import Trace
 
@@ -27,11 +28,12 @@ METADATA = "attrs encoding name dims sizes shape size ndim dtype coords".split()
 
 
 def is_labelled(value: object) -> bool:
-    return is_instance(value, "xarray", "DataArray")
+    """A subclass may have code of its own."""
+    return type(value) is getattr(sys.modules.get("xarray"), "DataArray", None)
 
 
 def is_dataset(value: object) -> bool:
-    return is_instance(value, "xarray", "Dataset")
+    return type(value) is getattr(sys.modules.get("xarray"), "Dataset", None)
 
 
 def call(
@@ -50,6 +52,10 @@ def call(
         return None
     if writes_first and not _keeps_its_labels(trace, args[0], labelled):
         return None
+    if function in OPERATOR_OPERATIONS and _is_served(trace, args[0]):
+        if function not in OPERATORS:
+            return None
+        function = OPERATORS[function]  # which an array's operator calls, and xarray takes over
     coordinates = [xarray.held(v) for value in labelled for v in xarray.variables_of(value)[1:]]
     small = [data for data in (*held, *others) if not is_large(trace, data)]
     computed(trace, function, [*small, *filter(is_array, coordinates)])
@@ -76,9 +82,7 @@ def _lent(trace: Trace, value: Any) -> Any:
         return value
     if data is value:
         return trace.adopt(data)
-    copy = value.copy(deep=False)
-    xarray.hold(copy.variable, trace.adopt(data))
-    return copy
+    return xarray.over(value, trace.adopt(data))
 
 
 def _taken_back(trace: Trace, result: Any, lent: Args, values: Args) -> Any:

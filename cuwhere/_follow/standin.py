@@ -28,6 +28,7 @@ from .._trace.buffers import ndim_of, shape_of
 from .._trace.state import Handle, Trace, array_or_none, current, dtype_of, type_behind
 from .callees import prepared
 from .containers import example_of
+from .labelled import is_labelled
 from .readings import is_rewritten
 
 COPIED = 32768  # a real operand of fewer items is copied, so that the operation can wait
@@ -219,11 +220,8 @@ class FusedArray(Handle):
     __repr__, __str__, __format__, __bytes__ = map(_calling, (repr, str, format, bytes))
     __copy__ = _unbound("__copy__")
 
-    def __array_namespace__(self, **version: Any) -> Any:
-        """NumPy's functions reach a stand-in by dispatch, also on a device. Few of CuPy's do."""
-        return np.empty(0).__array_namespace__(**version)
-
     def __getattr__(self, name: str) -> Any:
+        """With an `__array_namespace__`, xarray would allow it only the indices of that standard."""
         if name.startswith("_") and name not in ("__dlpack__", "__dlpack_device__"):
             raise AttributeError(f"'FusedArray' object has no attribute {name!r}")
         example = example_of(self._trace, self)
@@ -250,6 +248,8 @@ class FusedArray(Handle):
 
     @_ReflectedOnDevice
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        if any(map(is_labelled, inputs)):
+            return NotImplemented
         if method == "__call__":
             return _through(self, ufunc, _detached(self, inputs), kwargs)
         return _through(self, getattr(ufunc, method), inputs, kwargs)
