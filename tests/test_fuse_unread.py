@@ -1,6 +1,7 @@
 """Code that `fuse` has not read meets only real arrays, with every earlier write in them. Nothing
 that it does changes a value that was made before."""
 
+import collections
 import contextlib
 import copy
 import ctypes
@@ -160,6 +161,19 @@ def test_code_that_python_runs_unasked_is_in_step_with_the_arrays(hide, subtests
             assert ours.seen == theirs.seen != []
             assert_identical(ours.array, theirs.array)
             assert "plainly" not in fuse(function).explain(ours.array, ours)
+
+
+@as_plain
+def test_a_named_tuples_own_operators_see_the_writes(x):
+    def look(self, other=None):
+        return float(x[0, 0])
+
+    methods = {"__mul__": look, "__repr__": lambda self: str(look(self)), "__slots__": ()}
+    pair = type("Vector", (collections.namedtuple("Pair", "u v"),), methods)(x * 2, 1)
+    x += 1
+    product = pair * 2
+    x += 1
+    return product, f"{pair}", pair.u
 
 
 @as_plain

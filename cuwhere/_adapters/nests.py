@@ -4,19 +4,38 @@ from __future__ import annotations
 
 import collections
 import copy
+import functools
 import operator
 from collections.abc import Callable, Collection, Iterable
+from types import FunctionType
 from typing import Any
 
 MAPPINGS = frozenset({dict, collections.OrderedDict, collections.defaultdict, collections.Counter})
 TUPLES = frozenset[type]({tuple})  # wherever `tuple` is walked, so are named tuples
 SEQUENCES = TUPLES | {list}
 NESTS = SEQUENCES | MAPPINGS
+_GENERATOR = vars(collections)  # the globals of the methods that every named tuple has
+
+
+def can_be_rebuilt(kind: type) -> bool:
+    """Whether it is a named tuple that holds nothing but its items."""
+    return issubclass(kind, tuple) and hasattr(kind, "_fields") and not kind.__dictoffset__
 
 
 def is_named_tuple(kind: type) -> bool:
-    """One that is nothing but its items, and so can be built anew."""
-    return issubclass(kind, tuple) and hasattr(kind, "_fields") and not kind.__dictoffset__
+    """One that also acts as a tuple does: Python runs none of the program's code for it unasked."""
+    return can_be_rebuilt(kind) and not _has_special_methods(kind)
+
+
+@functools.lru_cache(maxsize=64)
+def _has_special_methods(kind: type) -> bool:
+    return any(
+        name.startswith("__")
+        and type(value) is FunctionType
+        and value.__globals__ is not _GENERATOR
+        for base in kind.__mro__
+        for name, value in vars(base).items()
+    )
 
 
 def replaced(
@@ -28,7 +47,7 @@ def replaced(
     """With `replace` applied to whatever is no nest of these kinds. A nest in which nothing changes
     is kept. Given `known`, every nest is built anew, and once however often it occurs."""
     kind = type(value)
-    if kind not in kinds and not (issubclass(kind, tuple) and is_named_tuple(kind)):
+    if kind not in kinds and not (issubclass(kind, tuple) and can_be_rebuilt(kind)):
         return replace(value)
     if known is not None and id(value) in known:
         return known[id(value)]

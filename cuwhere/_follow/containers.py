@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from .._adapters.nests import MAPPINGS, TUPLES, is_named_tuple, items_in
+from .._adapters.nests import MAPPINGS, TUPLES, can_be_rebuilt, is_named_tuple, items_in
 from .._adapters.routing import is_instance
 from .._plan.access import CUDA
 from .._rules.calls import Args, Keywords, Prepared, giving
@@ -167,7 +167,7 @@ def joined(trace: Trace, function: Any, a: Any, b: Any) -> Prepared | None:
 
 def construction(trace: Trace, kind: type, args: Args, kwargs: Keywords) -> Prepared | None:
     """Of a named tuple, or of a mapping from others."""
-    if is_named_tuple(kind):
+    if can_be_rebuilt(kind):
         is_generated = str(kind.__new__.__module__).startswith("namedtuple_")
         if is_generated and looked_up(kind, "__init__") is object.__init__:
             return functools.partial(kind, *args, **kwargs)

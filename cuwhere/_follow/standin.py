@@ -221,7 +221,7 @@ class FusedArray(Handle):
     __copy__ = _unbound("__copy__")
 
     def __getattr__(self, name: str) -> Any:
-        """With an `__array_namespace__`, xarray would allow it only the indices of that standard."""
+        """With an `__array_namespace__`, xarray would allow it only that standard's indices."""
         if name.startswith("_") and name not in ("__dlpack__", "__dlpack_device__"):
             raise AttributeError(f"'FusedArray' object has no attribute {name!r}")
         example = example_of(self._trace, self)
