@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 from .._adapters.nests import NESTS, replaced
 from .._rules.calls import Args, Function, Keywords, Prepared
-from .._settings import settings
 from .._rules.values import is_array
+from .._settings import settings
 from .._trace.barrier import finish, real, real_item
 from .._trace.observer import Observer
 from .._trace.remembered import RememberingTrace

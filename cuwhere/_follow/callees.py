@@ -24,7 +24,8 @@ from .._rules.calls import Args, Function, Keywords, Prepared, contained, is_lar
 from .._rules.special import KERNELS
 from .._rules.ufuncs import OPERATOR_OPERATIONS, ufunc_operation
 from .._rules.values import ARRAYS, HOST_ARRAYS, arrays_in, is_array, is_inert
-from .._trace.state import BYTE_NS, HOOK_NS, PASS_NS, Trace, current
+from .._trace.prices import BYTE_NS, HOOK_NS, PASS_NS
+from .._trace.state import Trace, current
 from . import containers, labelled, versions
 from .readings import hook, reading_of
 from .worth import sizes_of

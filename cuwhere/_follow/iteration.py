@@ -16,7 +16,8 @@ from .._adapters.nests import TUPLES, items_in
 from .._rules.calls import computed, handed_to
 from .._rules.values import is_array
 from .._trace.barrier import real_item
-from .._trace.state import HOOK_NS, Trace, current
+from .._trace.prices import HOOK_NS
+from .._trace.state import Trace, current
 from .containers import is_container
 from .operators import get_item
 from .readings import hook

@@ -12,13 +12,23 @@ import numpy as np
 from .._adapters.nests import MAPPINGS
 from .._plan.interrupts import is_interruption
 from .._rules.attempt import attempt
-from .._rules.calls import Args, Function, Keywords, Prepared, computed, contained, handed_to, unread
+from .._rules.calls import (
+    Args,
+    Function,
+    Keywords,
+    Prepared,
+    computed,
+    contained,
+    handed_to,
+    unread,
+)
 from .._rules.indexing import GET_ITEM, SET_ITEM
 from .._rules.ufuncs import IN_PLACE, OPERATOR_OPERATIONS
 from .._rules.values import ARRAYS, INERT, arrays_in, is_array, is_inert
 from .._trace.barrier import real
 from .._trace.parameters import INTEGERS
-from .._trace.state import HOOK_NS, Trace, array_or_none, current
+from .._trace.prices import HOOK_NS
+from .._trace.state import Trace, array_or_none, current
 from . import containers, labelled
 from .callees import if_plain, is_array_like, prepared, understands
 from .containers import MISSING, is_container, is_key, looked_up

@@ -62,14 +62,15 @@ def is_rewritten(code: CodeType) -> bool:
 
 
 @hook
-def entered() -> tuple[float, float, Sizes]:
+def entered() -> tuple[float, float, int | None, Sizes | None]:
     trace = current.get()
-    return trace.saved, trace.invested, trace.entering
+    return trace.saved, trace.invested, trace.epoch if trace.pending else None, trace.entering
 
 
 @hook
-def left(entry: tuple[float, float, Sizes], worth: Worth) -> None:
-    trace = current.get()
-    saved, invested, sizes = entry
+def left(entry: tuple[float, float, int | None, Sizes | None], worth: Worth) -> None:
+    trace, (saved, invested, epoch, sizes) = current.get(), entry
     if sizes and trace.min_size and not trace.has_device_arrays:
+        if epoch not in (None, trace.epoch):  # it has paid for passes that its caller deferred
+            saved = min(saved, 0)
         worth.note(sizes, trace.saved - saved, trace.invested - invested)

@@ -44,7 +44,7 @@ class Report(Observer):
         cause, call, results = done[:3]
         count, steps = len([*passes(call)]), len(call.statement.tape)
         what = _counted(count, "pass", "es")
-        if reason := deferral(call, now=False):
+        if reason := deferral(call, done.min_size, now=False):
             what = f"the array library ({reason})"
         else:
             self._passes += count

@@ -10,7 +10,8 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import Any
 
-from .._trace.state import BYTE_NS, Handle
+from .._trace.prices import BYTE_NS
+from .._trace.state import Handle
 from .._trace.values import ARRAYS, HOST_ARRAYS, INERT, is_array
 
 # The bit lengths of the bytes of the largest array at hand, and of the largest integer.

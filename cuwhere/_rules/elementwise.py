@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,9 +15,11 @@ from .._plan.shapes import broadcast_shape
 from .._plan.tape import Ufunc
 from .._trace.buffers import HUGE, is_writable, write
 from .._trace.passes import compute_aside
-from .._trace.settle import settle
+from .._trace.prices import weight
+from .._trace.selections import LONG
+from .._trace.settle import extract, settle
 from .._trace.state import ARRAY_WORK, Handle, Trace, type_behind
-from .gather import Declined, array_of, common_mask, gather
+from .gather import Declined, array_of, common_mask, gather, is_selection
 from .values import is_traced
 
 Build = Callable[..., Node]
@@ -27,6 +29,7 @@ CAN_RAISE = "an operation that can raise"
 
 def elementwise(trace: Trace, build: Build, *values: object) -> Handle:
     """A new array: what `build` makes of the values' nodes."""
+    spent = _extract_the_much_used(trace, values)
     selection = common_mask(trace, values, UNLIKE)
     node = build(*gather(trace, values))
     if _store_spread_operands(trace, values, node.type) | _write_before_it_can_raise(trace, node):
@@ -37,7 +40,19 @@ def elementwise(trace: Trace, build: Build, *values: object) -> Handle:
     _compute_if_it_can_raise(trace, node)
     result = trace.pend(node, None if selection is None else selection._buffer.mask)
     result._buffer.is_scalar = is_scalar
+    if selection is not None and node.rule:
+        result._buffer.spent = spent + weight(node.rule.op)
     return result
+
+
+def _extract_the_much_used(trace: Trace, values: Sequence[Any]) -> int:
+    """A selection may have few items. Returns the most that has been spent on one at full size."""
+    selections = [value._buffer for value in values if is_selection(value)]
+    for selection in selections:
+        selection.spent += 1
+        if selection.spent > LONG and selection.mask is not None and not trace.is_recording:
+            extract(trace, selection, "a selection that is much used")
+    return max([0, *(selection.spent for selection in selections)])
 
 
 def _store_spread_operands(trace: Trace, values: tuple[object, ...], result: Type) -> bool:
@@ -100,6 +115,7 @@ def into(
 ) -> Handle:
     """As a ufunc writes `out`: only where `where` is true."""
     check_target(out)
+    _extract_the_much_used(trace, values)
     masked = () if where is True else (where, out)
     selection = common_mask(trace, (*values, *masked, out), UNLIKE)
     if selection is not None and out._buffer.mask is None:

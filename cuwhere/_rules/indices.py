@@ -14,8 +14,9 @@ from .._graph.ufuncs import applied
 from .._plan.dtypes import is_number
 from .._trace.buffers import shape_of
 from .._trace.passes import store_pieces
+from .._trace.prices import PASS_NS
 from .._trace.settle import settle
-from .._trace.state import ARRAY_WORK, PASS_NS, Handle, Trace
+from .._trace.state import ARRAY_WORK, Handle, Trace
 from .calls import Function
 from .gather import Declined, array_of, gather, shaped_type
 

@@ -19,7 +19,7 @@ from .cutting import joined
 from .observer import Cause
 from .selections import trailing_shape
 from .settle import extract, settle, writers_meeting
-from .state import ARRAY_WORK, Buffer, Handle, Trace, array_or_none, type_behind
+from .state import ARRAY_WORK, SELECTED, Buffer, Handle, Trace, array_or_none, type_behind
 
 # A view of a formula computes it again, so beyond these costs it is stored first. Without a limit,
 # repeated stencils would grow exponentially.
@@ -121,7 +121,7 @@ def write(handle: Handle, node: Node) -> None:
         buffer.slot = 0
         trace.pending.append(weakref.ref(buffer))
         trace.writers.append(buffer)
-    trace.count(node)
+    trace.count(node, SELECTED if buffer.mask else 1)
     if view is None:
         buffer.node, buffer.patches, buffer.blank = node, None, None
     else:

@@ -15,11 +15,11 @@ from .buffers import HUGE, view_of
 from .observer import Blank, Done
 from .operands import LONGEST_LIST
 from .parameters import COMPLEX, Use
+from .prices import STEP_NS
 from .recording import Recording, Register, Registers
 from .shadows import Copies, copy_nodes, shadow_of_leaf
-from .state import STEP_NS, Buffer, Handle, Trace, presented
+from .state import Buffer, Handle, Trace, presented
 from .steps import Outcome, Result, Step, Subjects, Tidied
-
 
 
 class Lesson(Recording):

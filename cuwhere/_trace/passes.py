@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,9 +17,11 @@ from .._plan.access import Access, Array
 from .._plan.outputs import MOST_OUTPUTS, STORE, Kind
 from .._plan.overlap import bounds_meet
 from .._run import run_whole
+from .cones import worth_storing
 from .cutting import cut, in_pieces, joined
 from .observer import Blank, Cause, Done
-from .state import BYTE_NS, PASS_NS, Buffer, Memory, Trace, leaf_over
+from .prices import pass_price
+from .state import Buffer, Memory, Trace, leaf_over
 
 MANY_AXES = 8  # beyond this, a kernel's parameters have room for few outputs
 
@@ -42,7 +44,11 @@ def compute(trace: Trace, cause: Cause, buffers: Sequence[Buffer]) -> None:
         _prepare(trace, cause, buffer)
     jobs = [job for buffer in buffers if buffer.is_pending for job in _jobs(buffer)]
     groups = [*_by_shape(jobs)] if len(jobs) > 1 else [jobs] * len(jobs)
-    for group in _in_safe_order(trace, cause, groups) if len(groups) > 1 else groups:
+    groups = _in_safe_order(trace, cause, groups) if len(groups) > 1 else groups
+    for at, group in enumerate(groups):
+        if later := [job.node for others in groups[at + 1 :] for job in others]:
+            stored = {job.node for job in group if job.kind is STORE and job.patch is None}
+            store_shared(trace, cause, [job.node for job in group], later, stored)
         _run(trace, cause, group)
     for buffer, node in formulas if trace.has_pieces else ():
         if buffer.leaf:  # so that a formula that was cut up is not computed again
@@ -53,6 +59,14 @@ def compute_aside(trace: Trace, cause: Cause, nodes: Sequence[Node]) -> list[Arr
     """Into arrays that nothing writes, and that whatever waits for these nodes then reads."""
     store_pieces(trace, cause, nodes)
     return _run(trace, cause, [*map(Job, nodes)])
+
+
+def store_shared(
+    trace: Trace, cause: Cause, now: Sequence[Node], later: Sequence[Node], stored: Collection[Node] = ()
+) -> None:
+    """So that a costly value is computed once, however many passes read it."""
+    for group in _by_shape([*map(Job, worth_storing(now, later, stored))]):
+        _run(trace, cause, group)
 
 
 def store_pieces(trace: Trace, cause: Cause, nodes: Sequence[Node]) -> None:
@@ -198,7 +212,7 @@ def _run(trace: Trace, cause: Cause, jobs: Sequence[Job]) -> list[Array]:
     except BaseException:  # such as Ctrl-C: a pass that has written must not run again
         _finish(trace, jobs, arrays)
         raise
-    trace.saved -= PASS_NS + BYTE_NS * sum([array.nbytes for array in arrays])
+    trace.saved -= pass_price(call, sum([array.nbytes for array in arrays]))
     return arrays
 
 

@@ -25,9 +25,10 @@ from .._run.call import call_caches
 from .learning import Lesson
 from .observer import Cause
 from .operands import NoKey, keys_of
+from .prices import RULE_NS, STEP_NS
 from .recording import Registers
 from .shadows import Copies, make_real
-from .state import BUDGET, RULE_NS, STEP_NS, Buffer, Handle, Rule, Trace, presented
+from .state import BUDGET, Buffer, Handle, Rule, Trace, presented
 from .steps import Outcome, Place, Step, Subjects
 
 MOST_NODES = 30_000  # beyond which the tree is dropped
@@ -225,6 +226,7 @@ class RememberingTrace(Trace):
 
     def _rest_of(self, step: Step, subjects: Subjects) -> Any:
         made: list[list[Array]] = []
+        self.epoch += len(step.actions)
         try:
             for action in step.actions:
                 made.append([])

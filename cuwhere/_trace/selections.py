@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from .._adapters.operations import route_of
@@ -12,10 +14,12 @@ from .._graph.ufuncs import cost
 from .._graph.views import viewed, whole
 from .._plan.access import Ints
 from .observer import Cause
-from .passes import store_pieces
-from .state import ARRAY_WORK, PASS_NS, Buffer, Trace
+from .passes import store_pieces, store_shared
+from .prices import extraction_price
+from .state import ARRAY_WORK, Buffer, Trace
 
 COSTLY = 16  # beyond this, the operands are extracted, and only the selected items are computed
+LONG = 64  # a selection is extracted once this much has been spent on it
 
 
 def trailing_shape(selection: Buffer) -> Ints:
@@ -36,7 +40,12 @@ def take_out(trace: Trace, buffer: Buffer, cause: Cause) -> None:
         trace.observer.needs_values(cause)
         trace.observer.extracted(cause)
     store_pieces(trace, cause, buffer.values())
+    others = [other for other in trace.live() if other is not buffer]
+    store_shared(trace, cause, buffer.values(), _at_full_size(others, buffer))
     node, mask = buffer.values()
+    for other in others:  # of which this may have been made
+        other.spent += LONG // 2 * (other.mask is mask)
+    trace.saved -= extraction_price(node, cost(mask, LONG) + cost(node, COSTLY))
     trailing = trailing_shape(buffer)
     if buffer.index_axis is not None:
         _find_indices(trace, node, mask)
@@ -49,7 +58,12 @@ def take_out(trace: Trace, buffer: Buffer, cause: Cause) -> None:
         trace.hold(buffer, items.reshape((-1, *trailing)) if trailing else items)
     trace.epoch += 1
     trace.work += ARRAY_WORK
-    trace.saved -= 2 * PASS_NS
+
+
+def _at_full_size(buffers: Sequence[Buffer], selection: Buffer) -> list[Node]:
+    """What they need of every item, not only of those that it selects."""
+    values = [buffer.values() for buffer in buffers if buffer.mask is not selection.mask]
+    return [node for nodes in values for node in nodes]
 
 
 def _find_indices(trace: Trace, shared: Node, mask: Node) -> None:

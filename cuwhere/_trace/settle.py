@@ -9,13 +9,11 @@ from .._graph.ufuncs import cost
 from .._plan.access import Array, Ints
 from .._plan.outputs import STORE
 from .._plan.overlap import bounds_meet
-from .cones import Cone, cone_of, meeting
+from .cones import STORING, Cone, cone_of, meeting
 from .observer import Cause
 from .passes import compute
 from .selections import take_out
 from .state import ARRAY_WORK, BUDGET, Buffer, Trace
-
-STORING = 8  # costs as much as this many additions
 
 
 def settle(
@@ -101,7 +99,10 @@ def relieve(trace: Trace, cause: Cause, *_: object) -> None:
     """Once `work` is over the budget. Much of it may have been on values that have died since."""
     live = trace.live()
     cone = cone_of([node for buffer in live for node in buffer.values()])
-    trace.work = len(cone.steps) + ARRAY_WORK * min(len(cone.reads), trace.arrays_made)
+    # Arrays that only a formula may be keeping, in multiples of the largest.
+    sizes = [memory.array.nbytes for memory in cone.reads]
+    held = min(sum(sizes) // max([1, *sizes]), trace.arrays_made)
+    trace.work = len(cone.steps) + ARRAY_WORK * held
     if trace.work > BUDGET * 3 // 4:
         settle(trace, cause, live)
     trace.tidy(live)

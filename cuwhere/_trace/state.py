@@ -22,14 +22,13 @@ from .._plan.outputs import STORE
 from .._plan.overlap import bounds_meet
 from .._settings import settings
 from .observer import Blank, Cause, Observer
+from .prices import RULE_NS, plain_price
 
 # Pending work is computed once it amounts to this many operations. An array that only a formula
 # may keep alive counts as many.
 BUDGET, ARRAY_WORK = 512, 64
+SELECTED = 1 / 4  # of the items, by guess
 HOLDERS_KEPT = 64  # before those that the function has let go of are looked for
-# Rough costs, from which `saved` is estimated: of a hook, of a step that is remembered, of one whose
-# rule runs, of starting a pass, and of each byte that an operation of NumPy's or a pass writes.
-HOOK_NS, STEP_NS, RULE_NS, PASS_NS, BYTE_NS = 300, 2_000, 10_000, 20_000, 0.1
 
 Rule = Callable[..., Any]
 Recipe = tuple[Callable[[Array], Array], "Handle"]  # for an array, from that of its parent
@@ -70,7 +69,7 @@ class Buffer:
         self.origin: Recipe | None = None  # if it is another array under a new shape
         # Its views and its new shapes, which wait for its memory.
         self.unmade: list[weakref.ref[Handle] | weakref.ref[Buffer]] | None = None
-        self.spent = 0  # on computing it for others without storing it
+        self.spent = 0  # additions: on computing it without storing it, or at full size
         self.slot = 0  # its number in a remembered trace, while it is pending
         self.is_shadow = False  # whether its nodes are: see `shadows`
 
@@ -213,13 +212,13 @@ class Trace:
         """A new array of this value."""
         buffer = Buffer(node, mask)
         self.pending.append(weakref.ref(buffer))
-        self.count(node)
+        self.count(node, SELECTED if mask else 1)
         return self.stand_in(self, buffer)
 
-    def count(self, node: Node) -> None:
-        """One more operation is deferred."""
+    def count(self, node: Node, share: float = 1) -> None:
+        """One more operation is deferred, which NumPy would do for this share of the items."""
         self.work += 1
-        self.saved += BYTE_NS * node.type.size * max(node.type.dtype.itemsize, 2)
+        self.saved += share * plain_price(node)
 
     def adopt(self, array: Array) -> Handle:
         """The stand-in of a real array, however it was reached."""
