@@ -29,13 +29,8 @@ def is_named_tuple(kind: type) -> bool:
 
 @functools.lru_cache(maxsize=64)
 def _has_special_methods(kind: type) -> bool:
-    return any(
-        name.startswith("__")
-        and type(value) is FunctionType
-        and value.__globals__ is not _GENERATOR
-        for base in kind.__mro__
-        for name, value in vars(base).items()
-    )
+    special = [v for base in kind.__mro__ for name, v in vars(base).items() if name[:2] == "__"]
+    return any(type(v) is FunctionType and v.__globals__ is not _GENERATOR for v in special)
 
 
 def replaced(
