@@ -203,6 +203,18 @@ def test_questions_about_a_pending_scalar_compute_nothing(x):
     return answers, total, x * 2
 
 
+@as_plain
+def test_a_pending_truth_is_numpys_own_object(x):
+    return (x > 0).any() is np.True_, (x > 99).any() is not np.False_, x.any() is x.all()
+
+
+@as_plain
+def test_a_ufunc_with_two_outputs_writes_both(xp, x, y):
+    before = y * 2
+    xp.divmod(x + 1, 2, out=(x, y))
+    return before
+
+
 @as_plain(passes=1)
 def test_match_sees_the_real_type(x):
     y = x + 1

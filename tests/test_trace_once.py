@@ -175,6 +175,11 @@ def test_a_replays_results_have_the_first_calls_types_and_sharing(backend):
         assert groups.default_factory is list
 
 
+def test_a_replayed_broadcast_is_read_only():
+    function = once(lambda x: np.broadcast_to(x + 1, (2, *x.shape)))
+    assert [function(X).flags.writeable for _ in range(2)] == [False, False]
+
+
 def test_globals_are_read_once_and_side_effects_happen_once(launches, capsys):
     state = {"scale": 2, "offset": Y.copy()}
 
