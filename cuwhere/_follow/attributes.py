@@ -15,7 +15,6 @@ from .._rules.attempt import attempt
 from .._rules.calls import Prepared, contained, giving, unread
 from .._rules.values import ARRAYS, INERT, arrays_in, is_array
 from .._rules.views import VIEW_ATTRIBUTES
-from .._trace.prices import HOOK_NS
 from .._trace.state import Trace, array_or_none, current
 from . import labelled
 from .callees import is_array_like, prepared
@@ -41,7 +40,7 @@ def get_attribute(owner: Any, name: str) -> Prepared:
     if type(owner) is ModuleType and (value := owner.__dict__.get(name, MISSING)) is not MISSING:
         return [value].pop
     trace = current.get()
-    trace.saved -= HOOK_NS
+    trace.hooks += 1
     return getter(trace, owner, name)
 
 
@@ -165,7 +164,7 @@ def only_keeps(descriptor: object) -> bool:
 @hook
 def set_attribute(value: Any, owner: Any, name: str) -> Prepared:
     trace, kind = current.get(), type(owner)
-    trace.saved -= HOOK_NS
+    trace.hooks += 1
     method, descriptor = looked_up(kind, "__setattr__"), looked_up(kind, name)
     if labelled.is_label(owner, name, value) and arrays_in(trace, [value]) == []:
         return functools.partial(setattr, owner, name, value)

@@ -50,7 +50,9 @@ def started(function: Function, args: Args, kwargs: Keywords) -> Prepared:
         rests = reading.worth.rests and settings.min_size and reading.worth.rests_now(sizes)
         if rests or (reading.code is None and why_plain(function, values)):
             return functools.partial(function, *args, **kwargs)
-    return functools.partial(_traced_call, RememberingTrace(FusedArray), function, args, kwargs, sizes)
+    return functools.partial(
+        _traced_call, RememberingTrace(FusedArray), function, args, kwargs, sizes
+    )
 
 
 @unseen
@@ -60,7 +62,9 @@ def observed_call(function: Function, args: Args, kwargs: Keywords, observer: Ob
 
 
 @unseen
-def _traced_call(trace: Trace, function: Any, args: Args, kwargs: Keywords, sizes: Sizes | None) -> Any:
+def _traced_call(
+    trace: Trace, function: Any, args: Args, kwargs: Keywords, sizes: Sizes | None
+) -> Any:
     """With `sizes`, the function is judged by what this call saves, its last passes included."""
     reading = reading_of(function) if type(function) is FunctionType else None
     has_no_source = reading is not None and reading.code is None
@@ -85,7 +89,7 @@ def _traced_call(trace: Trace, function: Any, args: Args, kwargs: Keywords, size
     finally:
         current.set(outer)  # type: ignore[arg-type]
     if reading and sizes and trace.min_size and not trace.has_device_arrays:
-        reading.worth.note(sizes, trace.saved, trace.invested)
+        reading.worth.note(sizes, trace.gain(), trace.invested)
     if trace.observer:
         trace.observer.returning(result)
     return real(result) if is_hooked else replaced(result, real_item, NESTS, {})

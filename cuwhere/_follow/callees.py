@@ -24,7 +24,7 @@ from .._rules.calls import Args, Function, Keywords, Prepared, contained, is_lar
 from .._rules.special import KERNELS
 from .._rules.ufuncs import OPERATOR_OPERATIONS, ufunc_operation
 from .._rules.values import ARRAYS, HOST_ARRAYS, arrays_in, is_array, is_inert
-from .._trace.prices import BYTE_NS, HOOK_NS, PASS_NS
+from .._trace.prices import BYTE_NS, PASS_NS
 from .._trace.state import Trace, current
 from . import containers, labelled, versions
 from .readings import hook, reading_of
@@ -72,7 +72,7 @@ def calls(*kinds: type) -> Callable[[H], H]:
 @hook
 def call(function: Any, /, *args: Any, **kwargs: Any) -> Prepared:
     trace = current.get()
-    trace.saved -= HOOK_NS
+    trace.hooks += 1
     return (not kwargs and trace.recall(function, args)) or prepared(trace, function, args, kwargs)
 
 
@@ -92,7 +92,7 @@ def followed(
         trace.entering = sizes = sizes_of((*args, *kwargs.values()) if kwargs else args)
         may_rest = reading.worth.rests and trace.min_size and not trace.has_device_arrays
         if not (may_rest and reading.worth.rests_now(sizes, _cost_of_barrier(trace))):
-            trace.saved -= 5 * HOOK_NS
+            trace.hooks += 5
             return functools.partial(reading.copy_of(function), *args, **kwargs)
     if arrays is None:
         return unread(trace, function, args, kwargs, why)

@@ -97,7 +97,11 @@ class Fused(Generic[P, R]):
     def _observed(self, args: Args, kwargs: Keywords, observer: Observer | None) -> Any:
         """With no observer, the plain call."""
         function = self._function
-        with contextlib.nullcontext() if asks_for_errors(error_state()) else np.errstate(all="ignore"):
+        with (
+            contextlib.nullcontext()
+            if asks_for_errors(error_state())
+            else np.errstate(all="ignore")
+        ):
             if observer is None or why_plain(function, (*args, *kwargs.values())):
                 return function(*args, **kwargs)
             observer.takes_any_size = self._replays is not None

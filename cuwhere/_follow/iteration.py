@@ -16,7 +16,6 @@ from .._adapters.nests import TUPLES, items_in
 from .._rules.calls import computed, handed_to
 from .._rules.values import is_array
 from .._trace.barrier import real_item
-from .._trace.prices import HOOK_NS
 from .._trace.state import Trace, current
 from .containers import is_container
 from .operators import get_item
@@ -68,7 +67,7 @@ def iterated(value: Any, pattern: Pattern | None) -> Iterable[Any]:
 
 
 def _guarded(trace: Trace, value: Any) -> Iterable[Any]:
-    trace.saved -= HOOK_NS
+    trace.hooks += 1
     if type(value) is trace.stand_in:
         if value.ndim > 1:
             return (get_item(value, at)() for at in range(len(value)))

@@ -27,7 +27,6 @@ from .._rules.ufuncs import IN_PLACE, OPERATOR_OPERATIONS
 from .._rules.values import ARRAYS, INERT, arrays_in, is_array, is_inert
 from .._trace.barrier import real
 from .._trace.parameters import INTEGERS
-from .._trace.prices import HOOK_NS
 from .._trace.state import Trace, array_or_none, current
 from . import containers, labelled
 from .callees import if_plain, is_array_like, prepared, understands
@@ -52,7 +51,7 @@ _NOT_SIMPLE = "its operand is neither an array nor a number"
 @hook
 def binary(a: Any, b: Any, name: str) -> Prepared:
     trace = current.get()
-    trace.saved -= HOOK_NS
+    trace.hooks += 1
     if type(a) in INERT and type(b) in INERT:
         return functools.partial(_OPERATORS[name], a, b)
     return operate(trace, _OPERATORS[name], (a, b))
@@ -61,7 +60,7 @@ def binary(a: Any, b: Any, name: str) -> Prepared:
 @hook
 def in_place(a: Any, b: Any, name: str) -> Prepared:
     trace, function = current.get(), IN_PLACE[_OPERATORS[name]]
-    trace.saved -= HOOK_NS
+    trace.hooks += 1
     if type(a) in INERT and type(b) in INERT:
         return functools.partial(function, a, b)
     if type(a) in INERT or (type(a) is trace.stand_in and a._buffer.is_scalar):
@@ -139,7 +138,7 @@ def _identity(value: Any) -> object:
 @hook
 def contains(item: Any, container: Any) -> Prepared:
     trace, kind = current.get(), type(container)
-    trace.saved -= HOOK_NS
+    trace.hooks += 1
     is_hashed = kind in MAPPINGS or kind is set or kind is frozenset
     is_simple = is_hashed or (kind in (list, tuple) and all(map(is_key, container)))
     if is_simple and is_key(item):
@@ -151,7 +150,7 @@ def contains(item: Any, container: Any) -> Prepared:
 @hook
 def get_item(owner: Any, index: Any) -> Prepared:
     trace, kind = current.get(), type(owner)
-    trace.saved -= HOOK_NS
+    trace.hooks += 1
     if kind is trace.stand_in or kind in ARRAYS:
         args = owner, index
         return (
@@ -167,7 +166,7 @@ def get_item(owner: Any, index: Any) -> Prepared:
 @hook
 def set_item(value: Any, owner: Any, index: Any) -> Prepared:
     trace = current.get()
-    trace.saved -= HOOK_NS
+    trace.hooks += 1
     args = owner, index, value
     return (
         _of_small_region(trace, operator.setitem, args)
@@ -236,7 +235,7 @@ def _spelt_out(trace: Trace, function: Function, args: Args, kwargs: Keywords) -
 def tested(value: Any) -> Any:
     """Python is about to ask for its truth."""
     trace, kind = current.get(), type(value)
-    trace.saved -= HOOK_NS
+    trace.hooks += 1
     if kind in INERT or is_container(value):
         return value
     methods = looked_up(kind, "__bool__"), looked_up(kind, "__len__")

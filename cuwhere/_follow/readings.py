@@ -64,7 +64,7 @@ def is_rewritten(code: CodeType) -> bool:
 @hook
 def entered() -> tuple[float, float, int | None, Sizes | None]:
     trace = current.get()
-    return trace.saved, trace.invested, trace.epoch if trace.pending else None, trace.entering
+    return trace.gain(), trace.invested, trace.epoch if trace.pending else None, trace.entering
 
 
 @hook
@@ -73,4 +73,4 @@ def left(entry: tuple[float, float, int | None, Sizes | None], worth: Worth) -> 
     if sizes and trace.min_size and not trace.has_device_arrays:
         if epoch not in (None, trace.epoch):  # it has paid for passes that its caller deferred
             saved = min(saved, 0)
-        worth.note(sizes, trace.saved - saved, trace.invested - invested)
+        worth.note(sizes, trace.gain() - saved, trace.invested - invested)

@@ -10,7 +10,6 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import Any
 
-from .._trace.prices import BYTE_NS
 from .._trace.state import Handle
 from .._trace.values import ARRAYS, HOST_ARRAYS, INERT, is_array
 
@@ -20,7 +19,6 @@ ON_DEVICE = 1 << 70  # bytes
 LOOKED_AT = 24  # items of each argument
 FIRST_REST, LONGEST_REST = 16, 4096  # calls
 LESSONS = 8  # calls
-NEGLIGIBLE = 0.05  # of one operation on the largest array
 
 
 def sizes_of(arguments: Iterable[Any]) -> Sizes:
@@ -73,10 +71,12 @@ class Worth:
 
     def note(self, sizes: Sizes, saved: float, invested: float) -> None:
         """After a call that was followed. Learning is a loss only if there is no end to it."""
-        self._lessons = min(self._lessons + 1, 2 * LESSONS) if invested else max(self._lessons - 1, 0)
+        self._lessons = (
+            min(self._lessons + 1, 2 * LESSONS) if invested else max(self._lessons - 1, 0)
+        )
         if self._lessons > LESSONS:
             saved -= invested
-        if -saved <= NEGLIGIBLE * BYTE_NS * (1 << sizes[0] >> 1):
+        if saved >= 0:
             self.rests.pop(sizes, None)
             return
         last = self.rests.get(sizes)

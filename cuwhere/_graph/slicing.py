@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -74,6 +75,11 @@ class View(NamedTuple):
             return array
         array, shape = array[spread], self.shape
         return array if array.shape == shape else np.broadcast_to(array, shape)  # type: ignore[call-overload]
+
+    def taker(self) -> Callable[[Array], Array]:
+        """As `of`, for many calls."""
+        picks, order, spread = _recipe(self)
+        return self.of if order or spread else operator.itemgetter(picks)
 
     def spans(self) -> list[range]:
         """The indices that it takes along each axis of the source."""

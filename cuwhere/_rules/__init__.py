@@ -15,5 +15,6 @@ from . import (  # noqa: F401
     lookups,
     readers,
     reductions,
+    shifts,
     views,
 )

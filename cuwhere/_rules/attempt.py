@@ -14,8 +14,9 @@ from .._adapters.nests import NESTS, replaced
 from .._adapters.operations import Operation
 from .._plan.access import CUDA
 from .._plan.interrupts import is_interruption
+from .._plan.outputs import STORE
 from .._trace.barrier import real_item
-from .._trace.settle import relieve
+from .._trace.settle import relieve, settle_all
 from .._trace.state import BUDGET, Handle, Trace
 from .calls import (
     NO_KEYWORDS,
@@ -48,8 +49,12 @@ def attempt(
     if arrays is None:
         return unread(trace, function, args, kwargs, "an operand is neither an array nor a number")
     for array in arrays:
-        if type(array) is trace.stand_in and array._buffer.is_scalar and not trace.is_recording:
-            return attempt(trace, operation, function, *_with_numbers(trace, args, kwargs, arrays))
+        if type(array) is trace.stand_in and _is_small_result(array):
+            return attempt(
+                trace, operation, function, *_with_small_results(trace, args, kwargs, arrays)
+            )
+    if trace.saved < trace.tolerated and trace.min_size and not trace.has_device_arrays:
+        _defer_less(trace)
     if are_large(trace, arrays) or operation.makes:
         result = "it cannot be deferred"
         if operation.rule:
@@ -76,19 +81,36 @@ def _is_steady(function: Any) -> bool:
     return function is vars(operator).get(name) or function is vars(np).get(name)
 
 
-def _with_numbers(
+def _defer_less(trace: Trace) -> None:
+    if trace.observer:
+        trace.observer.paused(
+            "deferring", f"arrays under {4 * trace.min_size} items do not repay it"
+        )
+    with trace.lock:
+        trace.schedule(settle_all, "a loss against NumPy")
+        trace.raise_min_size()
+
+
+def _is_small_result(handle: Handle) -> bool:
+    """A pending scalar or a small reduction. Any use computes it, and then NumPy is quickest."""
+    buffer, trace = handle._buffer, handle._trace
+    if buffer.kind is STORE or buffer.array is not None:
+        return buffer.is_scalar and not trace.is_recording
+    is_small = buffer.is_scalar or buffer.type.size < trace.min_size
+    return is_small and buffer.type.home is not CUDA and not trace.is_recording
+
+
+def _with_small_results(
     trace: Trace, args: Args, kwargs: Keywords, arrays: Args
 ) -> tuple[Args, Keywords]:
-    """In place of the pending scalars."""
+    small = [array for array in arrays if type(array) is trace.stand_in and _is_small_result(array)]
+    computed(trace, "a use of its result", small)
 
-    def is_scalar(value: Any) -> bool:
-        return type(value) is trace.stand_in and value._buffer.is_scalar
+    def real(value: Any) -> Any:
+        is_small = type(value) is slice or any(value is result for result in small)
+        return real_item(value) if is_small else value
 
-    def number(value: Any) -> Any:
-        return real_item(value) if is_scalar(value) or type(value) is slice else value
-
-    computed(trace, "a use of its result", [*filter(is_scalar, arrays)])
-    return replaced((tuple(args), dict(kwargs)), number, NESTS)
+    return replaced((tuple(args), dict(kwargs)), real, NESTS)
 
 
 def are_large(trace: Trace, arrays: Args) -> bool:

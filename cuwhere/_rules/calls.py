@@ -33,7 +33,11 @@ def ignores_errors() -> bool:
 
 
 def shows_warnings_as_usual() -> bool:
-    return getattr(warnings.showwarning, "__module__", None) in ("warnings", "_py_warnings", "logging")
+    return getattr(warnings.showwarning, "__module__", None) in (
+        "warnings",
+        "_py_warnings",
+        "logging",
+    )
 
 
 def is_large(trace: Trace, array: Any) -> bool:

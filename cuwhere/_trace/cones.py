@@ -36,7 +36,9 @@ def meeting(memories: Iterable[Memory], arrays: Sequence[Array]) -> set[Memory]:
     return {m for m in memories for a in arrays if m.array is a or bounds_meet(m.array, a)}
 
 
-def worth_storing(now: Sequence[Node], later: Sequence[Node], stored: Collection[Node]) -> list[Node]:
+def worth_storing(
+    now: Sequence[Node], later: Sequence[Node], stored: Collection[Node]
+) -> list[Node]:
     """The largest parts that both need, and that are too costly to compute for each. What is
     `stored` now is there later anyway."""
     needed_later, found = cone_of(later, stored).steps, []
@@ -47,6 +49,10 @@ def worth_storing(now: Sequence[Node], later: Sequence[Node], stored: Collection
         seen.add(node)
         if node not in needed_later:
             nodes += node.operands
-        elif node.type.home is CPU and not node.type.uniform and cost(node, 2 * STORING) > 2 * STORING:
+        elif (
+            node.type.home is CPU
+            and not node.type.uniform
+            and cost(node, 2 * STORING) > 2 * STORING
+        ):
             found.append(node)
     return found

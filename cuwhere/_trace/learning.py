@@ -15,7 +15,7 @@ from .buffers import HUGE, view_of
 from .observer import Blank, Done
 from .operands import LONGEST_LIST
 from .parameters import COMPLEX, Use
-from .prices import STEP_NS
+from .prices import SHORT_STEP_NS, STEP_NS
 from .recording import Recording, Register, Registers
 from .shadows import Copies, copy_nodes, shadow_of_leaf
 from .state import Buffer, Handle, Trace, presented
@@ -89,10 +89,11 @@ class Lesson(Recording):
         step.actions, step.outcomes = self.actions, [*self._outcomes, outcome]
         step.count, step.next = self.registers.count, {}
         step.on_device = any(shadow.type.home is CUDA for _, shadow in outcome.changes)
-        step.work, step.saved = trace.work - self._work, trace.saved - self._saved - STEP_NS
+        step.work, step.saved = trace.work - self._work, trace.saved - self._saved
         is_new = isinstance(result, Handle) and result._buffer.slot >= self._first_slot
         is_all = not (is_whole or trace.has_pieces) and len(outcome.changes) == 1
         step.made = outcome.changes[0][1] if is_new and is_all and not result._buffer.leaf else None
+        step.saved -= SHORT_STEP_NS if step.made else STEP_NS
         return step
 
     def _uses_of(self, number: Any) -> Sequence[Use]:

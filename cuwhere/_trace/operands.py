@@ -24,7 +24,11 @@ class NoKey(Exception):
 
 
 def keys_of(
-    trace: Trace, registers: Registers, values: Iterable[Any], subjects: Subjects, numbers: list[Any]
+    trace: Trace,
+    registers: Registers,
+    values: Iterable[Any],
+    subjects: Subjects,
+    numbers: list[Any],
 ) -> list[Hashable]:
     """Adds their arrays to `subjects`, and what may be parameters to `numbers`. An array that the
     trace has not met gets a register."""
@@ -53,7 +57,9 @@ def keys_of(
     return keys
 
 
-def _of_stand_in(trace: Trace, registers: Registers, handle: Handle, subjects: Subjects) -> Hashable:
+def _of_stand_in(
+    trace: Trace, registers: Registers, handle: Handle, subjects: Subjects
+) -> Hashable:
     buffer, array = handle._buffer, array_or_none(handle)
     if buffer.is_scalar:
         raise NoKey

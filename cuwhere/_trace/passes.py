@@ -62,7 +62,11 @@ def compute_aside(trace: Trace, cause: Cause, nodes: Sequence[Node]) -> list[Arr
 
 
 def store_shared(
-    trace: Trace, cause: Cause, now: Sequence[Node], later: Sequence[Node], stored: Collection[Node] = ()
+    trace: Trace,
+    cause: Cause,
+    now: Sequence[Node],
+    later: Sequence[Node],
+    stored: Collection[Node] = (),
 ) -> None:
     """So that a costly value is computed once, however many passes read it."""
     for group in _by_shape([*map(Job, worth_storing(now, later, stored))]):

@@ -4,12 +4,18 @@ from __future__ import annotations
 
 from .._graph.node import Node
 from .._graph.ufuncs import COSTLY, TRANSCENDENTAL
-from .._plan.tape import Op, Ufunc
+from .._plan.tape import CHOOSE, Op, Ufunc
 from .._run import Call
 
-HOOK_NS, STEP_NS, RULE_NS = 300, 2_500, 10_000  # a step is remembered, or else its rule runs
-PASS_NS = 20_000
-BYTE_NS = 0.1  # that an operation of NumPy's or a pass writes
+LOSS_NS = 2_000_000  # after which a call defers less
+HOOK_NS = 400
+# Of a step that is remembered: if it only makes a pending array, and otherwise.
+SHORT_STEP_NS, STEP_NS = 2_500, 9_000
+RULE_NS = 15_000
+PASS_NS, OPERAND_NS = 25_000, 1_000
+BYTE_NS = 0.1  # that an operation of NumPy's writes
+CACHED = 1 << 19  # bytes, which take half as long
+CHOICE_NS = 1.5  # for each item of NumPy's, whose loops branch
 ADDITION_NS = 0.08  # of one item within a pass
 
 
@@ -18,17 +24,22 @@ def weight(op: Op | Ufunc) -> int:
     return COSTLY if str(op) in TRANSCENDENTAL else 1
 
 
+def _writing(count: float) -> float:
+    return BYTE_NS * count / (2 if count < CACHED else 1)
+
+
 def plain_price(node: Node) -> float:
     """Of its last operation in NumPy, which has one thread."""
-    additions = weight(node.rule.op) - 1 if node.rule else 0
-    item = BYTE_NS * max(node.type.dtype.itemsize, 2) + 2 * ADDITION_NS * additions
-    return node.type.size * item
+    kind, op = node.type, node.rule and node.rule.op
+    item = CHOICE_NS if op is CHOOSE else 2 * ADDITION_NS * (weight(op) - 1) if op else 0
+    return _writing(kind.size * max(kind.dtype.itemsize, 2)) + item * kind.size
 
 
 def pass_price(call: Call, written: int) -> float:
-    """`written` counts bytes."""
+    """`written` counts bytes, which the threads share."""
     additions = sum([weight(step.op) for step in call.statement.tape])
-    return PASS_NS + BYTE_NS * written + ADDITION_NS * additions * call.size
+    start = PASS_NS + OPERAND_NS * len(call.signatures)
+    return start + _writing(written) / 2 + ADDITION_NS * additions * call.size
 
 
 def extraction_price(node: Node, additions: int) -> float:

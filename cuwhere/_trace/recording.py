@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from .._graph.node import Node, in_order
-from .._graph.views import View
 from .._plan.access import Access, Array
-from .._run import run
+from .._plan.overlap import bounds_meet
+from .._run import Call, run
 from .observer import Blank, Done, Observer
 from .passes import allocate
 
@@ -52,13 +53,15 @@ class Action(NamedTuple):
     launch: Callable[..., Sequence[Array]]
     inputs: Sequence[int]
     results: Sequence[int]
-    views: Sequence[tuple[int, View]] = ()  # to take of the inputs at these positions
+    views: Sequence[
+        tuple[int, Callable[[Array], Array]]
+    ] = ()  # to take of the inputs at these positions
 
     def run(self, registers: dict[int, Any], made: list[Array] | None = None) -> None:
         """If it writes to an array, the empty list `made` is filled the moment that it has."""
         data = [*map(registers.__getitem__, self.inputs)]
-        for at, view in self.views:
-            data[at] = view.of(data[at])
+        for at, take in self.views:
+            data[at] = take(data[at])
         arrays = self.launch(data, None, made if 0 in self.results else None)
         registers.update(zip(self.results, arrays))
         if made is not None:
@@ -93,12 +96,19 @@ class Recording(Observer):
         by_data = {id(node.data): node for node in nodes if node.rule is None}
         leaves = [by_data[id(array)] for array in data]
         inputs = [*map(self.register_of, leaves)]
-        views = [(at, leaf.view) for at, leaf in enumerate(leaves) if leaf.view]
+        views = [(at, leaf.view.taker()) for at, leaf in enumerate(leaves) if leaf.view]
         # Stores to targets are of no further use: register 0 takes them.
         outputs = zip(call.statement.outputs, arrays)
         made = [0 if output.target is not None else self.registers.add(a) for output, a in outputs]
+        if call.hazards and self._are_apart(inputs) and not call.hazards.clobber(data):
+            call = Call(call.statement, call.signatures, call.request)
+            call.hazards = None  # the same views of such arrays never have any
 
         def launch(data: list[Array], threads: None, results: list[Array]) -> list[Array]:
             return run(call, data, min_size, threads, results)
 
         self.actions.append(Action(call.shortcut or launch, inputs, made, views))
+
+    def _are_apart(self, numbers: Sequence[int]) -> bool:
+        arrays = [self.registers[number] for number in {*numbers} - self.constants.keys()]
+        return not any(itertools.starmap(bounds_meet, itertools.combinations(arrays, 2)))

@@ -25,7 +25,7 @@ from .._run.call import call_caches
 from .learning import Lesson
 from .observer import Cause
 from .operands import NoKey, keys_of
-from .prices import RULE_NS, STEP_NS
+from .prices import RULE_NS
 from .recording import Registers
 from .shadows import Copies, make_real
 from .state import BUDGET, Buffer, Handle, Rule, Trace, presented
@@ -83,6 +83,10 @@ class RememberingTrace(Trace):
             make_real(self, self._registers)
         self._place, self._lesson, self._shadows = _NOWHERE, None, {}
         self._registers, self.observers = _NO_REGISTERS, []
+
+    def raise_min_size(self) -> None:
+        super().raise_min_size()
+        self.depart()
 
     def wake(self) -> None:
         if self._lesson is None:
@@ -168,7 +172,7 @@ class RememberingTrace(Trace):
         self, name: Hashable, key: Hashable, subjects: Subjects, numbers: list[Any], work: Any
     ) -> Any:
         """`work` is a function that does the step in earnest, and its arguments."""
-        place = self._place
+        place, saved = self._place, self.saved
         steps = place[name].get(key) if name in place else None
         if steps and (given := self._repeated(steps, subjects, numbers)):
             return given.pop()
@@ -181,7 +185,7 @@ class RememberingTrace(Trace):
         if step and lesson.is_repeatable:
             tree.add(place, name, key, step, lesson.size)
             self._place, self._lesson, self.observers = step.next, None, []
-            self.saved -= STEP_NS
+            self.saved = saved + step.saved
             self.invested += 2 * RULE_NS
             self._end(step)
         else:

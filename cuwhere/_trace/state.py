@@ -22,7 +22,7 @@ from .._plan.outputs import STORE
 from .._plan.overlap import bounds_meet
 from .._settings import settings
 from .observer import Blank, Cause, Observer
-from .prices import RULE_NS, plain_price
+from .prices import HOOK_NS, LOSS_NS, RULE_NS, plain_price
 
 # Pending work is computed once it amounts to this many operations. An array that only a formula
 # may keep alive counts as many.
@@ -181,6 +181,8 @@ class Trace:
         *("_most_holders", "arrays_made", "barriers", "entering", "epoch", "has_device_arrays"),
         *("has_pieces", "holders", "invested", "is_paused", "is_recording", "lock", "memories"),
         *("min_size", "observer", "observers", "pending", "saved", "stand_in", "views", "work"),
+        "hooks",
+        "tolerated",
         "writers",
     )
 
@@ -203,7 +205,9 @@ class Trace:
         self.barriers = 0
         self.is_paused = False  # whether unread code may be running, so that nothing can wait
         self.has_device_arrays = False
-        self.saved = 0.0  # nanoseconds, against plain NumPy
+        self.saved = 0.0  # nanoseconds against plain NumPy, but for the hooks
+        self.hooks = 0
+        self.tolerated = -LOSS_NS  # of `saved`
         self.invested = 0.0  # in steps that later calls may find
         self.entering: Any = None  # the sizes of the arguments of the function about to be followed
         self.lock = threading.RLock()  # a closure may show a stand-in to another thread
@@ -309,6 +313,13 @@ class Trace:
         if not waiting:
             self.work = self.arrays_made = 0
             self.has_pieces = False
+
+    def gain(self) -> float:
+        return self.saved - HOOK_NS * self.hooks
+
+    def raise_min_size(self) -> None:
+        """Once it has lost too much, it leaves more to NumPy. Nothing may be pending."""
+        self.min_size, self.tolerated = 4 * self.min_size, self.saved - LOSS_NS
 
     # A trace that remembers does more in each of these.
 

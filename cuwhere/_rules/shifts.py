@@ -1,0 +1,48 @@
+"""`roll`: a new array with a patch for each part. NumPy's own code would do, but a time step calls
+it so often that following it costs more than a small grid gains."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from .._adapters.operations import defers, writes_nothing
+from .._trace.parameters import INTEGERS
+from .._trace.state import Handle, Trace
+from .assignment import assign
+from .creation import UNSET, full_like
+from .gather import Declined, shaped_type
+from .indexing import get_item
+
+MOST_AXES = 3  # each doubles the patches
+
+
+@defers(np.roll, written=writes_nothing)
+def roll(trace: Trace, a: object, shift: Any, axis: Any = None) -> Handle:
+    shape = shaped_type(a, "roll").shape
+    if axis is None and len(shape) != 1:
+        raise Declined("it shifts the flattened array")
+    amounts = shift if type(shift) in (tuple, list) else (shift,)
+    if not (all(shape) and INTEGERS.issuperset(map(type, amounts))):
+        raise Declined("its shift is not a few integers")
+    offsets = [0] * len(shape)
+    axes = normalize_axis_tuple(0 if axis is None else axis, len(shape), allow_duplicate=True)
+    for amount, at in np.broadcast(shift, axes):
+        offsets[at] = (offsets[at] + int(amount)) % shape[at]
+    if np.count_nonzero(offsets) > MOST_AXES:
+        raise Declined("it shifts along many axes")
+    result = full_like(trace, a, UNSET)
+    for parts in itertools.product(*map(_parts, offsets)):
+        source, target = zip(*parts)
+        assign(trace, get_item(trace, result, target), get_item(trace, a, source))
+    return result
+
+
+def _parts(offset: int) -> list[tuple[slice, slice]]:
+    """Where each comes from along one axis, and where it goes."""
+    if not offset:
+        return [(slice(None), slice(None))]
+    return [(slice(None, -offset), slice(offset, None)), (slice(-offset, None), slice(offset))]
