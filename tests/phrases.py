@@ -127,7 +127,7 @@ class Writer:
 
     def write(self, x):
         y, m, op = self.name(x), self.mask(x), self.pick("+-*")
-        view, scalar = self.pick(VIEWS), self.pick(SCALARS)
+        view, scalar, rows = self.pick(VIEWS), self.pick(SCALARS), f"{y}[..., 0] > 1"
         return self.pick(
             [
                 *[f"{x}[{m}] = {scalar}"] * 2,
@@ -135,14 +135,14 @@ class Writer:
                 f"{x}[{m}] = {y}[{m}] * 2 {op} {x}[{m}]",
                 f"{x}[{m}] {op}= {self.pick(UNARY, HOST_UNARY).format(f'{y}[{m}]')}",
                 f"{x}[{m}] = np.where({y}[{m}] > 1, {x}[{m}], {scalar})",
-                f"{x}[{y}[..., 0] > 1] = {self.pick([scalar, f'{y}[{y}[..., 0] > 1] + 1', f'{y}[0, ...].copy()'])}",
-                f"{x}[{y}[..., 0] > 1, 1] = {scalar}",
+                f"{x}[{rows}] = {self.pick([scalar, f'{y}[{rows}] + 1', f'{y}[0, ...].copy()'])}",
+                f"{x}[{rows}, 1] = {scalar}",
                 f"{x} {self.pick('+-*/&|')}= {self.operand(x)}",
                 f"{view.format(x)}[...] = {self.pick([scalar, view.format(y)])}",
                 f"{x}[1:] {op}= {y}[:-1]",
                 f"{x}[0] = {y}[-1]",
                 f"{x}[...] = np.roll({x}, {self.pick(['1, 0', '-1, -1', '50, 0'])})",
-                f"{x}[{y}[..., 0] > 1] = (1, 2, 3)",
+                f"{x}[{rows}] = (1, 2, 3)",
                 f"{x}[...] = {self.formula(x)}",
                 f"{x}.fill({scalar})",
                 f"np.copyto({x}, {self.operand(x)}, where=({m}).copy())",
@@ -182,7 +182,8 @@ class Writer:
 
     def unusual(self, x, new):
         """What only a function with source can do."""
-        y, formula = self.name(x), self.formula(x)
+        y, formula, getting = self.name(x), self.formula(x), self.pick(["get()", "calling(get)"])
+        failing = _indented(f"{self.write(x)}\n{x}[99]")
         return self.pick(
             [
                 *[f"{self.pick(PLACES)} = {self.pick([formula, x])}"] * 3,
@@ -191,10 +192,10 @@ class Writer:
                 f"if {self.pick(['s > 1', 'n != 3'])}: LOG.append({x})",
                 f"{new} = {self.pick([f'shifted({x}, s)', 'o.twice', 'o.clamp(n)'])}",
                 f"{new} = cleared({x}, {y}, last={formula})",
-                f"{new} = {self.pick([f'peek({formula})', f'peek({x})', f'first([{formula}, {x}])'])}",
+                f"{new} = " + self.pick(["peek({0})", "peek({1})", "first([{0}, {1}])"]).format(formula, x),
                 f"{new} = peek_behind(o, d)[{self.pick('012')}]",
                 self.pick([f"poke({x})", "poke_behind(o)"]),
-                f"get = lambda: {x}\n{self.write(x)}\n{new} = {self.pick(['get()', 'calling(get)'])}",
+                f"get = lambda: {x}\n{self.write(x)}\n{new} = {getting}",
                 f"box = {{'k': {formula}}}\n{self.write(x)}\n{new} = peek_behind(o, box)[1]",
                 f"box = [{x}]\nbox.append({formula})\n{self.write(y)}\n{new} = first(box[::-1])",
                 f"{new} = sum(v * k for k, v in enumerate(({x}, {y})))",
@@ -202,7 +203,7 @@ class Writer:
                 f"LOG.append({self.pick([formula, f'{x} is {y}', f'type({x}) is xp.ndarray'])})",
             ],
             [
-                f"try:\n    {_indented(self.write(x))}\n    {x}[99]\nexcept Exception:\n    LOG.append(0)",
+                f"try:\n    {failing}\nexcept Exception:\n    LOG.append(0)",
                 f"for row in {x}[:2]:\n    LOG.append(row + 1)\n    {_indented(self.write(x))}",
             ],
         )

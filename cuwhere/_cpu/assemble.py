@@ -133,8 +133,7 @@ class Assembler:
         self.code[jump:] = [i._replace(length=i.length or TABLE) for i in self.code[jump:]]
         self._land(jump)
         self.read(source)
-        look_up = kernel_loop("table.look_up", has_feature("avx2"), has_feature("avx512vbmi"))
-        self.call(look_up, source, table, to)
+        self.call(_look_up_bytes(), source, table, to)
         self.values[root] = to
 
     def evaluate(self) -> None:
@@ -167,8 +166,7 @@ class Assembler:
         elif op is CAST:
             self._cast(inputs[0], to)
         elif op is LOOK_UP:
-            take = kernel_loop("table.take", dtype.itemsize, inputs[-1].dtype.str[1:])
-            self.call(take, *inputs, to)
+            self.call(_take(dtype.itemsize, inputs[-1].dtype.str[1:]), *inputs, to)
         elif op is POSITIONS:
             self.call(kernel_loop("narrow.positions"), *inputs, to)
         elif op in (GATHER, SCATTER):
@@ -254,6 +252,15 @@ def piece_of(dtype: np.dtype) -> int:
 def _mover(name: str, dtype: np.dtype, *variant: Hashable) -> Loop:
     """A kernel that moves items by their width."""
     return kernel_loop(name, piece_of(dtype), *variant)._replace(context=dtype.itemsize)
+
+
+def _look_up_bytes() -> Loop:
+    return kernel_loop("table.look_up", has_feature("avx2"), has_feature("avx512vbmi"))
+
+
+def _take(width: int, index: str) -> Loop:
+    for_bytes = _look_up_bytes().function if (width, index) == (1, "u1") else 0
+    return kernel_loop("table.take", width, index)._replace(context=for_bytes)
 
 
 def _select(dtype: np.dtype) -> Loop:

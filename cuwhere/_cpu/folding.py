@@ -16,15 +16,14 @@ from .._plan.interrupts import Caller, delivering, silent
 from .._plan.layout import CACHE_LINE
 from .._plan.outputs import COUNT, Output
 from .._plan.structure import Pass
-from .._settings import settings
 from . import records, threads
 from .cache import kernel
 from .loops import Loop, loop
 from .tiling import is_dense
 
 WINDOW = 4096  # items that are evaluated before they are reduced
-STRIP = 2048  # the most results that a unit takes through its rounds, so that they stay cached
 NARROWEST = 128  # items of a round that repay a unit of their own
+_UNROLLED = 8  # partial sums in NumPy's loop
 _SPARE = 64  # the halves of a pairwise sum are not quite equal
 
 Arrays = Sequence[np.ndarray]
@@ -51,7 +50,7 @@ class Folding:
             steps = {"sheet_step": sheets, "round_step": rounds, "width_step": width}
             self._cut = {"unit": kernel("fold.whole_lines"), **steps}
         self._loops = [
-            _loop_of(one_pass.outputs[at].dtype, fold) for at, fold in self._folds.items()
+            _loop_of(one_pass.outputs[at].dtype, fold, nest) for at, fold in self._folds.items()
         ]
 
     def describe(self, scratch: int, arrays: int) -> tuple[int, int]:
@@ -63,19 +62,22 @@ class Folding:
             size, step = fold.dtype.itemsize, outputs[at].dtype.itemsize
             start = neutral(fold.function, fold.dtype) if self._parts else fold.start
             lies = is_reduced_in_place(self._pass, outputs[at])
+            totals = scratch + (WINDOW + _SPARE) * step + 3 * CACHE_LINE
             own = {
+                "goes_down": self._nest.is_narrow,
                 "slot": at,
                 "operand": written.index(at),
                 "size": size,
                 "step": step,
                 "window": scratch,
+                "totals": totals,
                 "leaf": len(outputs) + ~outputs[at].value if lies else 0,
                 "start": np.full(8 // size, start).view("i8").item(),
-                "is_ordered": fold.chunked is not None,
+                "is_ordered": _is_ordered(fold, self._nest),
                 "may_tie": fold.may_tie,
             }
             described.append(ufunc._asdict() | own)
-            scratch += (WINDOW + _SPARE) * step + 3 * CACHE_LINE
+            scratch = totals + WINDOW * size * (self._nest.rounds > 1)
         record = self._nest._asdict() | self._cut
         record |= {"folds": self._memory.put_records(records.FOLD, described), "ties": arrays}
         record |= {"fold_count": len(described), "fill": kernel("fold.fill")}
@@ -124,9 +126,17 @@ def is_reduced_in_place(one_pass: Pass, output: Output) -> bool:
     return is_dense(leaf, 0) and not (writes or leaf.virtual or leaf.misalignment)
 
 
-def _loop_of(items: np.dtype, fold: Fold) -> Loop:
+def _is_ordered(fold: Fold, nest: Nest) -> bool:
+    """NumPy sums a few items in turn, so one such line may as well be added to a zero."""
+    is_in_turn = nest.line < _UNROLLED and nest.rounds == 1 and fold.start == 0
+    return fold.chunked is not None and not is_in_turn
+
+
+def _loop_of(items: np.dtype, fold: Fold, nest: Nest) -> Loop:
     if items != fold.dtype:
         return Loop("count", kernel("fold.count"))
+    if nest.is_narrow and fold.function is np.add and items.kind == "f":
+        return Loop("add", kernel("fold.add_in_turn", items.str[1:]))
     found = loop(fold.function, (items, items))
     assert found
     return found
@@ -135,9 +145,9 @@ def _loop_of(items: np.dtype, fold: Fold) -> Loop:
 def _steps(nest: Nest) -> tuple[int, int, int]:
     """The sheets, rounds and width that a unit evaluates at once: a stretch of the nest."""
     sheets, rounds, width, line = nest
-    strips = -(-width // min(WINDOW // line, STRIP))
+    strips = -(-width // (WINDOW // line))
     if rounds > 1:  # a result's rounds are one thread's work, so each thread needs results
-        wanted = -(-(settings.threads or threads.default_count()) // sheets)
+        wanted = -(-threads.thread_count() // sheets)
         strips = max(strips, min(wanted, width * line // NARROWEST, width))
     if strips > 1:
         return 1, 1, -(-width // strips)

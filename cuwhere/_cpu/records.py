@@ -129,11 +129,13 @@ FOLD = _record(
     "function",  # NumPy's loop
     "context",
     "auxdata",
+    "goes_down",  # whether a call takes the rounds of one result, and not a round of all
     "slot",  # of its results, or of the parts that pieces leave
     "operand",  # that writes its window
     "size",  # of a result
     "step",  # and of an item
-    "window",  # scratch offset
+    "window",  # scratch offsets of the items,
+    "totals",  # and of the results that a unit takes through its rounds
     "leaf",  # the slot of a leaf that is reduced where it lies; else 0
     "start",  # copies of the item that a result starts as
     "is_ordered",

@@ -48,7 +48,7 @@ class Task:
     def __init__(self, words: list[int], scratch: int, traffic: int, owner: object = None) -> None:
         self._words, self.owner = array("q", (*system.mode_addresses(), *words)), owner
         self._address, self._scratch = self._words.buffer_info()[0], scratch
-        self._wanted, self._kernels = traffic // BYTES_PER_THREAD or 1, _kernels()
+        self._wanted, self._kernels = min(traffic // BYTES_PER_THREAD, words[1]) or 1, _kernels()
         if settings.scheduler == "prange" and self._wanted > 1:
             _spread()
 

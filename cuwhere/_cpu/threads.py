@@ -11,6 +11,7 @@ from array import array
 from collections.abc import Callable
 
 from .._plan.interrupts import is_interruption
+from .._settings import settings
 from . import system
 from .loading import is_loading_here
 
@@ -72,6 +73,10 @@ def _serve(state: _State, assist: Callable[[int], None]) -> None:
 def prange_lock() -> threading.Lock | None:
     """The lock to hold while on Numba's threads, or None if they cannot be used now."""
     return None if _state.prange.locked() or is_loading_here() else _state.prange
+
+
+def thread_count() -> int:
+    return settings.threads or default_count()
 
 
 @functools.cache

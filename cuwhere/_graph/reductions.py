@@ -17,6 +17,7 @@ from .._plan.interrupts import is_interruption
 from .._plan.outputs import Kind, reducing
 from .._plan.shapes import as_array, memory_order
 from .._plan.summation import is_chunked
+from .._run import thread_count
 from .._settings import settings
 from .node import CACHED, Node, Type, constant, type_of
 from .operations import assigned, assigned_where, new_array_type
@@ -26,6 +27,7 @@ _EXTREMES = (np.minimum, np.maximum, np.fmin, np.fmax)
 FUNCTIONS = (np.add, np.logical_or, np.logical_and, *_EXTREMES)
 
 SHORT = 32  # items in one call of a loop
+SHARED_BYTES = 12 << 20  # from which a second thread repays the start of a pass
 
 
 class Reduction(NamedTuple):
@@ -56,11 +58,12 @@ def reduction(
         return None
     start = None if initial is ABSENT else first.tobytes()
     form = function, source, axes, bool(keepdims), first.dtype, spelling(first.dtype), start
-    is_leaf = operand.rule is None and settings.min_size > 0
-    planned = _planned(*form, where and where.type, is_leaf, np.getbufsize() == CHUNK)
+    planned = _planned(*form, where and where.type, np.getbufsize() == CHUNK)
     if planned is None:
         return None
     kind, values, result = planned
+    if operand.rule is None and settings.min_size and not where and _is_numpy_as_fast(kind, source):
+        return None
     if where:
         skipped = neutral(function, values.dtype)
         operand = assigned_where(where, operand, constant(np.array(skipped), skipped), values)
@@ -105,7 +108,6 @@ def _planned(
     spelt: Hashable,
     initial: bytes | None,
     mask: Type | None,
-    is_leaf: bool,
     has_usual_buffer: bool,
 ) -> tuple[Kind, Type, Type] | None:
     """The kind, and the types of the values and of the result."""
@@ -121,7 +123,7 @@ def _planned(
             fold = _extreme_of_floats(fold, source, mask)
         else:
             fold = _sum_of_floats(fold, source, mask) if has_usual_buffer else None
-    if fold is None or (is_leaf and not mask and _is_numpy_as_fast(fold, source)):
+    if fold is None:
         return None
     shape, _, strides = fold.result(source.shape)
     home = source.home if shape or source.home is CUDA else SCALAR
@@ -130,12 +132,17 @@ def _planned(
     return reducing(fold), new_array_type(access, BOOL if counts else dtype, order, False), result
 
 
-def _is_numpy_as_fast(fold: Fold, leaf: Type) -> bool:
-    """For a stored array. On one core a pass only gains where NumPy's loops would be short."""
-    nest = nest_of(leaf.shape, fold.axes, fold.order)
-    assert nest
-    is_plain = leaf.home is CPU and not leaf.access.virtual
-    return is_plain and (nest.line if nest.line > 1 else nest.width) >= SHORT
+def _is_numpy_as_fast(kind: Kind, leaf: Type) -> bool:
+    """For a stored array. A pass gains where NumPy's loops would be short, and by its threads on
+    long lines that it reads where they lie."""
+    fold, access = kind.fold, leaf.access
+    assert fold
+    _, _, width, line = nest_of(leaf.shape, fold.axes, fold.order) or ()  # type: ignore[misc]
+    if leaf.home is not CPU or access.virtual or (line if line > 1 else width) < SHORT:
+        return False
+    is_dense = access.strides == dense_strides(leaf.shape, leaf.dtype.itemsize, fold.order)
+    is_huge = leaf.size * fold.dtype.itemsize >= SHARED_BYTES and leaf.dtype.kind != "b"
+    return not (line > 1 and is_dense and is_huge and thread_count() > 1)
 
 
 def _line(fold: Fold, shape: Ints) -> list[int]:
@@ -158,7 +165,8 @@ def _sum_of_floats(fold: Fold, source: Type, mask: Type | None) -> Fold | None:
 
 def _extreme_of_floats(fold: Fold, source: Type, mask: Type | None) -> Fold | None:
     # Item by item, `maximum` and `minimum` choose between zeros alike wherever they are in a run.
-    if not _line(fold, source.shape) and fold.function in (np.minimum, np.maximum):
+    nest = nest_of(source.shape, fold.axes, fold.order)
+    if nest and nest.line == 1 and not nest.is_narrow and fold.function in (np.minimum, np.maximum):
         return fold
     access, start = source.access, fold.start
     if source.dtype != fold.dtype or access.misalignment or (start == 0 and np.signbit(start)):

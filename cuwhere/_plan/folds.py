@@ -17,6 +17,7 @@ import numpy as np
 from .access import Ints, dense_strides
 
 CHUNK = 8192  # items in NumPy's buffer
+NARROW = 16  # results; with fewer, a round is too short to repay a call
 
 
 class Tied(Exception):
@@ -28,6 +29,11 @@ class Nest(NamedTuple):
     rounds: int
     width: int
     line: int
+
+    @property
+    def is_narrow(self) -> bool:
+        """Whether it is better taken result by result than round by round."""
+        return self.line == 1 and self.width < min(NARROW, self.rounds)
 
 
 class Fold(NamedTuple):

@@ -54,7 +54,7 @@ def _split_mask(handle: Handle, index: Any) -> tuple[Handle, Handle]:
 
 
 def _as_mask(trace: Trace, array: Handle, index: Any) -> object:
-    """The tuple that `np.where` or `np.nonzero` gave acts as its mask did. Any other index stays."""
+    """The tuple that `np.where` or `np.nonzero` gave acts as its mask did. Other indices stay."""
     parts = index if type(index) is tuple else (index,)
     if not (parts and all(isinstance(part, Handle) for part in parts)):
         return index

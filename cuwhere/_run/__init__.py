@@ -1,5 +1,6 @@
 """The one executor. It takes plain records: a statement, its data, and their signatures."""
 
+from .._cpu.threads import thread_count
 from .call import Call, Launch, forget
 from .deferral import deferral
 from .execute import compile_ahead, is_capturing, passes, refuse_temporary, run, run_whole
@@ -17,4 +18,5 @@ __all__ = [
     "refuse_temporary",
     "run",
     "run_whole",
+    "thread_count",
 ]

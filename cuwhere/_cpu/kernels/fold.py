@@ -14,6 +14,7 @@ from ..records import ARRAY_DATA, INDEX
 from .jit import helper
 from .native import (
     call,
+    copy,
     fold_at,
     folding_at,
     job_at,
@@ -57,25 +58,28 @@ def whole_lines() -> Callable[..., None]:
         sheet, column = unit // strips * nest.sheet_step, unit % strips * nest.width_step
         sheets = least(nest.sheet_step, nest.sheets - sheet)
         columns = least(nest.width_step, width - column)
-        done = 0
+        done, count = 0, sheets * columns
         while done < rounds:
             taken = least(nest.round_step, rounds - done)
             start = ((sheet * rounds + done) * width + column) * line
-            call(nest.fill, (job, scratch, record, start, sheets * taken * columns * line))
+            call(nest.fill, (job, scratch, record, start, taken * count * line))
             for k in range(nest.fold_count):
                 fold = fold_at(nest.folds, k)
                 size, items = fold.size, _items(job, scratch, nest.folds, k, start)
                 results = _array(job, fold.slot) + (sheet * width + column) * size
+                # Or two threads would write one cache line in every round.
+                totals = scratch + fold.totals if taken < rounds else results
                 if not done:
-                    _repeat(results, fold.start, size, sheets * columns)
+                    _repeat(totals, fold.start, size, count)
                 rest = items
                 for at in range(sheets):
-                    to = results + at * width * size
-                    for _ in range(taken):
-                        _fold_lines(nest.folds, k, room, to, rest, columns, line)
-                        rest += columns * line * fold.step
-                if fold.may_tie and _may_have_tied(results, sheets * columns, items, rest, size):
+                    to = totals + at * width * size
+                    _fold_rounds(nest.folds, k, room, to, rest, taken, columns, line)
+                    rest += taken * columns * line * fold.step
+                if fold.may_tie and _may_have_tied(totals, count, items, rest, size):
                     store("u1", _array(job, nest.ties), k, 1)
+                if taken < rounds == done + taken:
+                    copy(results, totals, count * size)
             done += taken
 
     return run
@@ -149,11 +153,11 @@ def count() -> Callable[..., None]:
         totals, mask, length = word(arguments, 0), word(arguments, 1), word(count, 0)
         step = word(strides, 1)
         if not word(strides, 0):
-            found = load("i8", totals, 0)
-            for done in range(0, length - 63, 64):
+            found, whole = load("i8", totals, 0), length & -64 if step == 1 else 0
+            for done in range(0, whole, 64):
                 found += popcount(mask_bits((64,), (mask + done,)))
-            for i in range(length & -64, length):
-                found += load("u1", mask, i) != 0
+            for i in range(whole, length):
+                found += load("u1", mask, i * step) != 0
             store("i8", totals, 0, found)
         elif step == 1:  # apart, so that it is vectorised
             for i in range(length):
@@ -161,6 +165,19 @@ def count() -> Callable[..., None]:
         else:
             for i in range(length):
                 store("i8", totals, i, load("i8", totals, i) + (load("u1", mask, i * step) != 0))
+
+    return run
+
+
+def add_in_turn(dtype: str) -> Callable[..., None]:
+    """A loop over (total, floats, total). NumPy's would add them pairwise."""
+
+    def run(_context: int, arguments: int, count: int, strides: int, _auxdata: int) -> None:
+        to, items, step = word(arguments, 0), word(arguments, 1), word(strides, 1)
+        total = load(dtype, to, 0)
+        for i in range(word(count, 0)):
+            total += load(dtype, items + i * step, 0)
+        store(dtype, to, 0, total)
 
     return run
 
@@ -175,6 +192,21 @@ def _items(job: int, scratch: int, folds: int, k: int, start: int) -> int:
 @helper
 def _array(job: int, slot: int) -> int:
     return word(word(job_at(job, 0).arrays, slot) + ARRAY_DATA, 0)
+
+
+@helper
+def _fold_rounds(
+    folds: int, k: int, room: int, to: int, items: int, rounds: int, count: int, line: int
+) -> None:
+    """Each round is `count` lines."""
+    fold = fold_at(folds, k)
+    size, step = fold.size, fold.step
+    if fold.goes_down:
+        for at in range(count):
+            _loop(folds, k, room, to + at * size, 0, items + at * step, count * step, rounds)
+    else:
+        for at in range(rounds):
+            _fold_lines(folds, k, room, to, items + at * count * line * step, count, line)
 
 
 @helper

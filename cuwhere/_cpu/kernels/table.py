@@ -8,20 +8,30 @@ from numba import int64, uint64
 
 from ..records import AHEAD
 from .jit import helper
-from .native import load, prefetch, stack, store, word
+from .native import call, fill, least, load, prefetch, stack, store, word
 from .simd import look_up_bytes, permute_bytes, pick
 
 LANES = 128
 
 
 def take(width: int, index: str) -> Callable[..., None]:
-    """A loop over (table, length, stride, indices, out). No index leads outside the table."""
-    is_signed = index.startswith("i")
+    """A loop over (table, length, stride, indices, out). No index leads outside the table.
+    For bytes, its context is the kernel `look_up`."""
+    is_signed, of_bytes = index.startswith("i"), (width, index) == (1, "u1")
 
-    def run(_context: int, arguments: int, count: int, _strides: int, _auxdata: int) -> None:
+    def run(look_up: int, arguments: int, count: int, _strides: int, _auxdata: int) -> None:
         table, indices, out = word(arguments, 0), word(arguments, 3), word(arguments, 4)
         length, stride = load("i8", word(arguments, 1), 0), load("i8", word(arguments, 2), 0)
         last = uint64(length - 1)
+        if of_bytes and word(count, 0) >= 1024:
+            padded, words = stack(256), stack(64)
+            fill(padded, 256)
+            for at in range(least(length, 256)):
+                store("u1", padded, at, load("u1", table, at * stride))
+            for at, address in enumerate((indices, padded, out)):
+                store("i8", words, at, address)
+            call(look_up, (0, words, count, 0, 0))
+            return
         for i in range(word(count, 0)):
             at = int64(load(index, indices, i))
             if is_signed:
