@@ -66,6 +66,7 @@ HOST_TESTS = ["{}.max() > 3", "{0}[(0,) * {0}.ndim] > 1", "len({}) > 4"]
 HOST_WRITES = ["{}.sort()", "{}.flat[1] = 5", "{0}[(0,) * {0}.ndim] = 4", "np.add.at({}, [0], 1)"]
 HOST_WRITES += ["{}.ravel()[0] = 99", "{}.reshape(-1)[1:3] = 9", "{}[:][0] = 99"]
 HOST_WRITES += ["{}.T.reshape(-1)[0] = 9"]
+PEEKS = ["peek({0})", "peek({1})", "first([{0}, {1}])"]
 PLACES = ["o.p", "o.q", "d['k']", "G"]
 
 
@@ -192,7 +193,7 @@ class Writer:
                 f"if {self.pick(['s > 1', 'n != 3'])}: LOG.append({x})",
                 f"{new} = {self.pick([f'shifted({x}, s)', 'o.twice', 'o.clamp(n)'])}",
                 f"{new} = cleared({x}, {y}, last={formula})",
-                f"{new} = " + self.pick(["peek({0})", "peek({1})", "first([{0}, {1}])"]).format(formula, x),
+                f"{new} = {self.pick(PEEKS).format(formula, x)}",
                 f"{new} = peek_behind(o, d)[{self.pick('012')}]",
                 self.pick([f"poke({x})", "poke_behind(o)"]),
                 f"get = lambda: {x}\n{self.write(x)}\n{new} = {getting}",

@@ -1,5 +1,6 @@
 """Tables, searches among edges and `choose` under `fuse`, against the plain function."""
 
+import ctypes
 import mmap
 import random
 import sys
@@ -159,16 +160,14 @@ def test_ranges_hold_every_value():
 @pytest.mark.skipif(sys.platform != "linux", reason="it protects pages by the C library")
 @pytest.mark.parametrize("dtype", ["i1", "u1", "i4", "i8", "u8"])
 def test_the_host_reads_nothing_outside_a_table(dtype):
-    import ctypes
-
     pages = np.frombuffer(mmap.mmap(-1, 3 * mmap.PAGESIZE), "u1").reshape(3, -1)
-    pages[:] = 7
     protect = ctypes.CDLL(None).mprotect
     for page in pages[::2]:
         assert not protect(ctypes.c_void_p(page.ctypes.data), mmap.PAGESIZE, 0)
     index = node_of(_wild(dtype))
     for table in (pages[1, :5], pages[1, -5:], pages[1, ::-1], pages[1].view("i8")[-1:]):
-        assert (stored(looked_up(node_of(table), index, "C")) == table[0]).all()
+        pages[1], table[:] = 9, 7
+        assert {*stored(looked_up(node_of(table), index, "C"))} <= {0, 7}
 
 
 @pytest.mark.parametrize("dtype", ["i1", "i8"])
@@ -185,3 +184,17 @@ def _wild(dtype):
     limits = np.iinfo(dtype)
     near = np.arange(-130, 130).astype(dtype)
     return np.concatenate([near, np.array([limits.min, limits.max], dtype)] * 9)
+
+
+def test_a_proof_holds_only_for_its_own_numbers():
+    fused = fuse(lambda table, codes, bits: table[codes & bits])
+    for _ in range(3):
+        assert_identical(fused(TABLE, CODES, 7), TABLE[CODES & 7])
+    with pytest.raises(IndexError):
+        fused(TABLE, CODES, 15)
+
+
+@pytest.mark.parametrize("length", [5, 256, 300])
+def test_long_runs_of_bytes_through_a_table_of_bytes(host, length):
+    table, codes = RNG.integers(0, 256, 2 * length, "u1")[::-2], RNG.integers(0, 256, 20_011)
+    assert check(host, "t[c]", table, PALETTE, (codes % length).astype("u1"), X)

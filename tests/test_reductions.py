@@ -9,7 +9,8 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from backends import assert_identical
+from backends import assert_identical, outcome
+from sources import executed
 from watching import watch
 
 import cuwhere
@@ -145,6 +146,63 @@ def test_device_reductions_are_exact_or_as_accurate_as_the_dtype(device):
             np.testing.assert_array_equal(actual, expected, f"seed {seed}")
 
 
+# Each is a function of `v` and of `axis`, which NumPy builds from reductions in its own Python.
+STATEMENTS = (
+    """
+v.sum(axis, keepdims=keepdims); np.sum(v, axis, 'f8', initial=0.3); v.sum(axis, where=y > 0)
+np.add.reduce(v, axis, 'f4'); v.mean(axis, keepdims=keepdims); np.mean(v, axis, where=y > 0)
+v.std(axis); np.var(v, axis, ddof=1, keepdims=keepdims); v.max(axis); np.min(v, axis, initial=-0.0)
+v.max(axis, where=y > 0, initial=0); np.any(v > 50, axis); v.all(axis, where=y > 0); np.ptp(v, axis)
+np.count_nonzero(v, axis); np.average(v, axis, weights=abs(y) + 1); np.nansum(v, axis)
+np.nanmean(v, axis, keepdims=keepdims); np.nanstd(v, axis); np.nanvar(v, axis, ddof=2)
+np.nanmax(v, axis); np.nanmin(v, axis); v[y > 0].sum(); v[y > 0].mean(); v[y > 200].max()
+v[y > 1e9].mean(); v[y > 1e9].sum(); v[y > 0].any()
+""".replace("\n", ";")
+    .strip(";")
+    .split(";")
+)
+
+
+@pytest.mark.parametrize("threads", [1, 2, 7])
+def test_fused_statistics_have_numpys_bytes_types_and_warnings(host, threads, monkeypatch):
+    folds, run_folding, count, served = [], folding.Folding.run, 110 * EFFORT, 0
+    monkeypatch.setattr(folding.Folding, "run", lambda *a: folds.append(run_folding(*a)))
+    for seed in range(count):
+        rng = random.Random(f"{seed} {threads}")
+        shape, dtype = random_shape(rng, 200_000), rng.choice(DTYPES)
+        operand = rng.choice(["x", "x * y", "x * y", "np.where(y > 1, x, np.nan)", "x[::-1] * 2"])
+        statement = STATEMENTS[seed % len(STATEMENTS)].strip()
+        source = f"def f(x, y, axis, keepdims):\n    v = {operand}\n    return {statement}"
+        function = executed(source, {"np": np})["f"]
+        axes = tuple(axis for axis in range(len(shape)) if rng.random() < 0.5)
+        axis = rng.choice([None, 0, -1, axes or 0])
+        arguments = laid_out(rng, shape, dtype), laid_out(rng, shape, dtype), axis, seed % 3 == 0
+        with np.errstate(all="ignore"):
+            expected, warned = outcome(function, *arguments)
+        folds.clear()
+        with cuwhere.options(threads=threads):
+            actual, warnings = outcome(cuwhere.fuse(function), *arguments)
+        note = f"seed {seed}: {statement} of {operand}, {shape} {dtype}, along {axis}"
+        assert (type(actual), warnings) == (type(expected), warned), note
+        if isinstance(expected, type):
+            assert actual is expected, note
+        else:
+            assert_identical(np.asarray(actual), np.asarray(expected), any_nan=True, note=note)
+        served += bool(folds)
+    assert served > 0.7 * count
+
+
+@pytest.mark.parametrize("shape", [(5000, 3), (3, 2000, 15), (5000, 16), (2, 5000, 7)])
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i2", "?"])
+def test_short_axes(host, launches, shape, dtype):
+    for seed, axis in enumerate([-1, -2] * 4):
+        for function in (np.add, np.maximum):
+            array = values(random.Random(seed), shape, dtype)
+            case = lambda x: x, [array], function, (axis,), {}
+            assert_identical(reduced(host, *case), expected_of(*case), any_nan=True)
+    assert len(launches) == 16
+
+
 def results_of(*found):
     return [Result(each.node, each.kind) for each in found]
 
@@ -248,6 +306,8 @@ STATISTICS = [
     lambda e: np.mean(e > 2),
     lambda e: np.max(e, 1, keepdims=True),
     lambda e: e.T.min(),
+    lambda e: e.std(),
+    lambda e: np.var(e.T > 9, 1, ddof=1),
     lambda e: (e > 70).any(1),
     lambda e: np.all(e, axis=0),
 ]

@@ -18,8 +18,8 @@ from .loops import holds
 if TYPE_CHECKING:
     from .launch import Launcher
 
-# Steps and leaves in one pass: each may need a run of scratch.
-LIMIT = 400
+# Steps and leaves in one pass: enough for 400 operations, each with a cast and a scalar.
+LIMIT = 1280
 
 
 @functools.cache

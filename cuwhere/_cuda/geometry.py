@@ -268,14 +268,19 @@ class Geometry:
 
     def _maps(self, shape: Sequence[int], strides: Strides) -> tuple[list[int], int]:
         """Each array's `struct Map`, and the largest number that addressing them comes to."""
-        words, largest = list[int](), 0
+        words: list[int] = []
+        largest, lasts = 0, [extent - 1 for extent in shape]
         for (access, start, width, _, _, _), steps in zip(self._layouts, strides):
             if access.terms:
                 low, high = access._replace(shape=tuple(shape), strides=tuple(steps)).span()
                 largest = max(largest, *(_largest_dividend(term, shape) for term in access.terms))
             else:
-                low, high = reach(steps, shape)
-                low, high = low + start, high + start + width
+                low, high = start, start + width
+                for step, last in zip(steps, lasts):
+                    if step < 0:
+                        low += step * last
+                    else:
+                        high += step * last
             if high > largest or -low > largest:
                 largest = max(high, -low)
             words += start, low, high, *steps

@@ -119,8 +119,8 @@ class Expression(Lazy["Expression"]):
             return _reducing("all")(self, *args, **kwargs)
         return counted(self._node) == self.size
 
-    sum, mean, min, max = map(_reducing, "sum mean min max".split())
-    prod, std, var, argmin, argmax = map(_reading, "prod std var argmin argmax".split())
+    sum, mean, std, var, min, max = map(_reducing, "sum mean std var min max".split())
+    prod, argmin, argmax = map(_reading, "prod argmin argmax".split())
     cumsum, cumprod, round, conj, dot = map(_reading, "cumsum cumprod round conj dot".split())
     copy, ravel, flatten, reshape = map(_reading, "copy ravel flatten reshape".split())
     squeeze, transpose, swapaxes = map(_reading, "squeeze transpose swapaxes".split())
@@ -173,7 +173,7 @@ class Expression(Lazy["Expression"]):
 
 
 def _operands(values: Sequence[object]) -> list[Operand] | None:
-    operands = [*map(operand_of, values)]
+    operands = [v._node if type(v) is Expression else operand_of(v) for v in values]
     return None if None in operands else operands  # type: ignore[return-value]
 
 

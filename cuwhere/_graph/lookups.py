@@ -23,7 +23,7 @@ INTP, BYTE = np.dtype(np.intp), np.dtype(np.uint8)
 
 def looked_up(table: Node, index: Node, order: str) -> Node:
     """`table[index]`, for a leaf of one axis or of short rows. Nothing is checked: an index that is
-    out of range gives some item of the table."""
+    out of range gives some item of the table, or zero."""
     index = _narrowest(index)
     if len(table.type.shape) == 1:
         return _of_column(table, index, order)

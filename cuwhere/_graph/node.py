@@ -128,7 +128,8 @@ def is_elementwise(node: Node) -> bool:
 
 def in_order(roots: Iterable[Node], enters: Callable[[Node], bool] | None = None) -> Iterator[Node]:
     """Each node once, after its operands if it `enters` it. A chain may be thousands deep."""
-    stack, seen = [*roots][::-1], set[Node]()
+    stack = [*roots][::-1]
+    seen: set[Node] = set()
     while stack:
         node = stack[-1]
         waiting = [operand for operand in node.operands if operand not in seen]

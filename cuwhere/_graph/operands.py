@@ -16,6 +16,9 @@ from .lazy import Lazy
 from .node import Node, constant, leaf, type_of
 from .operations import Operand
 
+# The type of each one's constants, which spares the commonest operands a description.
+_NUMPY_NUMBERS = {np.dtype(c).type: constant(np.zeros((), c), 0).type for c in "?bhilqBHILQefdFD"}
+
 
 def node_of(value: object) -> Node:
     """A lazy operand's node, or a leaf. A Python number too becomes an array."""
@@ -59,8 +62,10 @@ def operand_of(value: object, converts: bool = True) -> Operand | None:
     kind = type(value)
     if kind in PYTHON_NUMBERS:
         return value  # type: ignore[return-value]
+    if kind in _NUMPY_NUMBERS:
+        return leaf(_NUMPY_NUMBERS[kind], np.array(value), None, source=value)
     if kind is np.ndarray or isinstance(value, Lazy):
-        node = node_of(value)
+        node = node_of(value) if kind is np.ndarray else value._node  # type: ignore[attr-defined]
         return None if node.type.home is FOREIGN else node
     if is_foreign_scalar(value):
         return None

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._plan.access import CPU, CUDA
+from .._plan.access import CPU, CUDA, Ints
 from .._plan.shapes import memory_order
 from .._run import run
 from .._settings import settings
@@ -24,6 +24,8 @@ from .ufuncs import applied
 _FORMS = {
     "sum": (np.add, "axis dtype out keepdims initial where"),
     "mean": (np.add, "axis dtype out keepdims"),
+    "var": (np.add, "axis dtype out ddof keepdims"),
+    "std": (np.add, "axis dtype out ddof keepdims"),
     "min": (np.minimum, "axis out keepdims initial where"),
     "max": (np.maximum, "axis out keepdims initial where"),
     "any": (np.logical_or, "axis out keepdims where"),
@@ -48,20 +50,45 @@ def statistic(name: str, node: Node, args: Sequence[Any], kwargs: Mapping[str, A
     is_mask = type(where) is np.ndarray or isinstance(where, Lazy)
     if given.get("out") is not None or type(keepdims) is not bool or is_mask != ("where" in given):
         return None
-    if name == "mean" and dtype is None and node.type.dtype.kind in "biu":
-        dtype = np.float64
-    axes = axis if axis is None or type(axis) is tuple else (axis,)
     # Its value is a new array, whatever layout a leaf or a view has.
     access = node.type.access
     order = memory_order("K", len(access.shape), [access])
     value = assigned(node, new_array_type(access, access.dtype, order, False))
-    mask = node_of(where) if is_mask else None
-    found = reduction(function, value, axes, keepdims, dtype, initial, mask)
-    if found is None or (name == "mean" and found.type.dtype.kind != "f"):
-        return None
-    (result,) = run(*lower([Result(found.node, found.kind)]))
+    axes = axis if axis is None or type(axis) is tuple else (axis,)
     if name == "mean":
-        count = np.intp(node.type.size // result.size)
-        quotient = applied(np.divide, [node_of(result), constant(np.array(count), count)])
-        result = stored(cast(quotient, result.dtype))
-    return result[()] if node.type.home is CPU and not result.ndim else result
+        result = _mean(value, axes, keepdims, dtype)
+    elif name in ("var", "std"):
+        result = _variance(value, axes, keepdims, dtype, given.get("ddof", 0))
+        result = applied(np.sqrt, [result]) if result and name == "std" else result
+    else:
+        mask = node_of(where) if is_mask else None
+        result = _reduced(function, value, axes, keepdims, dtype, initial, mask)
+    if result is None:
+        return None
+    array = stored(result) if result.rule else result.source
+    return array[()] if node.type.home is CPU and not array.ndim else array  # type: ignore[index,attr-defined]
+
+
+def _reduced(function: np.ufunc, value: Node, *form: Any) -> Node | None:
+    """A leaf over the result."""
+    found = reduction(function, value, *form)
+    return found and node_of(run(*lower([Result(found.node, found.kind)]))[0])
+
+
+def _mean(value: Node, axes: Ints | None, keepdims: bool, dtype: Any, ddof: int = 0) -> Node | None:
+    if dtype is None and value.type.dtype.kind in "biu":
+        dtype = np.float64
+    if np.dtype(value.type.dtype if dtype is None else dtype).kind != "f":
+        return None
+    total = _reduced(np.add, value, axes, keepdims, dtype)
+    if total is None or (count := np.intp(value.type.size // total.type.size - ddof)) <= 0:
+        return None  # NumPy warns of too few items
+    return cast(applied(np.divide, [total, constant(np.array(count), count)]), total.type.dtype)
+
+
+def _variance(value: Node, axes: Ints | None, keepdims: bool, dtype: Any, ddof: Any) -> Node | None:
+    mean = _mean(value, axes, True, dtype) if type(ddof) is int else None
+    if mean is None:
+        return None
+    deviation = applied(np.subtract, [value, node_of(stored(mean))])
+    return _mean(applied(np.square, [deviation]), axes, keepdims, dtype, ddof)

@@ -7,13 +7,18 @@ which axis they continue.
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Hashable, Sequence
+
+import numpy as np
 
 from .access import CUDA, Access, Ints
 
 SHORT = 64  # extents below this stay exact
 VECTOR = 16  # on a device, only those below this, and the rest are all alike
 LONG = 8192  # extents from this on are all alike
+_ALL_BUT_SHAPE = operator.itemgetter(1, 4, 0, 2, *range(5, len(Access._fields)))
 
 
 def roomy(extent: int) -> int:
@@ -34,23 +39,24 @@ def patterns(signatures: Sequence[Access]) -> list[Hashable]:
             found.append(found[-1])
             continue
         previous = signature
-        home, dtype, spelling, shape, strides, *rest = signature
+        shape, strides = signature.shape, signature.strides
         if not shape or signature.terms:
             found.append(signature)
             continue
-        parts = [home, dtype, spelling, len(shape), *rest]
-        for extent in shape:
-            parts.append((extent if extent < VECTOR else VECTOR) if home is CUDA else roomy(extent))
-        if len(shape) == 1:
-            found.append((*parts, strides))
-            continue
-        width = dtype.itemsize or 1
-        near, ranked = SHORT + 4 * width, sorted(map(abs, strides))
+        parts = [_layout(*_ALL_BUT_SHAPE(signature))]
         for extent, stride in zip(shape, strides):
-            parts += (
-                stride if -near < stride < near else (stride > 0, stride % width),
-                ranked.index(abs(stride)),
-                strides.index(stride * extent) if stride * extent in strides else None,
+            size = (
+                (extent if extent < VECTOR else VECTOR) if signature.home is CUDA else roomy(extent)
             )
+            parts += size, strides.index(stride * extent) if stride * extent in strides else None
         found.append(tuple(parts))
     return found
+
+
+@functools.lru_cache(maxsize=1024)
+def _layout(dtype: np.dtype, strides: Ints, *rest: Hashable) -> Hashable:
+    """What the crops of one array share."""
+    width = dtype.itemsize or 1
+    near, ranked = SHORT + 4 * width, sorted(map(abs, strides))
+    steps = [s if -near < s < near or len(strides) == 1 else (s > 0, s % width) for s in strides]
+    return dtype, *rest, *steps, *[ranked.index(abs(stride)) for stride in strides]

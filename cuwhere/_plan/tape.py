@@ -107,6 +107,7 @@ def cone(tape: Tape, roots: Sequence[int], within: Container[int]) -> tuple[Tape
 
 
 Branch = tuple[tuple[int, int], ...]  # the CHOOSE steps that it lies under, and on which side
+DEEPEST_BRANCH = 64  # since the back ends recurse into each
 
 
 def branches(tape: Tape, roots: Ints) -> dict[int, Branch]:
@@ -115,7 +116,8 @@ def branches(tape: Tape, roots: Ints) -> dict[int, Branch]:
     owner: dict[int, Branch] = dict.fromkeys(roots, ())
     for at in reversed(range(len(tape))):
         for side, value in enumerate(tape[at].arguments):
-            use = (*owner[at], (at, side)) if side and tape[at].op is CHOOSE else owner[at]
+            opens = side and tape[at].op is CHOOSE and len(owner[at]) < DEEPEST_BRANCH
+            use = (*owner[at], (at, side)) if opens else owner[at]
             other = owner.get(value, use)
             while use != other[: len(use)]:
                 use = use[:-1]

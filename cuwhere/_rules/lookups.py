@@ -84,6 +84,8 @@ def _check(trace: Trace, codes: Handle, valid: range) -> None:
     """Of a selection, only the selected codes count. The library words the error."""
     (index,), mask = gather(trace, [codes]), codes._buffer.mask
     if (is_bad := outside(index, valid)) is None:
+        for observer in trace.observers:
+            observer.relied_on(index)
         return
     is_bad = applied(np.logical_and, [is_bad, mask]) if mask else is_bad
     has_bad = pending(trace, np.logical_or, is_bad, None)

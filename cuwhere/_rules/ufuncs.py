@@ -13,14 +13,22 @@ from .._graph.node import Node
 from .._graph.operations import Operand
 from .._graph.reductions import ABSENT
 from .._graph.ufuncs import OPERATORS, applied, raised
+from .._plan.special import SPECIAL, is_special, reports_errors
 from .._trace.state import Handle, Trace
 from .calls import Function
 from .elementwise import Build, elementwise, into
 from .gather import Declined
 
 
-@functools.lru_cache(maxsize=512)
 def ufunc_operation(function: np.ufunc) -> Operation:
+    operation = _operation(function)
+    if operation.name in SPECIAL and is_special(function) and reports_errors():
+        return Operation(operation.name, None, operation.written)
+    return operation
+
+
+@functools.lru_cache(maxsize=512)
+def _operation(function: np.ufunc) -> Operation:
     rule = functools.partial(_ufunc, function)
     return Operation(function.__name__, rule, writes_out(function.nin))
 
