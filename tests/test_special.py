@@ -57,3 +57,13 @@ def test_on_a_device(device, dtype, launches):
         np.testing.assert_allclose(
             actual.get(), expected, 300 * limits.eps, limits.smallest_subnormal
         )
+
+
+def test_cupys_own_share_a_pass(device, launches):
+    twins = pytest.importorskip("cupyx.scipy.special")
+    functions = [getattr(twins, name) for name in SPECIAL_ON_DEVICE]
+    x = device.put(np.linspace(-5, 5, 301))
+    results = fuse(lambda x: [function(x * 2) + 1 for function in functions])(x)
+    assert launches == ["cuda"]
+    for function, actual in zip(functions, results):
+        np.testing.assert_allclose(actual.get(), function(x * 2).get() + 1, 1e-14, 1e-15)
