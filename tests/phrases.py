@@ -37,6 +37,7 @@ HOST_SHAPING = [
     *("{}.reshape(-1)", "{}.ravel()", "{}.ravel()", "np.cumsum({}, 0)", "np.diagonal({})"),
     *("np.broadcast_to({0}, (2, *{0}.shape))", "np.split({}, [1])[1]", "np.nonzero({})[0]"),
     *("{}.view()", "{}[0]", "np.atleast_2d({})", "np.pad({}, n, 'wrap')", "{}.flatten()"),
+    *("np.pad({}.T, (n, 1), constant_values=s)", "np.pad({} * 2, 1, constant_values=n)"),
     *("{}.reshape(2, -1)", "np.pad({}, (0, 2), 'edge')", "np.roll({}, 3)", "np.round({}, 1)"),
     *("np.stack([{0}, {0} > 2])", "np.hstack([{0}, {0}.astype('f8')])", "np.isclose({}, 2)"),
     *("np.digitize({}, [0, 1, 1, 3.5])", "np.searchsorted([1, 2.5], {}, 'right')"),

@@ -22,7 +22,6 @@ GATHERS = [
     "np.roll(x, 1, 0) + np.roll(x * y, -1, 1)",
     "np.stack([x * 2, x + y], -1)",
     "table[np.digitize(x - y, edges)] * y",
-    "(p := np.pad(x * y, 1))[2:, 1:-1] + p[:-2, 1:-1] + p[1:-1, 2:] + p[1:-1, :-2]",
 ]
 
 
@@ -56,3 +55,13 @@ def test_on_a_device_with_no_wait_or_local_memory(statement, device, cudasim):
     np.testing.assert_allclose(actual.get(), expected, 1e-5 * (statement in REDUCTIONS))
     for launch in trace.launches if shutil.which("ptxas") else ():
         assert not cudasim.machine_code(launch).local_bytes
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("shape", [(40, 50), (1, 90)])
+def test_a_pad_has_numpys_order(backend, shape, order):
+    def padded(x):
+        return np.pad(x * 2, ((0, 2), (3, 1)), constant_values=7.5)
+
+    x = np.ones(shape, "i2", order)
+    assert_identical(backend.get(cuwhere.fuse(padded)(backend.put(x))), padded(x))

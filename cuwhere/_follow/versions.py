@@ -1,7 +1,7 @@
 """Plain NumPy, to be followed in place of a library's function whose own code cannot be fused.
 
 CuPy's statistics are compiled, and NumPy's would wait for a device. `np.piecewise` counts each
-selection by extracting it.
+selection by extracting it, and `np.pad` asks for the flags of an array that may not exist yet.
 """
 
 from __future__ import annotations
@@ -89,6 +89,40 @@ def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kwargs: Any) -
     return y
 
 
+def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Any:
+    item = np.empty(1, array.dtype)
+    item[:] = np.asarray(constant_values)[()]
+    widths = np.broadcast_to(pad_width, (array.ndim, 2)).tolist()
+    shape, inner, step, is_fortran = [], [], array.itemsize, True
+    for extent, stride, (before, after) in zip(array.shape, array.strides, widths):
+        shape.append(before + extent + after)
+        inner.append(slice(before, before + extent))
+        is_fortran, step = is_fortran and (extent == 1 or stride == step), step * extent
+    is_fortran = is_fortran and array.size > max(array.shape)  # or it is in C order too
+    padded = np.full(tuple(shape), item[0], array.dtype, "F" if is_fortran else "C", like=array)
+    padded[tuple(inner)] = array
+    return padded
+
+
+def _is_constant_pad(args: Args, kwargs: Keywords) -> bool:
+    mode = args[2] if len(args) == 3 else kwargs.get("mode", "constant")
+    if len(args) not in (2, 3) or not kwargs.keys() <= {"mode", "constant_values"}:
+        return False
+    array, widths, value = *args[:2], kwargs.get("constant_values", 0)
+    is_each = type(widths) in (tuple, list) and len(widths) == array.ndim
+    is_plain = _is_width(widths) or _is_pair(widths) or (is_each and all(map(_is_pair, widths)))
+    is_filled = type(mode) is str and mode == "constant" and type(value) in (int, float, bool)
+    return is_plain and is_filled and array.ndim and array.size and array.dtype.kind in "biufc"
+
+
+def _is_width(value: object) -> bool:
+    return type(value) is int and value >= 0
+
+
+def _is_pair(value: Any) -> bool:
+    return type(value) in (tuple, list) and len(value) == 2 and all(map(_is_width, value))
+
+
 _OF_REALS: list[Function] = [mean, var, std]
 _OF_FLOATS: list[Function] = [nansum, nanmean, nanvar, nanstd, nanmax, nanmin]
 _STATISTICS = {function.__name__: function for function in _OF_REALS + _OF_FLOATS}
@@ -96,12 +130,21 @@ _STATISTICS = {function.__name__: function for function in _OF_REALS + _OF_FLOAT
 
 def statistic_on_device(name: str, args: Args, kwargs: Keywords) -> Callable[..., Any] | None:
     """The first argument is a device array or its stand-in."""
+    if name == "pad":
+        return pad if _is_constant_pad(args, kwargs) else None
     function = _STATISTICS.get(name)
     if function is None or len(args) > 2 or not args[0].size:
         return None
     dtype, keywords = args[0].dtype, {"axis", *(function.__kwdefaults__ or ())}
     is_served = dtype.char in "fd" or (dtype.kind in "biu" and function in _OF_REALS)
     return function if is_served and kwargs.keys() <= keywords else None
+
+
+def on_host(name: str, args: Args, kwargs: Keywords, is_array: Callable[[Any], bool]) -> Any:
+    """The first argument is a large host array or its stand-in."""
+    if name == "pad":
+        return pad if _is_constant_pad(args, kwargs) else None
+    return piecewise if name == "piecewise" and is_piecewise_of_arrays(args, is_array) else None
 
 
 def behind_method(name: str, on_device: bool, args: Args, kwargs: Keywords) -> Any:
