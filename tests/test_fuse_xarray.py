@@ -121,6 +121,13 @@ def test_the_rest_of_xarray_and_its_callbacks_get_real_arrays(launches, function
     assert launches
 
 
+def test_an_array_that_becomes_an_attribute_is_real():
+    function = fuse(lambda a: (a + 1).assign_attrs({"given": Y}, made=[a.values * 2]))
+    attrs = function(arguments()[0]).attrs
+    assert (attrs["given"] is Y, type(attrs["made"][0])) == (True, np.ndarray)
+    assert fuse(lambda a: a.assign_attrs(given=Y))(arguments()[0]).attrs["given"] is Y
+
+
 class Unchanging(dict):
     def _refuse(self, *args, **kwargs):
         raise AssertionError("the caller's attrs were changed")

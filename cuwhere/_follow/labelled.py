@@ -20,8 +20,10 @@ from .._rules.ufuncs import OPERATOR_OPERATIONS
 from .._rules.values import arrays_in, is_array, is_traced
 from .._trace.state import Trace
 
+LABELLING = "expand_dims rename assign_attrs".split()  # these keep their arguments
 METHODS = """where fillna clip round astype copy isnull notnull isin conj isel sel transpose squeeze
-    expand_dims rename assign_attrs broadcast_like drop_vars any all""".split()
+    broadcast_like drop_vars any all""".split()
+METHODS += LABELLING
 FUNCTIONS = "where zeros_like ones_like full_like broadcast align".split()
 VIEWS = ("T", "real", "imag")
 METADATA = "attrs encoding name dims sizes shape size ndim dtype coords".split()
@@ -109,6 +111,8 @@ def method_call(trace: Trace, method: Any, args: Args, kwargs: Keywords) -> Prep
     if not (is_labelled(method.__self__) and method.__name__ in METHODS):
         return None
     if method.__func__.__globals__["__name__"].partition(".")[0] != "xarray":
+        return None
+    if method.__name__ in LABELLING and arrays_in(trace, (*args, *kwargs.values())) != []:
         return None
     return call(trace, method.__func__, (method.__self__, *args), kwargs)
 
