@@ -22,6 +22,7 @@ GATHERS = [
     "np.roll(x, 1, 0) + np.roll(x * y, -1, 1)",
     "np.stack([x * 2, x + y], -1)",
     "table[np.digitize(x - y, edges)] * y",
+    "(p := np.pad(x * y, 1))[2:, 1:-1] + p[:-2, 1:-1] + p[1:-1, 2:] + p[1:-1, :-2]",
 ]
 
 

@@ -174,8 +174,7 @@ def _our_version(trace: Trace, name: str, args: Args, kwargs: Keywords) -> Any:
         return None
     if _is_cupys(args[0]):
         return versions.statistic_on_device(name, args, kwargs)
-    is_piecewise = name == "piecewise" and versions.is_piecewise_of_arrays(args, is_traced)
-    return versions.piecewise if is_piecewise else None
+    return versions.on_host(name, args, kwargs, is_traced)
 
 
 def _only_dispatches(python: FunctionType) -> bool:
