@@ -33,7 +33,7 @@ def settle(
     live = trace.live()
     chosen = [buffer for buffer in dict.fromkeys(map(_owner, wanted)) if buffer.is_pending]
     if not alone and len(live) > len(chosen) and (chosen or overwritten or needed):
-        chosen = _with_companions(live, chosen, overwritten, needed)
+        chosen = _with_companions(live, chosen, overwritten, needed, trace.has_pieces)
     try:
         for buffer in chosen:
             if buffer.mask is not None and not trace.is_recording:
@@ -113,6 +113,7 @@ def _with_companions(
     wanted: Sequence[Buffer],
     overwritten: Sequence[Array],
     needed: Sequence[Node],
+    has_pieces: bool,
 ) -> list[Buffer]:
     """Without the values that share their work, a loop would compute its past at every round."""
     cones = {buffer: cone_of(buffer.values()) for buffer in (*live, *wanted)}
@@ -134,10 +135,14 @@ def _with_companions(
         ]
         if not joining:
             break
+    # What reads the old memory only through a value that replaces it can go on waiting.
+    writes = {b.node for b in chosen if b.leaf and not (b.patches or has_pieces)}
     optional = [
         buffer
         for buffer in chosen[len(wanted) :]
-        if not buffer.leaf and buffer.kind is STORE and changed.isdisjoint(cones[buffer].reads)
+        if not buffer.leaf
+        and buffer.kind is STORE
+        and changed.isdisjoint(cone_of(buffer.values(), writes).reads)
     ]
     return _without_cheap(chosen, optional)
 
