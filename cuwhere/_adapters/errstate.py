@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy._core.umath import _extobj_contextvar  # type: ignore[attr-defined]
 
-State = object  # another one after each `np.errstate` or `np.seterr`
+State = Any  # another one after each `np.errstate` or `np.seterr`
 
 error_state: Callable[[], State] = _extobj_contextvar.get
 set_error_state: Callable[[State], contextvars.Token[Any]] = _extobj_contextvar.set

@@ -56,7 +56,7 @@ def operation_of(function: Function) -> Operation:
 
 def route_of(function: Function) -> Function | None:
     operation = OPERATIONS.get(function)
-    return operation and operation.route
+    return operation.route if operation else None
 
 
 def routes(*functions: Function) -> Callable[[F], F]:

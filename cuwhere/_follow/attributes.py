@@ -59,7 +59,7 @@ def _of_array(trace: Trace, array: Any, name: str) -> Prepared:
         return functools.partial(getattr, array, name)
     if name in VIEW_ATTRIBUTES:
         return attempt(trace, VIEW_ATTRIBUTES[name], operator.attrgetter(name), [array])
-    if type(array) is not trace.stand_in:  # what it gives reads no item yet
+    if is_array(array):  # what it gives reads no item yet
         return functools.partial(getattr, array, name)
     example = example_of(trace, array)
     if callable(getattr(type(example), name, None)) and name != "__class__":

@@ -81,7 +81,8 @@ def _isinstance(trace: Trace, function: Function, args: Args, kwargs: Keywords) 
 def _are_usual_classes(classes: Any) -> bool:
     """Another metaclass may look at the items."""
     if type(classes) is tuple or type(classes) is UnionType:
-        return all(map(_are_usual_classes, getattr(classes, "__args__", classes)))
+        parts = classes if type(classes) is tuple else typing.get_args(classes)
+        return all(map(_are_usual_classes, parts))
     return (
         isinstance(classes, type) and looked_up(type(classes), "__instancecheck__") in _USUAL_CHECKS
     )

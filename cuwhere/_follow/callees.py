@@ -42,8 +42,8 @@ DISPATCHER = type(np.sum)
 _NUMPYS_UNREAD = ("load", "save", "from", "genfrom", "open_", "tofile", "dump", "set", "resize")
 _NUMPYS_UNREAD += ("__set", "__reduce", "__dlpack", "__buffer", "nested_iters")  # type: ignore[assignment]
 _NUMPYS_PLAIN = ("numpy", "numpy._core", "numpy.lib", "numpy.linalg", "numpy.fft")
-_TAKING_LIKE = {np.array, np.asarray, np.asanyarray, np.ascontiguousarray, np.asfortranarray}
-_TAKING_LIKE |= {np.zeros, np.ones, np.full, np.empty}
+_TAKING_LIKE: set[object] = {np.zeros, np.ones, np.full, np.empty}
+_TAKING_LIKE |= {np.array, np.asarray, np.asanyarray, np.ascontiguousarray, np.asfortranarray}
 # By the name of the method that each calls.
 _OPERATORS = {
     f"__{function.__name__.rstrip('_')}__": function
@@ -82,7 +82,7 @@ def prepared(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Prepa
 
 
 def followed(
-    trace: Trace, function: FunctionType, args: Args, kwargs: Keywords, arrays: Args | None = None
+    trace: Trace, function: Any, args: Args, kwargs: Keywords, arrays: Args | None = None
 ) -> Prepared:
     """`arrays` are those of its arguments, if it is known to touch no others."""
     reading, why = reading_of(function), RESTING
@@ -275,7 +275,7 @@ def array_method(trace: Trace, array: Any, name: str, args: Args, kwargs: Keywor
     if operation is None:
         operation = Operation(name, None, writes_out(1) if name == "get" else writes_any)
     if name.startswith(_NUMPYS_UNREAD):
-        method = array._method(name) if type(array) is trace.stand_in else getattr(array, name)
+        method = getattr(array, name) if is_array(array) else array._method(name)
         return unread(trace, method, args, kwargs)
     kind = type(containers.example_of(trace, array))
     return attempt(trace, operation, getattr(kind, name), (array, *args), kwargs)

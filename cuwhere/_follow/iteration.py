@@ -24,10 +24,10 @@ from .rewrite import Pattern
 
 _MAPPINGS = {}, collections.OrderedDict()  # type: ignore[var-annotated]
 _VIEWS = [view for m in _MAPPINGS for view in (m.keys(), m.values(), m.items())]
-_ITERABLES = [[], (), set(), "", "é", b"", range(0), range(1 << 70), *_VIEWS]
-_REVERSED = [reversed(items) for items in ([], range(0), *_VIEWS)]
+_ITERABLES: list[Any] = [[], (), set(), "", "é", b"", range(0), range(1 << 70), *_VIEWS]
+_REVERSED = [reversed([0]), reversed(range(0)), *map(reversed, _VIEWS)]
 # Taking their next item only moves a reference.
-_INERT = {*map(type, (*_ITERABLES, *map(iter, _ITERABLES), *_REVERSED)), int}  # type: ignore[arg-type]
+_INERT = {*map(type, (*_ITERABLES, *map(iter, _ITERABLES), *_REVERSED)), int}
 _INERT |= {itertools.product, itertools.combinations, itertools.count, itertools.repeat}
 _WRAPPING = {zip, enumerate, reversed, type(iter(np.empty(1)))}
 
@@ -69,8 +69,9 @@ def iterated(value: Any, pattern: Pattern | None) -> Iterable[Any]:
 def _guarded(trace: Trace, value: Any) -> Iterable[Any]:
     trace.hooks += 1
     if type(value) is trace.stand_in:
-        if value.ndim > 1:
-            return (get_item(value, at)() for at in range(len(value)))
+        array: Any = value
+        if array.ndim > 1:
+            return (get_item(array, at)() for at in range(len(array)))
         value = lent(value)
     arrays = arrays_iterated(value)
     if arrays is None:

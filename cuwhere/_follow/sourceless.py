@@ -1,5 +1,5 @@
-"""A function with no source cannot be rewritten. It can still be given stand-ins, if nothing that it
-names could tell them from arrays, or reach an array in another way."""
+"""A function with no source cannot be rewritten. It can still be given stand-ins, if nothing that
+it names could tell them from arrays, or reach an array in another way."""
 
 from __future__ import annotations
 

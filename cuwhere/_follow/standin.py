@@ -217,7 +217,8 @@ class FusedArray(Handle):
     __getitem__, __setitem__ = _calling(operator.getitem), _calling(operator.setitem)
     __delitem__, __contains__ = _calling(operator.delitem), _calling(operator.contains)
     __bool__, __int__, __float__, __complex__ = map(_calling, (bool, int, float, complex))
-    __repr__, __str__, __format__, __bytes__ = map(_calling, (repr, str, format, bytes))
+    __repr__, __str__ = _calling(repr), _calling(str)
+    __format__, __bytes__ = _calling(format), _calling(bytes)
     __copy__ = _unbound("__copy__")
 
     def __getattr__(self, name: str) -> Any:
