@@ -129,6 +129,8 @@ def same(a: Any, b: Any) -> bool:
 def _identity(value: Any) -> object:
     if type(value) is not current.get().stand_in:
         return value
+    if value._buffer.is_scalar and value.dtype.kind == "b":  # NumPy has but one of each
+        return shown(value)
     array = array_or_none(value)
     if array is not None:
         return array
@@ -178,6 +180,8 @@ def set_item(value: Any, owner: Any, index: Any) -> Prepared:
 def _of_small_region(trace: Trace, function: Function, args: Args) -> Prepared | None:
     """An item, a row or a rim of a real array goes straight to NumPy."""
     owner, index, *value = args
+    if type(owner) is trace.stand_in and not (owner._buffer.is_scalar or trace.is_recording):
+        owner = array_or_none(owner)
     if type(owner) is not np.ndarray or not all(map(_is_at_hand, (owner, *value))):
         return None
     parts = index if type(index) is tuple else (index,)
@@ -194,8 +198,8 @@ def _of_small_region(trace: Trace, function: Function, args: Args) -> Prepared |
         return None
     if trace.pending and (value or not region.ndim):
         arrays = [region, *filter(is_array, value)]
-        return contained(trace, function, args, {}, arrays, arrays[: len(value)])
-    return functools.partial(function, *args)
+        return contained(trace, function, (owner, index, *value), {}, arrays, arrays[: len(value)])
+    return functools.partial(function, owner, index, *value)
 
 
 def _is_at_hand(value: Any) -> bool:

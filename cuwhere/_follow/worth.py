@@ -17,7 +17,8 @@ from .._trace.values import ARRAYS, HOST_ARRAYS, INERT, is_array
 Sizes = tuple[int, int]
 ON_DEVICE = 1 << 70  # bytes
 LOOKED_AT = 24  # items of each argument
-FIRST_REST, LONGEST_REST = 16, 4096  # calls
+SHORTEST_REST, LONGEST_REST = 32, 1 << 16  # calls
+RETRY_NS = 10_000  # what trying again may add to each call, on average
 LESSONS = 8  # calls
 
 
@@ -79,10 +80,10 @@ class Worth:
         if saved >= 0:
             self.rests.pop(sizes, None)
             return
-        last = self.rests.get(sizes)
-        has_rested = last is not None and last.left <= 0
-        calls = min(4 * last.calls, LONGEST_REST) if last and has_rested else FIRST_REST
-        self.rests[sizes] = Rest(max(calls, last.calls if last else 0), -saved)
+        last, calls = self.rests.get(sizes), max(SHORTEST_REST, int(-saved / RETRY_NS))
+        if last:
+            calls = max(calls, 4 * last.calls if last.left <= 0 else last.calls)
+        self.rests[sizes] = Rest(min(calls, LONGEST_REST), -saved)
 
     def rests_now(self, sizes: Sizes, at_stake: float = 0) -> bool:
         """`at_stake` is what a barrier would cost now. A call that is left plain is counted."""

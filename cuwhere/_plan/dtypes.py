@@ -77,7 +77,10 @@ def select_dtype(conditions: Sequence[Access], branches: Sequence[Access]) -> np
     """Whether `np.select` can cast a Python number depends on its value, so that is left until
     the number is converted."""
     samples = [*map(sample, branches)]
-    common = np.empty(0, np.result_type(*samples))
+    try:
+        common = np.empty(0, np.result_type(*samples))
+    except np.exceptions.DTypePromotionError as error:  # `np.select` raises no subclass
+        raise TypeError(f"the choices and the default have no common dtype: {error}") from None
     *choices, default = (common if b.home is WEAK else s for b, s in zip(branches, samples))
     return np.select([np.empty(0, c.dtype) for c in conditions], choices, default).dtype
 

@@ -49,6 +49,8 @@ def _ufunc(
         raise Declined("it has other arguments than out, where and dtype")
     if casting != "same_kind" and (casting != "unsafe" or dtype is not None):
         raise Declined("its casting is unusual")
+    if type(out) is tuple and len(out) != 1:
+        raise Declined("no pass holds it")
     (out,) = outs or (out if type(out) is tuple else (None if out is Ellipsis else out,))
     where = True if where is ABSENT else where
     asked = None if dtype is None else np.dtype(dtype)

@@ -55,7 +55,6 @@ class _Tree:
 tree = _Tree()
 call_caches.append(tree.clear)
 _NOWHERE: Place = {}  # where a trace is that has left the tree
-_NO_REGISTERS = Registers()
 
 
 @functools.lru_cache(maxsize=16)
@@ -81,8 +80,10 @@ class RememberingTrace(Trace):
     def depart(self) -> None:
         if self._shadows is None:
             make_real(self, self._registers)
-        self._place, self._lesson, self._shadows = _NOWHERE, None, {}
-        self._registers, self.observers = _NO_REGISTERS, []
+        else:  # a lesson that is under way must not keep arrays alive
+            self._shadows.clear()
+        self._place, self._lesson, self._shadows, self.observers = _NOWHERE, None, {}, []
+        self._registers.clear()
 
     def raise_min_size(self) -> None:
         super().raise_min_size()

@@ -134,6 +134,8 @@ class Recorder(Recording):
             at = self._derived(at, (view or whole(buffer.type.shape)).of)
         if part:
             at = self._derived(at, operator.attrgetter(part))
+        if value._is_frozen and part is not None and isinstance(buffer.array, np.ndarray):
+            at = self._derived(at, lambda view: np.broadcast_to(view, view.shape))  # read-only
         return self._derived(at, operator.itemgetter(())) if buffer.is_scalar else at
 
 
