@@ -58,8 +58,8 @@ def program(table: Table, row: str) -> About:
 def statement(row: str) -> About:
     chosen = (STATEMENTS | views.STATEMENTS)[row]
     code = textwrap.dedent(inspect.getsource(chosen.formula)).strip().removesuffix(",")
-    if code.startswith("lambda"):
-        code = code.partition(": ")[2]
+    is_lambda = code.startswith("lambda")
+    code = code.partition(": ")[2] if is_lambda else textwrap.dedent(code.partition("\n")[2])
     names = [*inspect.signature(chosen.formula).parameters][1:]
     return _about(code.replace("xp.", "np."), names, chosen.leaves(Maker(statements.SIZE)))
 

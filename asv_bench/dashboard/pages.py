@@ -165,9 +165,9 @@ def _exact_peers(grades: Figures) -> str:
 
 
 def _code(code: str) -> Element:
-    if sum(not line.startswith("#") for line in code.splitlines()) <= 1:
+    if sum(not line.startswith("#") for line in code.splitlines()) <= 2:
         return tag("pre", code)
-    return tag("details", tag("summary", "Source"), tag("pre", code))
+    return tag("details", tag("summary", "Source"), tag("pre", code), name="source")
 
 
 def _case(name: str, chart: Chart, row: str, run: Run) -> Element:
@@ -215,18 +215,18 @@ def _section(section: Section, runs: Sequence[Run]) -> Element:
 
 def front_page(runs: Sequence[Run]) -> str:
     """Of the first run. The others are its history."""
-    shrunk = f"These benchmarks ran on {HOST_SIZE:,} items in place of {FULL_SIZE:,}."
+    shrunk = f"The arrays were not of the usual sizes, as CUWHERE_BENCH_SIZE was {HOST_SIZE:,}."
     return _page(
         "cuwhere benchmarks",
         tag("h1", "How fast is cuwhere?"),
         tag("p", INTRODUCTION),
         *[tag("p", shrunk, class_="warning")] * (HOST_SIZE != FULL_SIZE),
-        _summary(runs[0]),
         _index(runs[0]),
+        _summary(runs[0]),
         tag("h2", "What was measured"),
         _origin(runs),
         *(_section(section, runs) for section in SECTIONS),
-        tag("a", "↑ Summary", href="#summary", class_="up"),
+        tag("a", "↑ Top", href="#index", class_="up"),
     )
 
 

@@ -70,7 +70,7 @@ SECTIONS = [
         "Applications",
         "Programs that were written with no thought of cuwhere run unedited under fuse. The Numba "
         "loop is the same job rewritten as a parallel loop. cuwhere was tuned on the first eleven, "
-        "and not on the untuned ones.",
+        "so the five untuned ones are the better guide to what your own program will gain.",
         _programs("Applications", comparison.APPLICATIONS, fused.APPLICATIONS)
         | _programs("SmallApplications", comparison.SMALL_APPLICATIONS, fused.SMALL_APPLICATIONS)
         | _programs("OtherFields", comparison.OTHER_FIELDS, fused.OTHER_FIELDS),
