@@ -38,7 +38,7 @@ def functions_in(code):
     for inner in code.co_consts:
         if isinstance(inner, CodeType):
             is_written = inner.co_name.isidentifier() or inner.co_name == "<lambda>"
-            is_for_types = inner.co_name == "__annotate__"
+            is_for_types = inner.co_name == "__annotate__" or inner.co_varnames[:1] == (".format",)
             if is_written and inner.co_flags & inspect.CO_OPTIMIZED and not is_for_types:
                 yield inner
             yield from functions_in(inner)

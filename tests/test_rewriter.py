@@ -331,6 +331,11 @@ def test_private_names_super_and_lambdas_on_one_line():
         assert same_as_plain(function, X) == 1
 
 
+def test_a_module_that_names_super_has_source():
+    step = executed(CLASSES + "saved = super\n")["_Outer"].Inner().step
+    assert same_as_plain(step, X) == 1
+
+
 def test_the_copy_has_the_defaults_and_the_code_that_the_function_has_now():
     def function(x, k=1, *, j=1):
         return x * k + j

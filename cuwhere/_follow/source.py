@@ -134,6 +134,8 @@ def _parsed(text: str) -> _File:
             file.functions[first.lineno].append((node, owner))
         elif isinstance(node, ast.alias) and is_global and node.name != "*":
             file.imported.add(node.asname or node.name.partition(".")[0])
+        elif isinstance(node, ast.Name) and is_global and node.id == "super":
+            file.imported.add(node.id)  # which, like an import of it, undoes an optimization
     return file
 
 
