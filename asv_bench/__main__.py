@@ -75,9 +75,10 @@ def run(section: str, docs: Path | None, verbose: bool, words: Sequence[str] = (
 
 def explain(section: str, words: Sequence[str]) -> None:
     for table in (part.table for part in parts_of(section, words)):
-        for row in table.rows if table.case else ():
-            function, *arguments = table.case(row)
-            print(f"\n{row}\n{cuwhere.fuse(function).explain(*arguments)}")
+        for row in table.rows:
+            if case := table.case(row):
+                function, *arguments = case
+                print(f"\n{row}\n{cuwhere.fuse(function).explain(*arguments)}")
 
 
 def main() -> int:

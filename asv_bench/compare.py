@@ -16,7 +16,7 @@ from .benchmarks.table import Figures, Results
 from .report import SECTIONS
 from .report.comparison import marked
 from .report.machine import HUGE_PAGES
-from .report.markdown import grid, mean, ratio
+from .report.markdown import Cell, grid, mean, ratio
 
 ROOT = Path(__file__).parents[1]
 USUAL = ["host", "statements", "indices", "calls", "startup"]
@@ -38,11 +38,12 @@ for section, part, row in map(json.loads, sys.stdin):
 
 def _worker(checkout: Path) -> subprocess.Popen[str]:
     command = [sys.executable, "-c", _WORKER.format(checkout=str(checkout), root=str(ROOT))]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    return subprocess.Popen(command, **pipes, text=True, env=HUGE_PAGES | dict(os.environ))
+    pipe, variables = subprocess.PIPE, HUGE_PAGES | dict(os.environ)
+    return subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=variables)
 
 
 def _ask(worker: subprocess.Popen[str], section: str, part: int, row: str) -> Figures:
+    assert worker.stdout
     print(json.dumps([section, part, row]), file=worker.stdin, flush=True)
     answer = json.loads(worker.stdout.readline())
     if isinstance(answer, str):
@@ -53,7 +54,7 @@ def _ask(worker: subprocess.Popen[str], section: str, part: int, row: str) -> Fi
 
 def side_by_side(results: Results) -> str:
     gain = ratio("other", "this")
-    rows = [
+    rows: list[list[Cell]] = [
         [row, f"{both['other']:.4g}", f"{both['this']:.4g}", marked(gain(both))]
         for row, both in results.items()
     ]

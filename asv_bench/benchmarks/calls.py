@@ -43,7 +43,7 @@ def new_shapes(size: int, ndim: int, place: Callable[[Any], Any] = np.asarray) -
 
 
 def _never_repeated(size: int, ndim: int) -> Figures:
-    functions = {"cuwhere": cuwhere.where, REPLACED: np.where}
+    functions: dict[str, Callable[..., Any]] = {"cuwhere": cuwhere.where, REPLACED: np.where}
     return race_checked(functions, new_shapes(size, ndim), REPLACED)
 
 
@@ -156,7 +156,7 @@ SMALL_CASES: Cases = {
     f"{SMALL} items, cuwhere.torch.where": Timed(SMALL, "cuwhere.torch.where(c, x, y)", _tensors),
     **_new_shapes(1000, 10_000, 40_000),
 }
-_COLUMNS = {
+_COLUMNS: dict[str, Callable[[], Figures]] = {
     "pandas columns": functools.partial(_labelled, "pandas", "Series"),
     "xarray DataArrays": functools.partial(_labelled, "xarray", "DataArray"),
     "String labels": _strings,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import cuwhere
@@ -65,7 +65,7 @@ def _figures(row: device_calls.Row, items: int) -> Figures:
     return figures
 
 
-def _count(build: Callable[..., device_calls.Row], names: list[str], label: str) -> Figures:
+def _count(build: Callable[..., device_calls.Row], names: Sequence[str], label: str) -> Figures:
     require("cudasim")
     size = LAYOUT_SIZE if build is device_calls.layout else OTHER_SIZE
     row = build(label.removesuffix(ODD), size + 3 * label.endswith(ODD), names)
@@ -86,7 +86,7 @@ def _programs(subject: str, rows: Iterable[str], build: Any, *peers: str) -> Tab
     return Table(subject, [*rows], ["cuwhere", *peers], measure)
 
 
-def _table(subject: str, rows: Iterable[str], build: Any, names: list[str]) -> Table:
+def _table(subject: str, rows: Iterable[str], build: Any, names: Sequence[str]) -> Table:
     labels = [row + suffix for row in rows for suffix in ("", ODD)]
     return Table(subject, labels, names, functools.partial(_count, build, names))
 

@@ -47,7 +47,8 @@ def _require_torch() -> Any:
 
 def layout(row: str, size: int, names: Sequence[str]) -> Row:
     cupy, operands = gpu(), build(row, size)
-    placed, expected = to_device(operands), np.where(*operands)
+    placed = to_device(operands)
+    expected: Any = np.where(*operands)
 
     def contender(name: str) -> Call:
         if name == "torch":

@@ -69,9 +69,10 @@ def explained(explanation: str) -> Figures:
 
 def _race(row: str, case: Case, names: Sequence[str] = TRACED) -> Figures:
     expected = outcome(*case)
-    arguments, figures = expected.arguments(), {}
+    arguments = expected.arguments()
+    figures: Figures = {}
     reset = functools.partial(expected.reset, arguments, expected.before)
-    ways = available(_way, names, row, expected.function)
+    ways: dict[str, Any] = available(_way, names, row, expected.function)
 
     def contender(name: str) -> Call:
         if name != "jax":

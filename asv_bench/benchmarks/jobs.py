@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -72,7 +73,7 @@ JOBS: dict[str, Callable[[Maker], Operands]] = {
     "banded": _banded,
 }
 
-WAYS: dict[str, Callable[..., np.ndarray]] = {
+WAYS: dict[str, Callable[..., Any]] = {
     "cuwhere": cuwhere.where,
     "materialize + cuwhere": lambda c, x, y: cuwhere.where(c.materialize(), x, y),
     "materialize + numpy": lambda c, x, y: np.where(c.materialize(), x, y),

@@ -115,7 +115,8 @@ HUBERS: dict[str, Callable[..., Any]] = {
 
 def _whole_function(row: str) -> Figures:
     cupy, leaves = gpu(), STATEMENTS["huber"].leaves(Maker(SIZE))
-    function, batches = _huber, repeated(*to_device(leaves))
+    function: Callable[..., Any] = _huber
+    batches = repeated(*to_device(leaves))
     if row == CHANGING:
         function, limits = _huber_with_limit, itertools.count(1, 2**-16)
         batches = [[(*arrays, float(next(limits))) for arrays in batch] for batch in batches]

@@ -3,6 +3,9 @@
 `CASES[name](side)` gives a function and its arguments: side * side float64 items, and a mask.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import numba
 import numpy as np
 
@@ -157,7 +160,7 @@ def _numexpr_spread(run, x, y):
 
 
 # `run` is `numexpr.evaluate`, which finds the arrays among its caller's variables.
-NUMEXPR = {
+NUMEXPR: dict[str, Callable[..., Any]] = {
     "masked_sum": lambda run, m, x, y: run("sum(where(m, x * 3, y))"),
     "column_errors": lambda run, x, y: run("sum((x - y) ** 2, 0)") / len(x),
     "row_errors": lambda run, x, y: run("max(abs(x - y), 1)"),

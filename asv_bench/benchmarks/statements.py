@@ -35,7 +35,8 @@ def with_cuwhere(statement: Statement, leaves: Sequence[Any]) -> Any:
 
 
 def _numexpr(statement: Statement, leaves: Leaves, expected: np.ndarray) -> Call:
-    evaluate, values = require("numexpr").evaluate, dict(zip("abc", leaves))
+    evaluate = require("numexpr").evaluate
+    values: dict[str, Any] = dict(zip("abc", leaves))
 
     def name(literal: re.Match[str]) -> str:
         # A float literal would turn the whole statement into float64.

@@ -26,7 +26,7 @@ class Table(NamedTuple):
     rows: Sequence[str]
     contenders: Sequence[str]
     measure: Callable[[str], Figures]
-    case: Callable[[str], Case] | None = None  # if its rows are programs under `fuse`
+    case: Callable[[str], Case] = lambda row: ()  # where a row is a program under `fuse`
 
     def only(self, words: Sequence[str]) -> Table:
         """The rows that have one of the words in their names, or all if there is no word."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ def _crop(m: Maker) -> Leaves:
     return m.coin(_plane(m))[INSIDE], m.data(_plane(m))[INSIDE]
 
 
-def _neighbours(offsets: list[tuple[int, ...]], dtype: str, m: Maker) -> Leaves:
+def _neighbours(offsets: Sequence[tuple[int, ...]], dtype: str, m: Maker) -> Leaves:
     rows, columns = _plane(m)
     image = m.data((rows, columns), dtype)
     return tuple(image[i : rows - 2 + i, j : columns - 2 + j] for i, j in offsets)

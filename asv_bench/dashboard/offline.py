@@ -50,7 +50,9 @@ def embed(downloads: Path, site: Path) -> None:
             for name, member in files.items():
                 target = (vendor / name).resolve()
                 target.parent.mkdir(exist_ok=True)
-                target.write_bytes(archive.extractfile(f"package/{member}").read())
+                packed = archive.extractfile(f"package/{member}")
+                assert packed, f"{member} is not a file"
+                target.write_bytes(packed.read())
 
     def local(tag: re.Match[str]) -> str:
         name = tag[1].rpartition("/")[2]

@@ -70,7 +70,7 @@ def _against(compared: Comparison, results: Results, peer: str) -> Element:
 
 def _losses(name: str, compared: Comparison, benchmark: Benchmark) -> Iterator[Element]:
     """For each peer that wins a case: how many it wins, and the worst of them."""
-    lines = []
+    lines: list[Sequence[Content]] = []
     for peer in compared.peers:
         gains = each(benchmark.results, ratio(peer, compared.ours))
         if lost := [row for row, gain in gains.items() if loses(gain)]:

@@ -116,12 +116,16 @@ FIRST_CALLS = Comparison(
     "The first where of a process", "Case", ["numpy"], ["import", "later call"], ours="first call"
 )
 
-_ON_CARD = {"peers": ["cupy", "cupy.fuse"], "yardsticks": ["memcpy"], "unit": "µs"}
-CARD_APPLICATIONS = Comparison("Applications", "Application", ["cupy"], ["memcpy"], "µs")
-CARD_REDUCTIONS = Comparison("Reductions", "Reduction", ["cupy"], ["memcpy"], "µs")
-CARD_FUNCTIONS = Comparison("Whole functions", "Function", **_ON_CARD)
-CARD_STATEMENTS = Comparison("Whole statements", "Statement", **_ON_CARD)
-CARD_VIEWS = Comparison("Views", "View", **_ON_CARD)
-CARD_LAYOUTS = Comparison(LAYOUTS.title, "Layout", ["cupy", "cupy.fuse", "torch"], ["memcpy"], "µs")
+
+def _on_card(title: str, subject: str, *peers: str) -> Comparison:
+    return Comparison(title, subject, ["cupy", *peers], ["memcpy"], "µs")
+
+
+CARD_APPLICATIONS = _on_card("Applications", "Application")
+CARD_REDUCTIONS = _on_card("Reductions", "Reduction")
+CARD_FUNCTIONS = _on_card("Whole functions", "Function", "cupy.fuse")
+CARD_STATEMENTS = _on_card("Whole statements", "Statement", "cupy.fuse")
+CARD_VIEWS = _on_card("Views", "View", "cupy.fuse")
+CARD_LAYOUTS = _on_card(LAYOUTS.title, "Layout", "cupy.fuse", "torch")
 CARD_INDICES = Comparison(INDICES.title, "Call and mask", ["cupy", "torch"], unit="µs")
 LAUNCHES_OF_FUNCTIONS = CALLS._replace(peers=["cupy", "cupy.fuse"])

@@ -10,7 +10,7 @@ from ..benchmarks.device_timing import WAITS, WHOLE
 from ..benchmarks.table import Figures, Results, under
 from . import comparison
 from .comparison import Comparison, label
-from .markdown import Column, each, grid, paragraphs, ratio
+from .markdown import Column, Rows, each, grid, paragraphs, ratio
 
 
 def _waits(results: Results) -> str:
@@ -48,7 +48,7 @@ def layout_times(results: Results) -> str:
 
 
 def tuning_times(results: Results) -> str:
-    rows = ([name, *each(results, ratio(name, "memcpy")).values()] for name in card.TUNINGS)
+    rows: Rows = ([name, *each(results, ratio(name, "memcpy")).values()] for name in card.TUNINGS)
     return paragraphs(
         "The best row belongs in the defaults of `Tuning`, in `cuwhere/_cuda/geometry.py`.",
         grid(["Kernel / memcpy", *results], rows),

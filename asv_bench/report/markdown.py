@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from ..benchmarks.table import Figures, Results
 
 Cell = float | str
+Rows = Iterable[Sequence[Cell]]
 Column = Callable[[Figures], float]
 
 
@@ -46,13 +47,13 @@ def number(value: Cell) -> str:
     return f"{value:,.{0 if whole else 1 if abs(value) >= 10 else 2}f}"
 
 
-def grid(header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> str:
+def grid(header: Sequence[str], rows: Rows) -> str:
     lines = [header, ["---", *["---:"] * (len(header) - 1)], *([*map(number, r)] for r in rows)]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def table(subject: str, results: Results, columns: Mapping[str, Column]) -> str:
-    rows = ([row, *(column(f) for column in columns.values())] for row, f in results.items())
+    rows: Rows = ([row, *(column(f) for column in columns.values())] for row, f in results.items())
     return grid([subject, *columns], rows)
 
 

@@ -12,7 +12,7 @@ from ..benchmarks.table import Results, under
 from . import comparison
 from .comparison import Comparison, label, loses, marked
 from .machine import processor, versions
-from .markdown import Column, each, figure, grid, paragraphs, ratio, table
+from .markdown import Column, Rows, each, figure, grid, paragraphs, ratio, table
 
 MIB = 1 / 2**20
 PASSES = {"Passes": figure("passes")}
@@ -99,7 +99,7 @@ def scaling_times(results: Results) -> str:
 
 def torch_compile_times(results: Results) -> str:
     grade, gain = fused.AGREES.format("torch"), ratio("numpy", "torch")
-    rows = ([row, VERDICTS[figures[grade]], gain(figures)] for row, figures in results.items())
+    rows: Rows = ([row, VERDICTS[Agreement(int(f[grade]))], gain(f)] for row, f in results.items())
     return paragraphs(
         grid(["Application", "Result", "NumPy / `torch.compile`"], rows),
         f"This was PyTorch {versions()['torch']} on {processor()}.",
