@@ -13,9 +13,9 @@ import numpy as np
 
 from .._rules.attempt import attempt
 from .._rules.calls import Prepared, contained, giving, unread
-from .._rules.values import ARRAYS, INERT, arrays_in, is_array
 from .._rules.views import VIEW_ATTRIBUTES
 from .._trace.state import Trace, array_or_none, current
+from .._trace.values import ARRAYS, INERT, arrays_in, is_array
 from . import labelled
 from .callees import is_array_like, prepared
 from .containers import MISSING, example_of, looked_up, published

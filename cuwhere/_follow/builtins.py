@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 from .._rules.calls import Args, Function, Keywords, Prepared, giving
-from .._rules.values import INERT, arrays_in, is_array
 from .._trace.state import Trace, current
+from .._trace.values import INERT, arrays_in, is_array
 from . import containers, instances, labelled  # noqa: F401  # the second only registers
 from .attributes import getter, set_attribute
 from .callees import if_plain, understands

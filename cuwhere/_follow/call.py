@@ -8,12 +8,12 @@ from typing import Any, TypeVar
 
 from .._adapters.nests import NESTS, replaced
 from .._rules.calls import Args, Function, Keywords, Prepared
-from .._rules.values import is_array
 from .._settings import settings
 from .._trace.barrier import finish, real, real_item
 from .._trace.observer import Observer
 from .._trace.remembered import RememberingTrace
 from .._trace.state import Trace, current
+from .._trace.values import is_array
 from . import builtins, sourceless  # noqa: F401  # the first brings in every hook
 from .callees import KNOWN_PACKAGES, package_of, prepared
 from .readings import reading_of

@@ -23,9 +23,9 @@ from .._rules.attempt import are_large, attempt
 from .._rules.calls import Args, Function, Keywords, Prepared, contained, is_large, unread
 from .._rules.special import KERNELS
 from .._rules.ufuncs import OPERATOR_OPERATIONS, ufunc_operation
-from .._rules.values import ARRAYS, HOST_ARRAYS, arrays_in, is_array, is_inert
 from .._trace.prices import BYTE_NS, PASS_NS
 from .._trace.state import Trace, current
+from .._trace.values import ARRAYS, HOST_ARRAYS, arrays_in, is_array, is_inert
 from . import containers, labelled, versions
 from .readings import hook, reading_of
 from .worth import sizes_of

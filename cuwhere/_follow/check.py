@@ -11,8 +11,8 @@ from .._adapters import xarray
 from .._adapters.routing import is_instance
 from .._plan.costs import TRANSCENDENTAL
 from .._plan.special import SPECIAL
-from .._rules.values import is_array
 from .._trace.observer import Done, Observer
+from .._trace.values import is_array
 from .contents import parts_of
 
 ULPS = 64  # within which a function's roundings may end up, where they may differ at all

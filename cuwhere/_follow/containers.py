@@ -16,11 +16,11 @@ from .._adapters.nests import MAPPINGS, TUPLES, can_be_rebuilt, is_named_tuple, 
 from .._adapters.routing import is_instance
 from .._plan.access import CUDA
 from .._rules.calls import Args, Keywords, Prepared, giving
-from .._rules.values import ARRAYS, INERT, arrays_in, is_inert
 from .._trace.barrier import barrier, real
 from .._trace.buffers import ndim_of
 from .._trace.settle import settle_with_like
 from .._trace.state import Handle, Trace, array_or_none, current, dtype_of
+from .._trace.values import ARRAYS, INERT, arrays_in, is_inert
 from .readings import hook
 
 MISSING: Any = object()

@@ -14,8 +14,8 @@ import numpy as np
 from .._adapters import xarray
 from .._plan.access import reach
 from .._rules.calls import Args, Function, Keywords
-from .._rules.values import is_array, is_inert
 from .._trace.buffers import takes_writes
+from .._trace.values import is_array, is_inert
 from .callees import is_array_like
 from .keys import overlaps
 

@@ -20,11 +20,11 @@ from .._adapters.errstate import (
     without_warnings,
 )
 from .._rules.calls import Args, Keywords, Prepared, unread
-from .._rules.values import HOST_ARRAYS, is_inert
 from .._settings import settings
 from .._trace.observer import Observer
 from .._trace.replay import Recorder, Replay
 from .._trace.state import Trace
+from .._trace.values import HOST_ARRAYS, is_inert
 from .attributes import INERT_DESCRIPTORS
 from .call import observed_call, started, unseen, why_plain
 from .callees import calls, prepared
@@ -119,9 +119,9 @@ class Fused(Generic[P, R]):
     def check(self, /, *args: P.args, **kwargs: P.kwargs) -> None:
         """Runs it fused and plain, on copies. An `AssertionError` names the first difference."""
         ours, theirs, leeway = copies_of((args, kwargs)), copies_of((args, kwargs)), Leeway()
-        plain = self._observed(*theirs, None)
+        plain = self._observed(theirs[0], theirs[1], None)
         try:
-            fused = self._observed(*ours, leeway)
+            fused = self._observed(ours[0], ours[1], leeway)
         except Exception as error:
             raise AssertionError(f"only the fused call raises: {error!r}") from error
         arguments = zip(named(self._function, *ours), named(self._function, *theirs))

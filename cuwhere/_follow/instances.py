@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from .._rules.calls import Args, Keywords, Prepared
-from .._rules.values import INERT
 from .._trace.state import Trace
+from .._trace.values import INERT
 from . import containers
 from .attributes import is_generic, only_keeps
 from .callees import calls, if_plain, prepared

@@ -14,9 +14,9 @@ import numpy as np
 
 from .._adapters.nests import TUPLES, items_in
 from .._rules.calls import computed, handed_to
-from .._rules.values import is_array
 from .._trace.barrier import real_item
 from .._trace.state import Trace, current
+from .._trace.values import is_array
 from .containers import is_container
 from .operators import get_item
 from .readings import hook

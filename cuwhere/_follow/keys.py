@@ -12,9 +12,9 @@ from .._plan import signature
 from .._plan.access import Array
 from .._plan.overlap import bounds_meet
 from .._rules.calls import Args, Keywords
-from .._rules.values import ARRAYS, HOST_ARRAYS, is_array, is_inert, is_traced
 from .._trace.buffers import takes_writes
 from .._trace.parameters import exact_key
+from .._trace.values import ARRAYS, HOST_ARRAYS, is_array, is_inert, is_traced
 
 
 class NoKey(Exception):
@@ -30,7 +30,7 @@ def key_and_arrays(args: Args, kwargs: Keywords) -> tuple[Hashable, list[Array]]
 
 
 def _key(value: Any, arrays: dict[int, Array]) -> Hashable:
-    kind = type(value)
+    kind: type = type(value)
     if kind in ARRAYS or is_array(value):
         if id(value) in arrays:
             return [*arrays].index(id(value))

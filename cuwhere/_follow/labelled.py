@@ -17,8 +17,8 @@ from .._adapters import xarray
 from .._graph.ufuncs import OPERATORS
 from .._rules.calls import Args, Function, Keywords, Prepared, computed, giving, is_large
 from .._rules.ufuncs import OPERATOR_OPERATIONS
-from .._rules.values import arrays_in, is_array, is_traced
 from .._trace.state import Trace
+from .._trace.values import arrays_in, is_array, is_traced
 
 LABELLING = "expand_dims rename assign_attrs".split()  # these keep their arguments
 METHODS = """where fillna clip round astype copy isnull notnull isin conj isel sel transpose squeeze

@@ -1,4 +1,4 @@
-"""Operators, subscripts, truth tests and formatting, which run the code of their operands' types."""
+"""Operators, subscripts, truth tests and formatting, which run their operands' own code."""
 
 from __future__ import annotations
 
@@ -24,10 +24,10 @@ from .._rules.calls import (
 )
 from .._rules.indexing import GET_ITEM, SET_ITEM
 from .._rules.ufuncs import IN_PLACE, OPERATOR_OPERATIONS
-from .._rules.values import ARRAYS, INERT, arrays_in, is_array, is_inert
 from .._trace.barrier import real
 from .._trace.parameters import INTEGERS
-from .._trace.state import Trace, array_or_none, current
+from .._trace.state import Trace, array_or_none, current, dtype_of
+from .._trace.values import ARRAYS, INERT, arrays_in, is_array, is_inert
 from . import containers, labelled
 from .callees import if_plain, is_array_like, prepared, understands
 from .containers import MISSING, is_container, is_key, looked_up
@@ -41,7 +41,9 @@ _OPERATORS: dict[str, Function] = {
     **{"BitAnd": operator.and_, "BitOr": operator.or_, "BitXor": operator.xor},
     **{"Eq": operator.eq, "NotEq": operator.ne, "Lt": operator.lt, "LtE": operator.le},
     **{"Gt": operator.gt, "GtE": operator.ge},
-    **{"USub": operator.neg, "UAdd": operator.pos, "Invert": operator.invert},
+    "USub": operator.neg,
+    "UAdd": operator.pos,
+    "Invert": operator.invert,
 }
 _WRITING = set(IN_PLACE.values())
 _BASIC = {*INTEGERS, NoneType, EllipsisType}
@@ -129,7 +131,7 @@ def same(a: Any, b: Any) -> bool:
 def _identity(value: Any) -> object:
     if type(value) is not current.get().stand_in:
         return value
-    if value._buffer.is_scalar and value.dtype.kind == "b":  # NumPy has but one of each
+    if value._buffer.is_scalar and dtype_of(value).kind == "b":  # NumPy has but one of each
         return shown(value)
     array = array_or_none(value)
     if array is not None:

@@ -11,8 +11,8 @@ import numpy as np
 
 from .._adapters.nests import TUPLES, items_in
 from .._rules.calls import computed, handed_to
-from .._rules.values import is_array
 from .._trace.state import current
+from .._trace.values import is_array
 from .containers import is_key
 from .readings import hook
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from .._rules.calls import Args
-from .._rules.values import is_array, is_inert, is_traced
+from .._trace.values import is_array, is_inert, is_traced
 from .callees import DISPATCHER
 
 _BUILTINS = """abs len min max sum any all round divmod pow range zip enumerate reversed slice tuple

@@ -22,10 +22,10 @@ from .._plan.access import CUDA, Ints
 from .._plan.overlap import bounds_meet
 from .._rules.calls import NO_KEYWORDS, Args, Function, Keywords, computed
 from .._rules.ufuncs import IN_PLACE
-from .._rules.values import arrays_in, is_array, is_traced
 from .._trace.barrier import handed_out, real_item
 from .._trace.buffers import ndim_of, shape_of
 from .._trace.state import Handle, Trace, array_or_none, current, dtype_of, type_behind
+from .._trace.values import arrays_in, is_array, is_traced
 from .callees import prepared
 from .containers import example_of
 from .labelled import is_labelled

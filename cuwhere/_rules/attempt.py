@@ -18,6 +18,7 @@ from .._plan.outputs import STORE
 from .._trace.barrier import real_item
 from .._trace.settle import relieve, settle_all
 from .._trace.state import BUDGET, Handle, Trace
+from .._trace.values import ARRAYS, HOST_ARRAYS, arrays_in, is_traced
 from .calls import (
     NO_KEYWORDS,
     Args,
@@ -32,7 +33,6 @@ from .calls import (
     unread,
 )
 from .gather import Declined
-from .values import ARRAYS, HOST_ARRAYS, arrays_in, is_traced
 
 _LIKE_NUMPYS = (TypeError, ValueError, IndexError, OverflowError, AttributeError)
 

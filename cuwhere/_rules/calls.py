@@ -14,7 +14,7 @@ from .._trace.barrier import barrier, real, real_item
 from .._trace.observer import Cause
 from .._trace.settle import wait_for
 from .._trace.state import ARRAY_WORK, Handle, Trace, array_or_none
-from .values import HOST_ARRAYS, INERT, is_array
+from .._trace.values import HOST_ARRAYS, INERT, is_array
 
 Function = Callable[..., Any]
 Args = Sequence[Any]

@@ -17,9 +17,9 @@ from .._plan.access import CPU, CUDA, Access
 from .._plan.shapes import memory_order
 from .._trace.observer import Blank
 from .._trace.state import Handle, Trace, dtype_of
+from .._trace.values import is_traced
 from .elementwise import check_memory
 from .gather import Declined, array_of, is_number_object, shaped_type
-from .values import is_traced
 
 UNSET = object()  # the value of `empty`
 

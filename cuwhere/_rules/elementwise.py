@@ -19,8 +19,8 @@ from .._trace.prices import weight
 from .._trace.selections import LONG
 from .._trace.settle import extract, settle
 from .._trace.state import ARRAY_WORK, Handle, Trace, type_behind
+from .._trace.values import is_traced
 from .gather import Declined, array_of, common_mask, gather, is_selection
-from .values import is_traced
 
 Build = Callable[..., Node]
 UNLIKE = "an operation on unlike selections"

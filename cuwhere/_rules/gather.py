@@ -15,7 +15,7 @@ from .._trace.buffers import make_writable, read, shape_of
 from .._trace.selections import trailing_shape
 from .._trace.settle import extract
 from .._trace.state import Handle, Trace, current, leaf_over, type_behind
-from .values import is_traced
+from .._trace.values import is_traced
 
 
 class Declined(Exception):

@@ -41,7 +41,7 @@ def cut(root: Node, made: Made) -> dict[View, Node] | None:
         return {whole(root.type.shape): root}
     if any(map(_depends_on_extents, in_order([root]))):
         return None
-    waiting, done = [(whole(root.type.shape), root)], {}
+    waiting, done = [(whole(root.type.shape), root)], dict[View, Node]()
     while waiting:
         if len(waiting) + len(done) > MOST_BOXES:
             return None

@@ -189,8 +189,8 @@ class Lesson(Recording):
             return lambda *given: tuple([make(*given) for make in makers])
         if not isinstance(result, Handle):
             self.is_repeatable = False
-        elif (at := self._position(result)) is not None:
-            return lambda _, subjects: presented(subjects[at])
+        elif (given := self._position(result)) is not None:
+            return lambda _, subjects: presented(subjects[given])
         elif result._part is None and result._buffer not in self._buffers():
             self.is_repeatable &= result._buffer.is_pending or bool(self.actions)
             self._subjects.append(result._buffer)
@@ -212,7 +212,7 @@ def _new_array(at: int, trace: Trace, subjects: Subjects) -> Any:
     return presented(trace.stand_in(trace, subjects[at]))
 
 
-def _view(at: int, own: Node, *given: Any) -> Any:
+def _view(at: int, own: Node | None, *given: Any) -> Any:
     view, make, part, is_frozen, trace, subjects = given
     parent = subjects[at]
     if not isinstance(parent, Handle):

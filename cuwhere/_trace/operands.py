@@ -1,4 +1,4 @@
-"""The operands of a step, as a key: all that a rule can learn of them, and nothing that it cannot."""
+"""The operands of a step, as a key: all that a rule can learn of them, and no more."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def keys_of(
     trace has not met gets a register."""
     keys: list[Hashable] = []
     for value in values:
-        kind = type(value)
+        kind: type = type(value)
         if kind is trace.stand_in and value._trace is trace:
             if value._part is None and value._buffer.array is None:
                 subjects.append(value)
@@ -83,7 +83,7 @@ def _of_array(trace: Trace, registers: Registers, array: Any, subjects: Subjects
 
 def _of_newcomer(registers: Registers, array: Any) -> Hashable:
     """With the registers that it overlaps. Arrays that each own their memory need no comparing."""
-    key: tuple[Hashable, ...]
+    key: tuple[object, ...]
     if isinstance(array, np.ndarray):
         flags = array.flags
         key = type(array), signature.host_fields(array), flags.num

@@ -19,7 +19,7 @@ _SPECIAL_EXPONENTS = (-1, 0, 0.5, 1, 2)  # `**` calls another ufunc for each
 
 def exact_key(value: Any) -> Hashable:
     """Equal only for values that no operation tells apart. They hold no array and run no code."""
-    kind = type(value)
+    kind: type = type(value)
     if kind is int or value is None:
         return kind, value
     if kind is float or kind is complex:

@@ -125,7 +125,8 @@ def _lay_patches_over_filling(trace: Trace, cause: Cause, buffer: Buffer) -> Non
         trace.has_pieces = True
         buffer.node, buffer.patches, buffer.blank = whole_value, None, None
     else:
-        trace.hold(buffer, *_run(trace, cause, [Job(cast(filling, filling.type.dtype))]))
+        (filled,) = _run(trace, cause, [Job(cast(filling, filling.type.dtype))])
+        trace.hold(buffer, filled)
 
 
 def _jobs(buffer: Buffer) -> list[Job]:

@@ -7,7 +7,7 @@ from .._graph.ufuncs import COSTLY, TRANSCENDENTAL
 from .._plan.tape import CHOOSE, Op, Ufunc
 from .._run import Call
 
-LOSS_NS = 2_000_000  # after which a call defers less
+LOSS_NS = 2e6  # after which a call defers less
 HOOK_NS = 400
 # Of a step that is remembered: if it only makes a pending array, and otherwise.
 SHORT_STEP_NS, STEP_NS = 2_500, 9_000

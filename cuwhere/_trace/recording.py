@@ -100,7 +100,7 @@ class Recording(Observer):
         # Stores to targets are of no further use: register 0 takes them.
         outputs = zip(call.statement.outputs, arrays)
         made = [0 if output.target is not None else self.registers.add(a) for output, a in outputs]
-        if call.hazards and self._are_apart(inputs) and not call.hazards.clobber(data):
+        if call.hazards and self._are_apart(inputs) and not call.hazards.clobber([*data]):
             call = Call(call.statement, call.signatures, call.request)
             call.hazards = None  # the same views of such arrays never have any
 
