@@ -10,6 +10,7 @@ from fusing import X, Y, as_plain, raised, same_as_plain, untried
 import cuwhere
 from cuwhere import fuse
 from cuwhere._follow.report import Report
+from cuwhere._run import forget
 
 
 def test_values_are_what_they_were(backend, launches):
@@ -236,6 +237,9 @@ def test_a_slice_of_a_read_only_view_cannot_be_written(x):
 
 
 def peak_of(function, *arguments):
+    """Of a second call, as the first also takes memory for its plans."""
+    forget()
+    function(*arguments)
     tracemalloc.start()
     try:
         function(*arguments)
@@ -279,6 +283,19 @@ def test_dead_arrays_do_not_pile_up(host):
     x = np.resize(X, 100_000)
     assert same_as_plain(total, x)
     assert peak_of(fuse(total), x) < 14 * x.nbytes
+
+
+@pytest.mark.parametrize("finish", [np.asarray, np.sum, np.nonzero, lambda a: a**a])
+def test_a_window_of_many_shifts_does_not_store_each(host, finish):
+    def window(x):
+        total = 0
+        for at in range(49):
+            total = total + np.roll(x, divmod(at, 7), (0, 1))
+        return finish(total)
+
+    x = np.resize(X, (600, 600))
+    assert same_as_plain(window, x)
+    assert peak_of(fuse(window), x) < 12 * x.nbytes
 
 
 def test_repeated_stencils_do_not_grow(backend):

@@ -3,7 +3,9 @@ one is computed box by box: one large pass for the inside, and small ones for th
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 
 from .._graph.boxes import Box, Pieces, box_of_view, remainder, view_of_box
 from .._graph.node import Node, Rule, in_order, type_of
@@ -12,6 +14,7 @@ from .._graph.views import Made, View, viewed, whole
 from .._plan.access import Ints
 
 MOST_BOXES = 32
+Edges = set[tuple[int, int]]  # between boxes: an axis, counted from the end, and an index along it
 
 
 def joined(base: Node, patches: Mapping[View, Node], made: Made) -> Node | None:
@@ -32,7 +35,50 @@ def joined(base: Node, patches: Mapping[View, Node], made: Made) -> Node | None:
 
 def in_pieces(roots: Iterable[Node]) -> list[Node]:
     """Those of their nodes that are, each after any that it reads."""
-    return [node for node in in_order(roots) if node.rule and type(node.rule.op) is Pieces]
+    return [*filter(is_pieces, in_order(roots))]
+
+
+def is_pieces(node: Node) -> bool:
+    return node.rule is not None and type(node.rule.op) is Pieces
+
+
+def next_to_store(roots: Sequence[Node]) -> Node | None:
+    """A part that is an array of pieces, or can be `cut`; None once no pieces are left. It takes in
+    as many as it can, so that a sum of a hundred shifts does not store a hundred arrays."""
+    edges, uncut = dict[Node, Edges](), set[Node]()
+    for node in in_order(roots):
+        inner = [operand for operand in node.operands if operand in edges]
+        if _depends_on_extents(node) or not uncut.isdisjoint(node.operands):
+            uncut.add(node)
+        if not (inner or is_pieces(node)):
+            continue
+        own = _edges_of(node, edges)
+        if node in uncut or _most_boxes(own) > MOST_BOXES:
+            largest = max(inner, key=lambda operand: len(edges[operand]), default=node)
+            return _around_pieces(largest, edges)
+        edges[node] = own
+    return next((_around_pieces(root, edges) for root in roots if root in edges), None)
+
+
+def _edges_of(node: Node, edges: Mapping[Node, Edges]) -> Edges:
+    if not is_pieces(node):
+        return set().union(*[edges.get(operand, ()) for operand in node.operands])
+    own = Edges()
+    for box, operand in zip(node.rule.op.boxes, node.operands):  # type: ignore[union-attr]
+        own.update((axis, span.start) for axis, span in enumerate(box, -len(box)) if span.start)
+        own.update((axis, box[axis].start + at) for axis, at in edges.get(operand, ()))
+    return own
+
+
+def _most_boxes(edges: Edges) -> int:
+    return math.prod(count + 1 for count in Counter(axis for axis, _ in edges).values())
+
+
+def _around_pieces(node: Node, edges: Mapping[Node, Edges]) -> Node:
+    """Its least part that has all its pieces."""
+    while not is_pieces(node) and len(inner := edges.keys() & node.operands) == 1:
+        (node,) = inner
+    return node
 
 
 def cut(root: Node, made: Made) -> dict[View, Node] | None:
@@ -65,7 +111,7 @@ def _spread(box: Box, own: Ints, shape: Ints) -> Box:
 
 def _depends_on_extents(node: Node) -> bool:
     """NumPy takes other paths where an exponent, a bound or a complex factor is a single item."""
-    if node.rule is None or type(node.rule.op) is Pieces:
+    if node.rule is None or is_pieces(node):
         return False
     has_array_second = any(operand.type.size > 1 for operand in node.operands[1:])
     is_complex_product = node.type.dtype.kind == "c" and str(node.rule.op) in ("multiply", "square")

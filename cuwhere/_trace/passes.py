@@ -18,7 +18,7 @@ from .._plan.outputs import MOST_OUTPUTS, STORE, Kind
 from .._plan.overlap import bounds_meet
 from .._run import run_whole
 from .cones import worth_storing
-from .cutting import cut, in_pieces, joined
+from .cutting import cut, in_pieces, is_pieces, joined, next_to_store
 from .observer import Blank, Cause, Done
 from .prices import pass_price
 from .state import Buffer, Memory, Trace, leaf_over
@@ -75,13 +75,13 @@ def store_shared(
 
 def store_pieces(trace: Trace, cause: Cause, nodes: Sequence[Node]) -> None:
     """For work that cannot be done box by box."""
-    for node in in_pieces(nodes) if trace.has_pieces else ():
+    while trace.has_pieces and (node := next_to_store(nodes)):
+        trace.views.clear()  # they may have pieces that have since been stored
         buffer = Buffer(cast(node, node.type.dtype))  # dense, though the node may be a view
-        _give_memory(trace, buffer, Blank.UNSET)
-        buffer.patches = {
-            view_of_box(box): operand
-            for box, operand in zip(node.rule.op.boxes, node.operands)  # type: ignore[union-attr]
-        }
+        if is_pieces(node):
+            _give_memory(trace, buffer, Blank.UNSET)
+            boxes = map(view_of_box, node.rule.op.boxes)  # type: ignore[union-attr]
+            buffer.patches = dict(zip(boxes, node.operands))
         compute(trace, cause, [buffer])
         _replace(node, leaf_over(buffer.array))
 

@@ -1,0 +1,151 @@
+"""What keeps `fuse` from losing, by counts of work and bytes. The benchmark has the times."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from backends import assert_identical
+from fusing import assert_same, untried
+from sources import executed
+
+import cuwhere
+from cuwhere import fuse
+from cuwhere._follow import worth
+from cuwhere._follow.report import RESTING, Report
+from cuwhere._run import passes
+from cuwhere._trace.state import current
+
+LARGE = np.random.default_rng(0).random((700, 700))
+
+
+@pytest.fixture(autouse=True)
+def _defaults(_everything_goes_to_the_kernels):
+    with cuwhere.options(min_size=32768):
+        yield
+
+
+@pytest.fixture
+def items_through(monkeypatch):
+    """How many items a call's passes give to one ufunc."""
+
+    def count(name, function, *arguments):
+        calls = []
+        monkeypatch.setattr(Report, "ran", lambda _, done: calls.append(done.call))
+        fuse(function).explain(*arguments)
+        stages = [stage for call in calls for stage in passes(call)]
+        return sum(s.size for s in stages for step in s.statement.tape if str(step.op) == name)
+
+    return count
+
+
+def is_traced():
+    return current.get(None) is not None
+
+
+def test_a_function_that_loses_rests_and_is_tried_again_at_growing_intervals():
+    followed = []
+
+    @fuse
+    def trace_of(x):
+        followed.append(is_traced())
+        return sum([x[i, i] for i in range(20)])
+
+    assert len({trace_of(LARGE) for _ in range(6 * worth.SHORTEST_REST)}) == 1
+    first, second, third = np.flatnonzero(followed)
+    assert first == 0 and worth.SHORTEST_REST < second < (third - second) / 2
+    assert RESTING in trace_of.explain(LARGE)
+
+
+def test_a_rest_holds_for_its_own_sizes_alone(launches):
+    function = fuse(lambda x: np.where(x > 0.5, x * 2, np.sqrt(x)))
+    for _ in range(3):
+        function(LARGE[:3])
+    assert not launches
+    for _ in range(3):
+        function(LARGE)
+    assert len(launches) == 3 and RESTING not in function.explain(LARGE)
+
+
+def test_a_helper_that_loses_rests_while_its_caller_is_fused(launches):
+    def scale_of(x):
+        return sum([x[i, i] for i in range(500)])
+
+    @fuse
+    def function(x):
+        scale = scale_of(x)
+        return np.where(x > 0.5, np.sin(x) * scale, np.cos(x))
+
+    for _ in range(3):
+        assert_identical(function(LARGE), function.__wrapped__(LARGE))
+    assert len(launches) == 3
+    assert "scale_of, as following it has cost more" in function.explain(LARGE)
+
+
+def test_a_device_function_never_rests(device, launches):
+    function, x = fuse(lambda x: x + 1), device.put(LARGE[0, :9])
+    for _ in range(5):
+        function(x)
+    assert launches == ["cuda"] * 5
+
+
+def counted_often(x):
+    load = np.sin(x) ** 2.4
+    return [int(np.count_nonzero(load > limit / 20)) for limit in range(20)]
+
+
+def reduced_and_then_used(x):
+    return (wave := np.sin(x) ** 2.4) / wave.sum(axis=1, keepdims=True)
+
+
+def broadcast(x):
+    return np.sin(x) * np.arange(3.0)[:, None, None]
+
+
+@pytest.mark.parametrize("function", [counted_often, reduced_and_then_used, broadcast])
+def test_a_costly_value_is_computed_once(function, items_through):
+    assert items_through("sin", function, LARGE) == LARGE.size
+    assert_same(fuse(function)(LARGE), function(LARGE))
+
+
+def solved(x):
+    target = x[x > 0.97]
+    angle = target.copy()
+    for _ in range(100):
+        angle = angle - (angle - 0.5 * np.sin(angle) - target) / (1 - 0.5 * np.cos(angle))
+    return angle
+
+
+def test_a_selection_is_not_carried_at_full_size_through_many_rounds(items_through):
+    assert items_through("sin", solved, LARGE) < 5 * LARGE.size
+
+
+def peeled(x):
+    x, groups = x.copy(), []
+    for k in range(1, 41):
+        chosen = (x > 0) & (x < k / 200)
+        groups.append(x[chosen])
+        x[chosen] = 0
+    return groups
+
+
+@pytest.mark.parametrize("function", [solved, peeled])
+def test_a_selection_that_is_much_used_or_kept_takes_its_own_size(function, launches):
+    def peak_of(function):
+        tracemalloc.start()
+        result, peak = function(LARGE), tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return result, peak
+
+    fuse(function)(LARGE)  # so that no kernel is loaded below
+    launches.clear()
+    (result, peak), (expected, plain_peak) = peak_of(fuse(untried(function))), peak_of(function)
+    assert_same(result, expected)
+    assert launches and peak < 1.5 * plain_peak + 3 * 2**20
+
+
+def test_400_operations_are_one_pass(launches):
+    lines = "".join(f"    z = z * x + y * {k}.5 - x\n" for k in range(100))
+    function = executed(f"def f(x, y):\n    z = x\n{lines}    return z")["f"]
+    for _ in range(2):
+        assert_identical(fuse(function)(LARGE, LARGE[::-1]), function(LARGE, LARGE[::-1]))
+    assert len(launches) == 2

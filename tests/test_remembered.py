@@ -1,0 +1,182 @@
+"""A repeated call looks its steps up. It builds nothing, and is never served another's answer."""
+
+import concurrent.futures
+import gc
+import sys
+import weakref
+
+import numpy as np
+import pytest
+from backends import assert_identical
+from fusing import X, Y, assert_same
+
+from cuwhere import fuse
+from cuwhere._graph.node import Node
+from cuwhere._run.call import call_caches, forget
+from cuwhere._trace import passes, remembered
+
+
+@pytest.fixture
+def built(monkeypatch):
+    """Grows with each node that is made, and each formula that a trace lowers."""
+    forget()
+    log, make, lower = [], Node.__init__, passes.lower
+    monkeypatch.setattr(Node, "__init__", lambda *a, **k: log.append("node") or make(*a, **k))
+    monkeypatch.setattr(passes, "lower", lambda results: log.append("lower") or lower(results))
+    return log
+
+
+def step(x, y, dt, is_capped):
+    flow = np.where(x > y, x - y, 0.5 * y) * dt
+    if is_capped:
+        flow[flow > dt] = dt
+    x[1:] += flow[:-1]
+    return flow, (flow > 0).sum()
+
+
+def checked(function, *arguments, backend):
+    def copies(place):
+        return [place(a.copy("K")) if isinstance(a, np.ndarray) else a for a in arguments]
+
+    ours, theirs = copies(backend.put), copies(np.asarray)
+    with np.errstate(all="ignore"):
+        expected = function(*theirs)
+    assert_same([fuse(function)(*ours), ours], [expected, theirs], backend)
+
+
+def test_a_repeated_call_builds_nothing_as_scalars_change_and_branches_take_turns(
+    backend, built, launches
+):
+    runs = []
+
+    def counted(*arguments):
+        runs.append(1)
+        return step(*arguments)
+
+    for turn in range(2):
+        checked(counted, X, Y, 0.25, turn == 0, backend=backend)
+    assert {*built} == {"node", "lower"}
+    for turn in range(6):
+        built.clear(), launches.clear(), runs.clear()
+        checked(counted, Y * turn, X, 0.3 + turn, turn % 2 == 0, backend=backend)
+        assert launches and not built and len(runs) == 2  # plain and fused
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda x, s: (x * 2) ** s, lambda x, s: x + s, lambda x, s: np.clip(x, 0, s) / s],
+    ids=["power", "sum", "clip"],
+)
+@pytest.mark.parametrize("dtype", ["f4", "i1"])
+def test_a_scalar_that_changes_the_rule_is_no_mere_parameter(host, function, dtype):
+    x = (X * 9).astype(dtype)
+    for scalar in (3, 4, 2, 0, 1, 2.5, 0.5, 2.0, -0.0, np.float64(3), np.int64(5), True, 3):
+        checked(function, x, scalar, backend=host)
+
+
+def test_a_scalar_that_is_an_error_raises_though_the_step_is_known():
+    x, add, power = X.astype("i1"), fuse(lambda x, s: x + s), fuse(lambda x, s: x**s)
+    for scalar in (3, 4):
+        add(x, scalar), power(x, scalar)
+    pytest.raises(OverflowError, add, x, 300)
+    pytest.raises(ValueError, power, x, -3)
+
+
+def test_masks_that_were_equal_once_are_compared_again(host):
+    def function(x, y, a, b):
+        y[x > a] = x[x > b] * 2
+
+    x = np.sign(X)
+    for limits in (0.25, 0.25), (0.5, 0.5), (0.25, 0.75):
+        checked(function, x, Y, *limits, backend=host)
+    pytest.raises(ValueError, fuse(function), x, Y.copy(), 0.25, -2.0)
+
+
+def test_a_value_that_is_kept_in_one_call_only(backend):
+    def function(x, keeps):
+        old = x * 2
+        new = old + 1
+        old = old if keeps else None
+        x += new
+        return old
+
+    for keeps in (False, True, False, True):
+        checked(function, X, keeps, backend=backend)
+
+
+def test_arrays_that_overlap_in_one_call_only():
+    def function(a, b):
+        a += 1
+        return b * 2
+
+    def apart(a):
+        return a.copy()[:]
+
+    for other in (apart, lambda a: a[:], np.asarray, np.copy, lambda a: a[::-1], apart):
+        ours, theirs = X.copy(), X.copy()
+        assert_identical(fuse(function)(ours, other(ours)), function(theirs, other(theirs)))
+
+
+def test_threads_learn_and_repeat_one_function_at_once(host):
+    def work(turn):
+        rows = 20 + turn % 5
+        checked(step, X[:rows], Y[:rows], turn / 7, turn % 3 == 0, backend=host)
+
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        with concurrent.futures.ThreadPoolExecutor(4) as pool:
+            assert len([*pool.map(work, range(200))]) == 200
+    finally:
+        sys.setswitchinterval(interval)
+
+
+def test_no_array_is_kept_alive(launches):
+    def function(x, weights, table, codes):
+        x *= weights
+        return np.where(x > 0, table[codes], x.mean())
+
+    gc.disable()
+    try:
+        for _ in range(3):
+            arrays = [X.copy(), Y[0].copy(), np.arange(256.0), (Y > 0).astype("u1")]
+            arrays.append(fuse(function)(*arrays))
+            alive = [*map(weakref.ref, arrays)]
+            del arrays
+            assert launches and [array() for array in alive] == [None] * 5
+    finally:
+        gc.enable()
+
+
+def nodes_in_memory():
+    """Those of remembered traces, and whatever else outlives the bounded caches."""
+    for clear in call_caches:
+        if clear != remembered.tree.clear:
+            clear()
+    gc.collect()
+    return sum(type(thing) is Node for thing in gc.get_objects())
+
+
+def test_the_tree_is_bounded_over_new_shapes(monkeypatch):
+    monkeypatch.setattr(remembered, "MOST_NODES", 300)
+    forget()
+    function, before = fuse(lambda x: np.where(x > 0, x * 2, x)), nodes_in_memory()
+    for length in range(100, 500):
+        function(X.ravel()[:length])
+    assert nodes_in_memory() - before <= 300
+
+
+def test_a_long_loop_stops_adding_to_the_tree(monkeypatch):
+    @fuse
+    def loop(x, rounds):
+        for k in range(rounds):
+            x = x * 0.5 + k
+        return x
+
+    monkeypatch.setattr(remembered, "LONGEST_PATH", 200)
+    sizes = []
+    for rounds in (1000, 3000):
+        forget()
+        assert_identical(loop(X, rounds), loop.__wrapped__(X, rounds))
+        sizes.append(remembered.tree.size)
+    assert 0 < sizes[1] < 1.5 * sizes[0]
