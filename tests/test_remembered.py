@@ -82,6 +82,14 @@ def test_a_scalar_that_is_an_error_raises_though_the_step_is_known():
     pytest.raises(ValueError, power, x, -3)
 
 
+def test_an_operation_that_is_deferred_for_some_numbers_only(host):
+    def function(x, first):
+        return np.searchsorted([first, 1.0], x) + 1
+
+    for first in (2.0, 0.0, 2.0, 0.0):
+        checked(function, X, first, backend=host)
+
+
 def test_masks_that_were_equal_once_are_compared_again(host):
     def function(x, y, a, b):
         y[x > a] = x[x > b] * 2

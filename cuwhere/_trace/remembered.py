@@ -114,6 +114,8 @@ class RememberingTrace(Trace):
             count = registers.count
             try:
                 steps = choices.get(tuple(keys_of(self, registers, args, subjects, numbers)))
+                if steps and len(steps) > 1:  # other numbers may have been declined
+                    steps = [step for step in steps if not step.is_declined]
                 if steps and not steps[0].is_declined:
                     self.is_paused = False
                     if given := self._repeated(steps, subjects, numbers):
