@@ -39,12 +39,15 @@ FUSED_SPELLINGS = {
     "max": lambda xp, y: xp.max(y),
     "any": lambda xp, y: xp.any(y > 9),
     "count_nonzero": lambda xp, y: xp.count_nonzero(y),
+    "ptp": lambda xp, y: xp.ptp(y, 0),
+    "isclose": lambda xp, y: xp.isclose(y, 1, atol=0.5) ^ xp.isclose(y / 0, y * xp.inf),
+    "isclose with NaN": lambda xp, y: xp.isclose(y / y, xp.sqrt(y), equal_nan=True),
     "mean": lambda xp, y: xp.mean(y),
     "nanmean": lambda xp, y: xp.nanmean(y),
     "nonzero": lambda xp, y: y[xp.nonzero(y > 0)].max(),
 }
 OTHER_SPELLINGS = {
-    "isclose": lambda xp, y: xp.isclose(y, 1),
+    "allclose": lambda xp, y: xp.allclose(y, 1),
     "cumsum": lambda xp, y: xp.cumsum(y[0]),
     "argmax": lambda xp, y: xp.argmax(y),
     "tile": lambda xp, y: xp.tile(y, 2),

@@ -74,7 +74,7 @@ def _of_array(trace: Trace, array: Any, name: str) -> Prepared:
 def _is_inert(descriptor: Any) -> bool:
     """Whether getting through it runs none of the program's code."""
     kind = type(descriptor)
-    if kind in INERT_DESCRIPTORS:
+    if kind in INERT_DESCRIPTORS or kind.__name__ == "cython_function_or_method":
         return True
     if kind is classmethod:
         return type(descriptor.__func__) is FunctionType

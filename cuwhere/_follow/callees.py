@@ -173,7 +173,7 @@ def _our_version(trace: Trace, name: str, args: Args, kwargs: Keywords) -> Any:
     if not (args and is_traced(args[0])):
         return None
     if _is_cupys(args[0]):
-        return versions.statistic_on_device(name, args, kwargs)
+        return versions.on_device(name, args, kwargs)
     return versions.on_host(name, args, kwargs, is_traced)
 
 
@@ -200,7 +200,7 @@ def _twin_call(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Pre
     if name == "get_array_module":
         return UNDERSTOOD[id(np.result_type)](trace, function, args, kwargs)
     if getattr(cupy, name, None) is function and args and _is_device_array(trace, args[0]):  # noqa: SIM102
-        if version := versions.statistic_on_device(name, args, kwargs):
+        if version := versions.on_device(name, args, kwargs):
             return followed(trace, version, args, kwargs)
     twin = getattr(np, name, None)
     operation = OPERATIONS.get(twin) if getattr(cupy, name, None) is function else None  # type: ignore[arg-type]

@@ -1,6 +1,6 @@
 """Plain NumPy, to be followed in place of a library's function whose own code cannot be fused.
 
-CuPy's statistics are compiled, and NumPy's would wait for a device. `np.piecewise` counts each
+CuPy's statistics and `isclose` are compiled, and NumPy's would wait for a device. `np.piecewise` counts each
 selection by extracting it, and `np.pad` asks for the flags of an array that may not exist yet.
 """
 
@@ -14,6 +14,8 @@ import numpy as np
 
 from .._adapters.methods import BEHIND_METHODS
 from .._rules.calls import Args, Function, Keywords
+from .._trace.state import Handle
+from .._trace.values import is_array
 
 
 def mean(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
@@ -72,6 +74,15 @@ def _unless_absent(extreme: Any, is_absent: Any) -> Any:
     return np.where(is_absent, np.nan, extreme)
 
 
+def ptp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return np.max(a, axis, keepdims=keepdims) - np.min(a, axis, keepdims=keepdims)
+
+
+def isclose(a: Any, b: Any, *, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
+    is_close = (abs(a - b) <= atol + rtol * abs(b)) & np.isfinite(b) | (a == b)
+    return is_close | (np.isnan(a) & np.isnan(b)) if equal_nan else is_close
+
+
 def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kwargs: Any) -> Any:
     conditions = [condition.astype(bool) for condition in condlist]
     if len(funclist) > len(conditions):
@@ -115,6 +126,15 @@ def _is_constant_pad(args: Args, kwargs: Keywords) -> bool:
     return is_plain and is_filled and array.ndim and array.size and array.dtype.kind in "biufc"
 
 
+def _are_floats_and_tolerances(args: Args, kwargs: Keywords) -> bool:
+    if len(args) != 2 or not kwargs.keys() <= {"rtol", "atol", "equal_nan"}:
+        return False
+    is_second = type(args[1]) in (int, float) or isinstance(args[1], Handle) or is_array(args[1])
+    if not (is_second and {*map(type, kwargs.values())} <= {float, int, bool}):
+        return False
+    return all(type(value) in (int, float) or value.dtype.char in "fd" for value in args)
+
+
 def _is_width(value: object) -> bool:
     return type(value) is int and value >= 0
 
@@ -124,14 +144,16 @@ def _is_pair(value: Any) -> bool:
 
 
 _OF_REALS: list[Function] = [mean, var, std]
-_OF_FLOATS: list[Function] = [nansum, nanmean, nanvar, nanstd, nanmax, nanmin]
+_OF_FLOATS: list[Function] = [nansum, nanmean, nanvar, nanstd, nanmax, nanmin, ptp]
 _STATISTICS = {function.__name__: function for function in _OF_REALS + _OF_FLOATS}
 
 
-def statistic_on_device(name: str, args: Args, kwargs: Keywords) -> Callable[..., Any] | None:
+def on_device(name: str, args: Args, kwargs: Keywords) -> Callable[..., Any] | None:
     """The first argument is a device array or its stand-in."""
     if name == "pad":
         return pad if _is_constant_pad(args, kwargs) else None
+    if name == "isclose":
+        return isclose if _are_floats_and_tolerances(args, kwargs) else None
     function = _STATISTICS.get(name)
     if function is None or len(args) > 2 or not args[0].size:
         return None
@@ -140,20 +162,20 @@ def statistic_on_device(name: str, args: Args, kwargs: Keywords) -> Callable[...
     return function if is_served and kwargs.keys() <= keywords else None
 
 
-def on_host(name: str, args: Args, kwargs: Keywords, is_array: Callable[[Any], bool]) -> Any:
+def on_host(name: str, args: Args, kwargs: Keywords, is_large: Callable[[Any], bool]) -> Any:
     """The first argument is a large host array or its stand-in."""
     if name == "pad":
         return pad if _is_constant_pad(args, kwargs) else None
-    return piecewise if name == "piecewise" and is_piecewise_of_arrays(args, is_array) else None
+    return piecewise if name == "piecewise" and is_piecewise_of_arrays(args, is_large) else None
 
 
-def behind_method(name: str, on_device: bool, args: Args, kwargs: Keywords) -> Any:
-    return statistic_on_device(name, args, kwargs) if on_device else BEHIND_METHODS.get(name)
+def behind_method(name: str, is_cupys: bool, args: Args, kwargs: Keywords) -> Any:
+    return on_device(name, args, kwargs) if is_cupys else BEHIND_METHODS.get(name)
 
 
-def is_piecewise_of_arrays(args: Args, is_array: Callable[[Any], bool]) -> bool:
+def is_piecewise_of_arrays(args: Args, is_large: Callable[[Any], bool]) -> bool:
     if len(args) < 3 or not {type(args[1]), type(args[2])} <= {list, tuple}:
         return False
     x, conditions, pieces = args[:3]
     is_each = len(conditions) > 0 and len(pieces) - len(conditions) in (0, 1)
-    return is_each and all(is_array(a) and a.ndim and a.shape == x.shape for a in (x, *conditions))
+    return is_each and all(is_large(a) and a.ndim and a.shape == x.shape for a in (x, *conditions))
