@@ -18,11 +18,14 @@ DTYPES = [
 WIDTHS = [*map(np.dtype, ["u1", "f2", "f4", "i8", "c16"])]
 
 
+def with_effort(count):
+    """Of random examples. CUWHERE_TEST_EFFORT=20 makes a test a long hunt."""
+    return math.ceil(count * float(os.environ.get("CUWHERE_TEST_EFFORT", 1)))
+
+
 def examples(backend, host, device):
-    """Decorates a property. CUWHERE_TEST_EFFORT=20 makes it a long hunt."""
-    effort = float(os.environ.get("CUWHERE_TEST_EFFORT", 1))
-    count = host if backend.name == "cpu" else device
-    return Examples(math.ceil(count * effort))
+    """Decorates a property."""
+    return Examples(with_effort(host if backend.name == "cpu" else device))
 
 
 class Examples:

@@ -271,11 +271,12 @@ def test_a_captured_call_reads_a_small_global_where_it_lies(device, cudasim, cap
     capturing.begin_capture()
     with cudasim.record() as trace:
         function(x)
-    assert (len(trace.launches), trace.allocations, trace.copies) == (1, [], [])
     graph = capturing.end_capture()
     weights.set(X[1])
-    graph.launch(capturing)
-    capturing.synchronize()
+    with cudasim.record() as replay:
+        graph.launch(capturing)
+        capturing.synchronize()
+    assert (trace.allocations, len(replay.launches), replay.copies) == ([], 1, [])
     assert_identical(device.get(x), X * X[1])
 
 

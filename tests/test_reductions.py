@@ -1,7 +1,6 @@
 """Reductions as outputs of a pass, against `ufunc.reduce` of the materialised operand."""
 
 import math
-import os
 import pickle
 import random
 import shutil
@@ -9,6 +8,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from arrays import with_effort
 from backends import assert_identical, outcome
 from sources import executed
 from watching import watch
@@ -23,7 +23,6 @@ from cuwhere._plan import summation
 from cuwhere._plan.outputs import COUNT
 from cuwhere._run import run, run_whole
 
-EFFORT = int(os.environ.get("CUWHERE_TEST_EFFORT", "1"))
 DTYPES = "f4 f4 f4 f8 f8 f2 ? u1 i2 i8".split()
 # On both sides of the splits of a pairwise sum, of a window and of NumPy's buffer.
 LONG = [127, 128, 129, 1000, 2049, 4095, 4096, 4097, 8191, 8192, 8193, 8300, 16385, 33001, 70003]
@@ -109,7 +108,7 @@ def expected_of(formula, arrays, function, axes, keywords):
 
 @pytest.mark.parametrize("threads", [1, 2, 7])
 def test_host_reductions_have_numpys_bytes(host, tier, threads):
-    served, count = 0, (150 if tier == "interpreted" else 30) * EFFORT
+    served, count = 0, with_effort(150 if tier == "interpreted" else 30)
     for seed in range(count):
         case = random_case(random.Random(f"{seed} {threads} {tier}"), 300_000)
         with cuwhere.options(threads=threads), watch() as launches:
@@ -126,7 +125,7 @@ def test_host_reductions_have_numpys_bytes(host, tier, threads):
 
 
 def test_device_reductions_are_exact_or_as_accurate_as_the_dtype(device):
-    for seed in range(14 * EFFORT):
+    for seed in range(with_effort(14)):
         case = formula, arrays, function, axes, keywords = random_case(random.Random(seed), 80_000)
         with watch() as launches:
             actual = reduced(device, *case)
@@ -165,7 +164,7 @@ v[y > 1e9].mean(); v[y > 1e9].sum(); v[y > 0].any()
 
 @pytest.mark.parametrize("threads", [1, 2, 7])
 def test_fused_statistics_have_numpys_bytes_types_and_warnings(host, threads, monkeypatch):
-    folds, run_folding, count, served = [], folding.Folding.run, 110 * EFFORT, 0
+    folds, run_folding, count, served = [], folding.Folding.run, with_effort(110), 0
     monkeypatch.setattr(folding.Folding, "run", lambda *a: folds.append(run_folding(*a)))
     for seed in range(count):
         rng = random.Random(f"{seed} {threads}")

@@ -78,8 +78,10 @@ def test_a_scalar_that_is_an_error_raises_though_the_step_is_known():
     x, add, power = X.astype("i1"), fuse(lambda x, s: x + s), fuse(lambda x, s: x**s)
     for scalar in (3, 4):
         add(x, scalar), power(x, scalar)
-    pytest.raises(OverflowError, add, x, 300)
-    pytest.raises(ValueError, power, x, -3)
+    with pytest.raises(OverflowError):
+        add(x, 300)
+    with pytest.raises(ValueError):
+        power(x, -3)
 
 
 def test_an_operation_that_is_deferred_for_some_numbers_only(host):
@@ -97,7 +99,8 @@ def test_masks_that_were_equal_once_are_compared_again(host):
     x = np.sign(X)
     for limits in (0.25, 0.25), (0.5, 0.5), (0.25, 0.75):
         checked(function, x, Y, *limits, backend=host)
-    pytest.raises(ValueError, fuse(function), x, Y.copy(), 0.25, -2.0)
+    with pytest.raises(ValueError):
+        fuse(function)(x, Y.copy(), 0.25, -2.0)
 
 
 def test_a_value_that_is_kept_in_one_call_only(backend):

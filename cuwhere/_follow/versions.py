@@ -1,7 +1,8 @@
 """Plain NumPy, to be followed in place of a library's function whose own code cannot be fused.
 
-CuPy's statistics and `isclose` are compiled, and NumPy's would wait for a device. `np.piecewise` counts each
-selection by extracting it, and `np.pad` asks for the flags of an array that may not exist yet.
+CuPy's statistics and `isclose` are compiled, and NumPy's would wait for a device. `np.piecewise`
+counts each selection by extracting it, and `np.pad` asks for the flags of an array that may not
+exist yet.
 """
 
 from __future__ import annotations
