@@ -413,6 +413,23 @@ def test_a_pad_that_reduces_its_own_rims(mode):
     assert same_as_plain(lambda x: np.pad(x + 1, 2, mode), X[:3, :4])
 
 
+@as_plain(passes=1)
+def test_place_takes_what_extract_gave(xp, x, y):
+    condition = (x > 0) * 3
+    xp.place(y, condition, xp.extract(condition, x) * 2)
+    xp.putmask(x, 3 - condition, 7)
+
+
+@as_plain
+def test_place_repeats_or_cuts_its_values_unless_each_item_gets_one(x, y):
+    results = [y * 2 for _ in range(4)]
+    np.place(results[0], x < 99, (x + 1).ravel())
+    np.place(results[1], x < 0, (x + 1).ravel())
+    np.place(results[2], x < 99, x[0] + 1)
+    np.place(results[3].T, (x < 99).T, x + 1)
+    return results
+
+
 @as_plain
 def test_a_broadcast_object_reads_its_arrays_as_they_are(x):
     pairs, seen = np.broadcast(x[0, :2], 1), []

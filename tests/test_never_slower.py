@@ -81,6 +81,17 @@ def test_a_helper_that_loses_rests_while_its_caller_is_fused(launches):
     assert "scale_of, as following it has cost more" in function.explain(LARGE)
 
 
+def test_functions_behind_one_decorator_rest_apart(launches):
+    def decorated(function):
+        return lambda x: function(x)
+
+    loses = fuse(decorated(lambda x: x[0, 0]))
+    gains = fuse(decorated(lambda x: np.where(x > 0.5, np.sin(x), x)))
+    for _ in range(3):
+        loses(LARGE), gains(LARGE)
+    assert len(launches) == 3
+
+
 def test_a_device_function_never_rests(device, launches):
     function, x = fuse(lambda x: x + 1), device.put(LARGE[0, :9])
     for _ in range(5):

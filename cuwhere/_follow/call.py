@@ -42,11 +42,18 @@ def why_plain(function: Function, values: Args) -> str | None:
     return obstacle and f"{reading.why_not}, and {obstacle}"
 
 
+def has_lost(function: Function, values: Args) -> bool:
+    """Whether calls with such arguments rest."""
+    if type(function) is not FunctionType:
+        return False
+    return sizes_of(function, values) in reading_of(function).worth.rests
+
+
 def started(function: Function, args: Args, kwargs: Keywords) -> Prepared:
     """The call under a trace that remembers, or the plain call if that is as good."""
     values, sizes = (*args, *kwargs.values()) if kwargs else args, None
     if type(function) is FunctionType:
-        reading, sizes = reading_of(function), sizes_of(values)
+        reading, sizes = reading_of(function), sizes_of(function, values)
         rests = reading.worth.rests and settings.min_size and reading.worth.rests_now(sizes)
         if rests or (reading.code is None and why_plain(function, values)):
             return functools.partial(function, *args, **kwargs)

@@ -89,7 +89,7 @@ def followed(
     if reading.code is None:
         why = reading.why_not
     else:
-        trace.entering = sizes = sizes_of((*args, *kwargs.values()) if kwargs else args)
+        trace.entering = sizes = sizes_of(function, (*args, *kwargs.values()))
         may_rest = reading.worth.rests and trace.min_size and not trace.has_device_arrays
         if not (may_rest and reading.worth.rests_now(sizes, _cost_of_barrier(trace))):
             trace.hooks += 5

@@ -26,14 +26,13 @@ from .._trace.replay import Recorder, Replay
 from .._trace.state import Trace
 from .._trace.values import HOST_ARRAYS, is_inert
 from .attributes import INERT_DESCRIPTORS
-from .call import observed_call, started, unseen, why_plain
+from .call import has_lost, observed_call, started, unseen, why_plain
 from .callees import calls, prepared
 from .check import Leeway
 from .contents import copies_of, named
 from .keys import NoKey, key_and_arrays
 from .readings import reading_of
 from .report import Report
-from .worth import sizes_of
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")
@@ -110,10 +109,9 @@ class Fused(Generic[P, R]):
     def explain(self, /, *args: P.args, **kwargs: P.kwargs) -> str:
         """Runs the call, and says which passes it took and where fusing paused."""
         function, values = self._function, (*args, *kwargs.values())
-        report, sizes = Report([*named(function, args, kwargs)]), sizes_of(values)
+        report = Report([*named(function, args, kwargs)])
+        rests = bool(settings.min_size) and has_lost(function, values)
         self._observed(args, kwargs, report)
-        is_python = type(function) is FunctionType
-        rests = is_python and sizes in reading_of(function).worth.rests and bool(settings.min_size)  # type: ignore[arg-type]
         return report.text(getattr(self, "__name__", "it"), why_plain(function, values), rests)
 
     def check(self, /, *args: P.args, **kwargs: P.kwargs) -> None:

@@ -8,22 +8,27 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from itertools import islice
+from types import CellType, FunctionType
 from typing import Any
 
 from .._trace.state import Handle
 from .._trace.values import ARRAYS, HOST_ARRAYS, INERT, is_array
 
-# The bit lengths of the bytes of the largest array at hand, and of the largest integer.
-Sizes = tuple[int, int]
+# The bit lengths of the bytes of the largest array at hand, and of the largest integer. Then a hash
+# of the code that the call may reach through its arguments and cells, since one decorator's wrapper
+# serves functions that gain and functions that lose.
+Sizes = tuple[int, int, int]
 ON_DEVICE = 1 << 70  # bytes
 LOOKED_AT = 24  # items of each argument
 SHORTEST_REST, LONGEST_REST = 32, 1 << 16  # calls
 RETRY_NS = 10_000  # what trying again may add to each call, on average
 LESSONS = 8  # calls
+MOST_RESTS = 256
 
 
-def sizes_of(arguments: Iterable[Any]) -> Sizes:
+def sizes_of(function: Any, arguments: Iterable[Any]) -> Sizes:
     most = count = 0
+    reached = _code_in_cells(function.__closure__) if function.__closure__ else 0
     for argument in arguments:
         kind = type(argument)
         if kind is int:
@@ -32,11 +37,27 @@ def sizes_of(arguments: Iterable[Any]) -> Sizes:
             most = max(most, argument.nbytes)
         elif kind in ARRAYS:
             most = ON_DEVICE
+        elif kind is FunctionType:
+            reached += id(argument.__code__)
         elif kind not in INERT:
+            reached += 0 if issubclass(kind, Handle) else id(kind)
             for value in (argument, *islice(_held_by(argument), LOOKED_AT)):
                 if type(value) not in INERT:
                     most = max(most, _bytes_of(value))
-    return most.bit_length(), count.bit_length()
+    return most.bit_length(), count.bit_length(), reached
+
+
+def _code_in_cells(cells: Iterable[CellType], depth: int = 3) -> int:
+    reached = 0
+    for cell in cells:
+        try:
+            value = cell.cell_contents
+        except ValueError:  # it is empty
+            continue
+        if type(value) is FunctionType:
+            reached += id(value.__code__)
+            reached += _code_in_cells(value.__closure__ or (), depth - 1) if depth else 0
+    return reached
 
 
 def _held_by(value: Any) -> Iterable[Any]:
@@ -83,6 +104,8 @@ class Worth:
         last, calls = self.rests.get(sizes), max(SHORTEST_REST, int(-saved / RETRY_NS))
         if last:
             calls = max(calls, 4 * last.calls if last.left <= 0 else last.calls)
+        if len(self.rests) >= MOST_RESTS:
+            self.rests.clear()
         self.rests[sizes] = Rest(min(calls, LONGEST_REST), -saved)
 
     def rests_now(self, sizes: Sizes, at_stake: float = 0) -> bool:

@@ -13,6 +13,7 @@ from . import (  # noqa: F401
     indices,
     joins,
     lookups,
+    placing,
     readers,
     reductions,
     shifts,

@@ -111,19 +111,3 @@ def copyto(
     else:
         raise Declined(f"its source is a {type(src).__name__}")
     assign(trace, dst, src, where)
-
-
-@defers(np.putmask)
-def putmask(trace: Trace, a: object, /, mask: object, values: Any) -> None:
-    """Values of another shape than the array's would repeat instead of broadcasting."""
-    shape, dtype = shape_of(array_of(a), "putmask"), dtype_of(array_of(a))
-    if shape_of(array_of(mask), "putmask") != shape:
-        raise Declined("its mask has another shape")
-    if is_number_object(values):
-        np.putmask(item := np.empty(1, dtype), [True], values)
-        values = item.reshape(())
-    elif shape_of(array_of(values), "putmask") not in ((), shape):
-        raise Declined("its values have another shape")
-    elif not np.can_cast(dtype_of(values), dtype):
-        raise Declined("its values cannot be cast safely")
-    assign(trace, a, values, mask)

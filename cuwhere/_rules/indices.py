@@ -58,5 +58,5 @@ def nonzero(trace: Trace, a: object) -> tuple[Handle, ...]:
     return tuple(results)
 
 
-for _function in (np.flatnonzero, np.argwhere, np.extract):
+for _function in (np.flatnonzero, np.argwhere):
     defers(_function, written=writes_nothing)(functools.partial(by_kernels, _function))

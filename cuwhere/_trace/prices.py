@@ -15,6 +15,7 @@ RULE_NS = 15_000
 PASS_NS, OPERAND_NS = 25_000, 1_000
 BYTE_NS = 0.1  # that an operation of NumPy's writes
 CACHED = 1 << 19  # bytes, which take half as long
+SHARED = 1 << 22  # bytes, from which threads write them in half the time
 CHOICE_NS = 1.5  # for each item of NumPy's, whose loops branch
 ADDITION_NS = 0.08  # of one item within a pass
 
@@ -36,10 +37,11 @@ def plain_price(node: Node) -> float:
 
 
 def pass_price(call: Call, written: int) -> float:
-    """`written` counts bytes, which the threads share."""
+    """`written` counts bytes."""
     additions = sum([weight(step.op) for step in call.statement.tape])
     start = PASS_NS + OPERAND_NS * len(call.signatures)
-    return start + _writing(written) / 2 + ADDITION_NS * additions * call.size
+    writing = _writing(written) / (2 if written >= SHARED else 1)
+    return start + writing + ADDITION_NS * additions * call.size
 
 
 def extraction_price(node: Node, additions: int) -> float:

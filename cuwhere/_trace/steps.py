@@ -58,9 +58,13 @@ class Step:
     next: Place
 
     def holds_for(self, registers: dict[int, Any]) -> bool:
-        """The constants of earlier steps."""
-        are_equal = all(registers[a].tobytes() == registers[b].tobytes() for a, b in self.equal)
-        return are_equal and all(registers[at].tobytes() == item for at, item in self.fixed)
+        """The constants of earlier steps, which it may have compared with its own."""
+
+        def item(at: int) -> bytes:
+            return (self.constants if at in self.constants else registers)[at].tobytes()
+
+        are_equal = all(item(a) == item(b) for a, b in self.equal)
+        return are_equal and all(item(at) == relied_on for at, relied_on in self.fixed)
 
     def constants_for(self, numbers: Sequence[Any]) -> dict[int, Array] | None:
         """None if the step does not hold for these."""
