@@ -23,7 +23,7 @@ from .._rules.attempt import are_large, attempt
 from .._rules.calls import Args, Function, Keywords, Prepared, contained, is_large, unread
 from .._rules.special import KERNELS
 from .._rules.ufuncs import OPERATOR_OPERATIONS, ufunc_operation
-from .._trace.prices import BYTE_NS, PASS_NS
+from .._trace.prices import BYTE_NS, CALL_HOOKS, PASS_NS
 from .._trace.state import Trace, current
 from .._trace.values import ARRAYS, HOST_ARRAYS, arrays_in, is_array, is_inert
 from . import containers, labelled, versions
@@ -92,7 +92,7 @@ def followed(
         trace.entering = sizes = sizes_of(function, (*args, *kwargs.values()))
         may_rest = reading.worth.rests and trace.min_size and not trace.has_device_arrays
         if not (may_rest and reading.worth.rests_now(sizes, _cost_of_barrier(trace))):
-            trace.hooks += 5
+            trace.hooks += CALL_HOOKS
             return functools.partial(reading.copy_of(function), *args, **kwargs)
     if arrays is None:
         return unread(trace, function, args, kwargs, why)

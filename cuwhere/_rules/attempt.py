@@ -16,6 +16,7 @@ from .._plan.access import CUDA
 from .._plan.interrupts import is_interruption
 from .._plan.outputs import STORE
 from .._trace.barrier import real_item
+from .._trace.prices import CALL_HOOKS
 from .._trace.settle import relieve, settle_all
 from .._trace.state import BUDGET, Handle, Trace
 from .._trace.values import ARRAYS, HOST_ARRAYS, arrays_in, is_traced
@@ -46,6 +47,7 @@ def attempt(
 ) -> Prepared:
     """`function` does what the operation means, to real arrays."""
     arrays = arrays_in(trace, (*args, *kwargs.values()) if kwargs else args)
+    trace.hooks += CALL_HOOKS
     if arrays is None:
         return unread(trace, function, args, kwargs, "an operand is neither an array nor a number")
     for array in arrays:

@@ -12,6 +12,7 @@ from .._adapters.errstate import error_state, modes
 from .._adapters.nests import NESTS, items_in, replaced
 from .._trace.barrier import barrier, real, real_item
 from .._trace.observer import Cause
+from .._trace.prices import CALL_HOOKS
 from .._trace.settle import wait_for
 from .._trace.state import ARRAY_WORK, Handle, Trace, array_or_none
 from .._trace.values import HOST_ARRAYS, INERT, is_array
@@ -138,6 +139,7 @@ def contained(
     if not arrays:
         return functools.partial(function, *args, **kwargs)
     if trace.pending:
+        trace.hooks += CALL_HOOKS
         if not (trace.is_recording or ignores_errors()):
             return unread(trace, function, args, kwargs, "an error may run the caller's handler")
         if not (trace.is_recording or shows_warnings_as_usual()):

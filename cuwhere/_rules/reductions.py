@@ -19,6 +19,7 @@ from .._plan.dtypes import COUNT_TYPE, is_number
 from .._plan.folds import neutral
 from .._trace.barrier import real_item
 from .._trace.buffers import ndim_of, shape_of
+from .._trace.prices import plain_price, reduction_price
 from .._trace.state import Handle, Trace, array_or_none, dtype_of
 from .calls import computed
 from .elementwise import elementwise
@@ -60,6 +61,8 @@ def pending(trace: Trace, function: np.ufunc, node: Node, *form: Any) -> Handle:
     if planned is None:
         raise Declined("only NumPy has its order" if node.rule else "")
     result = trace.pend(planned.node)
+    assert planned.kind.fold
+    trace.saved += reduction_price(planned.node, planned.kind.fold) - plain_price(planned.node)
     buffer = result._buffer
     buffer.kind, buffer.type = planned.kind, planned.type
     buffer.is_scalar = not planned.type.shape and planned.type.home is not CUDA

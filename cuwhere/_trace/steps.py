@@ -61,7 +61,8 @@ class Step:
         """The constants of earlier steps, which it may have compared with its own."""
 
         def item(at: int) -> bytes:
-            return (self.constants if at in self.constants else registers)[at].tobytes()
+            constant: Any = self.constants[at] if at in self.constants else registers[at]
+            return constant.tobytes()
 
         are_equal = all(item(a) == item(b) for a, b in self.equal)
         return are_equal and all(item(at) == relied_on for at, relied_on in self.fixed)
