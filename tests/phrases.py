@@ -150,6 +150,7 @@ class Writer:
                 f"np.copyto({x}, {self.operand(x)}, where=({m}).copy())",
                 f"np.putmask({x}, {m}, {self.operand(x)})",
                 f"np.putmask({x}, {m} * 3, s)",
+                f"m = ({y} + 1).ravel()\n{y} += 1\nLOG.append({y}.any() + 0)\nLOG.append(m * 2)",
                 f"np.place({x}, {m} * 2, np.extract({m} * 2, {x}) + 1)",
                 f"np.place({x}, {m}, n)",
                 f"np.place({x}, {m} | (n > 2), ({x} + 1).ravel())",

@@ -56,7 +56,7 @@ def test_globals_closures_and_defaults_are_fused_like_arguments(any_min_size, la
     enclosed = np.resize(Y, (6000, 70))
 
     def function(default=enclosed[::-1]):
-        return (enclosed + FIELD[0]) * default
+        return np.where(enclosed > 0, (enclosed + FIELD[0]) * default, 0)
 
     for _ in range(2):
         assert_identical(fuse(function)(), function())
@@ -411,6 +411,11 @@ def test_numpys_shifts_and_pads_never_pause(shifted):
 @pytest.mark.parametrize("mode", ["maximum", "mean", "edge", "reflect", "linear_ramp"])
 def test_a_pad_that_reduces_its_own_rims(mode):
     assert same_as_plain(lambda x: np.pad(x + 1, 2, mode), X[:3, :4])
+
+
+@as_plain
+def test_a_count_over_a_broadcast_has_numpys_order(x):
+    return np.count_nonzero(np.broadcast_to(x, (2, *x.shape)), axis=-1)
 
 
 @as_plain(passes=1)

@@ -206,6 +206,17 @@ def test_a_mask_that_is_another_view_of_its_target():
     same_as_plain(function, X[0] > 0)
 
 
+@as_plain
+def test_a_new_shape_of_a_pending_value_misses_later_writes(x, y):
+    x *= 2
+    doubled = y * 2
+    flat, rows = (x + 1).ravel(), (doubled + 1).reshape(-1).reshape(-1, 10)
+    float(x[0, 0] + doubled[0, 0])
+    y += 1
+    float(y[0, 0])
+    return flat * 1, rows * 1
+
+
 def test_a_read_only_target():
     frozen = np.broadcast_to(X, X.shape)
     for write in (

@@ -84,6 +84,38 @@ def test_a_scalar_that_is_an_error_raises_though_the_step_is_known():
         power(x, -3)
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, n: np.ones(n) + x[0, 0],
+        lambda x, n: np.place(x, (x > 0) * 2, n),
+        lambda x, n: np.choose((x > 0) * 1 + (x > 1), [n, x, 7.5]),
+    ],
+    ids=["ones", "place", "choose"],
+)
+def test_a_small_integer_is_not_taken_for_the_rules_own(host, function):
+    forget()
+    for number in (1, 0, 4, 2, 3):
+        checked(function, X, number, backend=host)
+    forget()
+    for number in (0, 5):
+        checked(function, X, number, backend=host)
+
+
+def test_a_counter_soon_becomes_a_parameter(host, built):
+    for counter in range(6):
+        built.clear()
+        checked(lambda x, n: x * n, X, counter, backend=host)
+        assert bool(built) == (counter < 2)
+
+
+@pytest.mark.parametrize("use", [np.transpose, np.reshape, np.flip])
+def test_the_items_of_an_array_of_axes_are_read_on_every_call(host, use):
+    cube, offset = X.ravel()[:24].reshape(2, 3, 4), 2 * (use is np.reshape)
+    for order in ([0, 2, 1], [1, 0, 2], [2, 1, 0]):
+        checked(lambda x, axes: use(x, axes) * 2, cube, np.add(order, offset), backend=host)
+
+
 def test_an_operation_that_is_deferred_for_some_numbers_only(host):
     def function(x, first):
         return np.searchsorted([first, 1.0], x) + 1
@@ -181,7 +213,7 @@ def test_a_long_loop_stops_adding_to_the_tree(monkeypatch):
     @fuse
     def loop(x, rounds):
         for k in range(rounds):
-            x = x * 0.5 + k
+            x = x * 0.5 + (k + 0.1)
         return x
 
     monkeypatch.setattr(remembered, "LONGEST_PATH", 200)

@@ -21,8 +21,10 @@ from .._adapters.nests import NESTS, items_in, replaced
 from .._plan.access import CUDA, Ints
 from .._plan.overlap import bounds_meet
 from .._rules.calls import NO_KEYWORDS, Args, Function, Keywords, computed
+from .._rules.gather import Declined
 from .._rules.ufuncs import IN_PLACE
-from .._trace.barrier import handed_out, real_item
+from .._trace import barrier
+from .._trace.barrier import real_item
 from .._trace.buffers import ndim_of, shape_of
 from .._trace.state import Handle, Trace, array_or_none, current, dtype_of, type_behind
 from .._trace.values import arrays_in, is_array, is_traced
@@ -34,10 +36,22 @@ from .readings import is_rewritten
 COPIED = 32768  # a real operand of fewer items is copied, so that the operation can wait
 
 
+def _refuse_rule(trace: Trace) -> None:
+    """A rule that takes an array for axes or a shape would be remembered without its items."""
+    if trace.is_in_rule and current.get(None) is trace:
+        raise Declined("it takes an array's items as numbers")
+
+
+def handed_out(handle: Handle, cause: object) -> Any:
+    _refuse_rule(handle._trace)
+    return barrier.handed_out(handle, cause)
+
+
 def _through(handle: Handle, function: Function, args: Args, kwargs: Keywords = NO_KEYWORDS) -> Any:
     """As a hook would make the call. But the caller may use a real array at any time, unseen: so
     nothing stays pending on one that it has, and it is given none that the trace knows."""
     trace = handle._trace
+    _refuse_rule(trace)
     if trace.is_paused or current.get(None) is not trace:
         return _plainly(handle, function, args, kwargs)
     barriers, given = trace.barriers, items_in([*args, *kwargs.values()])

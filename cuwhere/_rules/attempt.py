@@ -142,6 +142,7 @@ def _by_rule(trace: Trace, rule: Function, args: Args, kwargs: Keywords) -> Any:
     try:
         args = [replaced(value, stand_in) for value in args]
         kwargs = {name: replaced(value, stand_in) for name, value in kwargs.items()}
+        trace.is_in_rule = True
         return rule(trace, *args, **kwargs)
     except Declined as declined:
         return str(declined)
@@ -151,6 +152,8 @@ def _by_rule(trace: Trace, rule: Function, args: Args, kwargs: Keywords) -> Any:
         if is_interruption(error) or (is_within_rule and (on_device or trace.is_recording)):
             raise
         return "it cannot be deferred with these arguments"
+    finally:
+        trace.is_in_rule = False
 
 
 def _is_on_device(array: Any) -> bool:

@@ -12,10 +12,10 @@ import numpy as np
 
 from .._adapters.operations import defers, writes_nothing, writes_out
 from .._graph.node import Node
+from .._graph.operations import cast
 from .._graph.reductions import ABSENT, FUNCTIONS, reduction
-from .._graph.ufuncs import applied
 from .._plan.access import CUDA
-from .._plan.dtypes import COUNT_TYPE, is_number
+from .._plan.dtypes import BOOL, COUNT_TYPE, is_number
 from .._plan.folds import neutral
 from .._trace.barrier import real_item
 from .._trace.buffers import ndim_of, shape_of
@@ -135,7 +135,7 @@ def count_nonzero(trace: Trace, a: Any, axis: object = None, *, keepdims: bool =
     if not is_number(dtype) or (is_whole and on_host and is_stored):
         raise Declined("")  # NumPy is as fast
     if dtype.kind != "b":
-        a = elementwise(trace, lambda node: applied(np.not_equal, [node, 0]), a)
+        a = elementwise(trace, lambda node: cast(node, BOOL), a)
     total = reduce(np.add, trace, a, axis, INTP, keepdims=keepdims)
     if COUNT_TYPE is int and is_whole and on_host:
         computed(trace, "count_nonzero", [total])

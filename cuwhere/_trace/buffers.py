@@ -103,7 +103,7 @@ def _overlaps_itself(kind: Type) -> bool:
 def make_writable(handle: Handle) -> None:
     """Before the value of a `write` is read, since this may compute others."""
     buffer, view, trace = handle._buffer, handle._view, handle._trace
-    is_shared = buffer.origin or any(type(other()) is Buffer for other in buffer.unmade or ())
+    is_shared = buffer.origin or buffer.new_shapes()
     if is_shared or buffer.kind is not STORE or buffer.index_axis is not None:
         settle(trace, "a write to it", [buffer])
     if buffer.leaf:

@@ -76,13 +76,14 @@ class Lesson(Recording):
         self._uses[id(leaf.source)].append(None)  # its value has been used already
         return super().new_constant(leaf)
 
-    def step(self, result: Any) -> Step:
-        """Once the rule has given this."""
+    def step(self, result: Any, others: Sequence[Step]) -> Step:
+        """Once the rule has given this. The `others` have the same key."""
         trace, step = self._trace, Step()
         step.result, step.is_declined = self._maker(result), type(result) is str
         is_whole = self._live is not None or bool(self.actions)
         outcome = self._whole_outcome(has_ended=True) if is_whole else self._small_outcome()
-        step.numbers, step.uses = self._numbers, [*map(self._uses_of, self._numbers)]
+        step.numbers, step.seeming_uses = self._numbers, [*map(self._uses_of, self._numbers)]
+        step.uses = [step.sure_uses(at, others) for at in range(len(self._numbers))]
         step.equal, step.live, step.constants = self._equal, self._live, self.constants
         step.fixed = [(number, item) for number, item in self._fixed if number < self._first_slot]
         step.has_guards = bool(step.equal or step.fixed) or step.live is not None

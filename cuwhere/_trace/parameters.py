@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import struct
 from collections.abc import Hashable
 from typing import Any, NamedTuple
@@ -29,6 +30,13 @@ def exact_key(value: Any) -> Hashable:
     if isinstance(value, np.generic | np.ndarray):
         return kind, value.dtype, value.tobytes()
     return kind, value, isinstance(value, np.dtype) and (spelling(value), value.isbuiltin)
+
+
+def may_be_shared(number: Any) -> bool:
+    """Whether a rule may have this very object as a constant of its own."""
+    if type(number) is float and not math.isfinite(number):
+        return True
+    return type(number) in (int, float) and -5 <= number <= 1024 and 2 * number % 1 == 0
 
 
 class Use(NamedTuple):

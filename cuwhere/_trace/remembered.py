@@ -184,7 +184,7 @@ class RememberingTrace(Trace):
         self._lesson = lesson = Lesson(self, self._registers, self._shadows, subjects, numbers)
         self.observers = [lesson]
         result = operator.call(*work)
-        step = lesson.step(result) if self._lesson else None
+        step = lesson.step(result, steps or ()) if self._lesson else None
         if step and lesson.is_repeatable:
             tree.add(place, name, key, step, lesson.size)
             self._place, self._lesson, self.observers = step.next, None, []

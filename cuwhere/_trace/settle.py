@@ -116,7 +116,7 @@ def _with_companions(
     has_pieces: bool,
 ) -> list[Buffer]:
     """Without the values that share their work, a loop would compute its past at every round."""
-    cones = {buffer: cone_of(buffer.values()) for buffer in (*live, *wanted)}
+    cones = {buffer: cone_of(buffer.formulas()) for buffer in (*live, *wanted)}
     read = set().union(*[cone.reads for cone in cones.values()])
     shared, shapes = cone_of(needed), {node.type.shape for node in needed}
     chosen, changed, joining = list[Buffer](), meeting(read, overwritten), [*wanted]
@@ -142,7 +142,7 @@ def _with_companions(
         for buffer in chosen[len(wanted) :]
         if not buffer.leaf
         and buffer.kind is STORE
-        and changed.isdisjoint(cone_of(buffer.values(), writes).reads)
+        and changed.isdisjoint(cone_of(buffer.formulas(), writes).reads)
     ]
     return _without_cheap(chosen, optional)
 

@@ -97,6 +97,17 @@ class Buffer:
             return [*self.patches.values()]
         return [self.node] if self.mask is None else [self.node, self.mask]
 
+    def new_shapes(self) -> list[Buffer]:
+        """Each has a copy of its formula, which goes on reading what that read at the time."""
+        waiting = [other() for other in self.unmade or ()]
+        return [other for other in waiting if type(other) is Buffer]
+
+    def formulas(self) -> list[Node]:
+        """Its values, and those of its new shapes."""
+        if not self.unmade:
+            return self.values()
+        return [*self.values(), *(node for other in self.new_shapes() for node in other.formulas())]
+
     def close(self) -> None:
         """Unread code may change its array in any way, even its shape."""
         self.node = self.leaf = self.mask = self.patches = self.blank = None  # type: ignore[assignment]
@@ -181,9 +192,7 @@ class Trace:
         *("_most_holders", "arrays_made", "barriers", "entering", "epoch", "has_device_arrays"),
         *("has_pieces", "holders", "invested", "is_paused", "is_recording", "lock", "memories"),
         *("min_size", "observer", "observers", "pending", "saved", "stand_in", "views", "work"),
-        "hooks",
-        "tolerated",
-        "writers",
+        *("hooks", "is_in_rule", "tolerated", "writers"),
     )
 
     def __init__(self, stand_in: type[Handle], observer: Observer | None) -> None:
@@ -204,6 +213,7 @@ class Trace:
         self.epoch = 0  # grows whenever memory may have changed
         self.barriers = 0
         self.is_paused = False  # whether unread code may be running, so that nothing can wait
+        self.is_in_rule = False
         self.has_device_arrays = False
         self.saved = 0.0  # nanoseconds against plain NumPy, but for the hooks
         self.hooks = 0

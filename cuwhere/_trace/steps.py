@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._plan.access import Array
-from .parameters import Use, exact_key
+from .parameters import Use, exact_key, may_be_shared
 from .recording import Action
 from .state import Buffer
 
@@ -38,9 +38,11 @@ class Step:
     __slots__ = (
         *("actions", "constants", "count", "equal", "fixed", "live", "made", "next", "numbers"),
         *("has_guards", "is_declined", "on_device", "outcomes", "result", "saved", "uses", "work"),
+        "seeming_uses",
     )
     numbers: Sequence[Any]  # among its operands, as they were
     uses: Sequence[Sequence[Use]]  # of each; with none, the step holds for that number alone
+    seeming_uses: Sequence[Sequence[Use]]  # the constants that were made of that very object
     equal: Sequence[tuple[int, int]]  # registers whose constants it found equal
     fixed: Sequence[tuple[int, bytes]]  # registers whose constants it relied on
     live: list[int] | None  # the slots of the live buffers, if it looked
@@ -56,6 +58,16 @@ class Step:
     saved: float
     on_device: bool
     next: Place
+
+    def sure_uses(self, at: int, others: Sequence[Step]) -> Sequence[Use]:
+        """The 1 in `np.ones(1)` is the same object as the rule's own 1. So for such a number, a
+        step with another value must have shown the same uses."""
+        number, uses = self.numbers[at], self.seeming_uses[at]
+        witnesses = (other.numbers[at] for other in others if other.seeming_uses[at] == uses)
+        is_sure = not may_be_shared(number) or any(
+            repr(other) != repr(number) for other in witnesses
+        )
+        return uses if is_sure else ()
 
     def holds_for(self, registers: dict[int, Any]) -> bool:
         """The constants of earlier steps, which it may have compared with its own."""
