@@ -17,6 +17,7 @@ from processes import needs_posix, run
 import cuwhere
 from asv_bench.benchmarks.functions import FUNCTIONS, inputs
 from cuwhere import fuse
+from cuwhere._plan.dtypes import COUNT_TYPE
 
 INEXACT_ON_A_DEVICE = ("srgb_to_linear", "rare_branch", "split_sunlight")
 
@@ -48,10 +49,14 @@ def test_the_twelve_functions(backend, launches, function):
             np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=1e-3, strict=True)
         else:
             assert_identical(ours, np.asarray(theirs), any_nan=True)
+    counting = 1 + (COUNT_TYPE is int and backend.name == "cpu")  # a Python int cannot be pending
     escape = 1 if backend.name == "cpu" else 4
-    assert launches == [backend.name] * {"upwind": 2, "escape_time": escape, "cube_root": 10}.get(
-        name, 1
-    )
+    assert launches == [backend.name] * {
+        "upwind": 2,
+        "escape_time": escape,
+        "cube_root": 10,
+        "vegetation": counting,
+    }.get(name, 1)
 
 
 def test_random_programs(backend, launches):

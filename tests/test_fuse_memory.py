@@ -217,6 +217,45 @@ def test_a_new_shape_of_a_pending_value_misses_later_writes(x, y):
     return flat * 1, rows * 1
 
 
+@as_plain
+def test_an_assignment_along_one_axis_reads_what_it_has_written(x, y):
+    row, pending = x[0], y[0] * 2
+    row[::2] = row[:35]
+    np.copyto(pending[10:45], pending[::2])
+    return pending
+
+
+@as_plain
+def test_a_contiguous_copy_of_indices_is_a_copy(x):
+    rows, _ = np.nonzero(x > 0)
+    shifted = np.ascontiguousarray(rows)
+    shifted += 1
+    return rows + 0, shifted
+
+
+@as_plain
+def test_one_of_two_selections_is_extracted_as_an_operand_is_read(x, y):
+    one_row = np.arange(len(x)) == 3
+    low, high = x[one_row], y[one_row]
+    x += 1
+    return np.clip(low, high, x.sum(0))
+
+
+@as_plain
+def test_the_strides_of_an_axis_of_one_item(x):
+    return np.array(x + 1, ndmin=3).strides, (x + 1).reshape(1, -1, 10).strides
+
+
+@as_plain
+def test_arguments_that_numpy_refuses_are_refused(x):
+    return [
+        raised(lambda: x[x > 0].max(axis=False)),
+        raised(lambda: (x + 1).sum(keepdims=None)),
+        raised(lambda: np.asarray(x + 1, "f8", copy=np.False_)),
+        raised(lambda: (x + 1).transpose((True, False))),
+    ]
+
+
 def test_a_read_only_target():
     frozen = np.broadcast_to(X, X.shape)
     for write in (

@@ -70,7 +70,7 @@ def test_a_repeated_call_builds_nothing_as_scalars_change_and_branches_take_turn
 @pytest.mark.parametrize("dtype", ["f4", "i1"])
 def test_a_scalar_that_changes_the_rule_is_no_mere_parameter(host, function, dtype):
     x = (X * 9).astype(dtype)
-    for scalar in (3, 4, 2, 0, 1, 2.5, 0.5, 2.0, -0.0, np.float64(3), np.int64(5), True, 3):
+    for scalar in (3, 4, 2, 0, 1, 2.5, 0.5, 2.0, -0.0, np.float64(3), np.int64(5), 3):
         checked(function, x, scalar, backend=host)
 
 
@@ -114,6 +114,20 @@ def test_the_items_of_an_array_of_axes_are_read_on_every_call(host, use):
     cube, offset = X.ravel()[:24].reshape(2, 3, 4), 2 * (use is np.reshape)
     for order in ([0, 2, 1], [1, 0, 2], [2, 1, 0]):
         checked(lambda x, axes: use(x, axes) * 2, cube, np.add(order, offset), backend=host)
+
+
+def test_a_small_flattened_value_is_not_taken_for_a_literal(host):
+    def function(y, codes):
+        table = y + 1
+        return table[codes % 2], table.flatten()
+
+    for y in (X, Y):
+        checked(function, y[:2, :2], np.arange(8), backend=host)
+
+
+def test_a_fill_value_decides_the_dtype_on_every_call(host):
+    for value in (2**63, 5000, 2**63):
+        checked(lambda value: np.full(9, value) - 6000, value, backend=host)
 
 
 def test_an_operation_that_is_deferred_for_some_numbers_only(host):

@@ -60,6 +60,19 @@ def replaced(
     return new
 
 
+def swapped(value: Any, replace: Callable[[Any], Any]) -> Any:
+    """As `replaced`, but lists and mappings change in place, so that they stay themselves."""
+    kind = type(value)
+    if kind is tuple or can_be_rebuilt(kind):
+        return replaced(value, lambda item: swapped(item, replace), TUPLES)
+    if kind is not list and kind not in MAPPINGS:
+        return replace(value)
+    for key, item in [*(enumerate(value) if kind is list else value.items())]:
+        if (new := swapped(item, replace)) is not item:
+            value[key] = new
+    return value
+
+
 def items_in(values: Iterable[object], kinds: Collection[type] = SEQUENCES) -> list[Any]:
     items: list[Any] = []
 

@@ -20,6 +20,7 @@ from . import labelled
 from .callees import is_array_like, prepared
 from .containers import MISSING, example_of, looked_up, published
 from .readings import hook
+from .worth import own_attributes
 
 # A stand-in answers these itself.
 METADATA = {"shape", "dtype", "ndim", "size", "itemsize", "nbytes", "strides", "device"}
@@ -107,7 +108,8 @@ def _of_object(trace: Trace, owner: Any, name: str) -> Prepared | None:
         return plainly if own or is_absent or looked_up(kind, name) is not MISSING else None
     descriptor, fallback = looked_up(kind, name), looked_up(kind, "__getattr__")
     if not _is_inert(descriptor):
-        is_hidden = looked_up(type(descriptor), "__set__") is MISSING and _has_own(owner, name)
+        can_be_hidden = looked_up(type(descriptor), "__set__") is MISSING
+        is_hidden = can_be_hidden and name in own_attributes(owner)
         if not is_hidden:  # an AttributeError within it would lead to the fallback
             return _through(trace, descriptor, owner) if fallback is MISSING else None
     if fallback is MISSING:
@@ -119,10 +121,6 @@ def _of_object(trace: Trace, owner: Any, name: str) -> Prepared | None:
     if type(fallback) is not FunctionType or is_array_like(owner):
         return None
     return prepared(trace, fallback, (owner, name), _NO_ARGUMENTS)
-
-
-def _has_own(owner: Any, name: str) -> bool:
-    return bool(type(owner).__dictoffset__) and name in object.__getattribute__(owner, "__dict__")
 
 
 def _through(trace: Trace, descriptor: Any, owner: Any) -> Prepared | None:

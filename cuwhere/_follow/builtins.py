@@ -16,7 +16,7 @@ import numpy as np
 
 from .._rules.calls import Args, Function, Keywords, Prepared, giving
 from .._trace.state import Trace, current
-from .._trace.values import INERT, arrays_in, is_array
+from .._trace.values import INERT, arrays_in, is_array, is_inert
 from . import containers, instances, labelled  # noqa: F401  # the second only registers
 from .attributes import getter, set_attribute
 from .callees import if_plain, understands
@@ -36,7 +36,7 @@ understands(np.dtype, np.finfo, np.iinfo, operator.index)(if_plain)
 understands(itertools.product, itertools.combinations, itertools.count)(if_plain)
 
 
-@understands(id, super, callable, issubclass, *INERT_MANAGERS, warnings.simplefilter)
+@understands(id, super, callable, issubclass, warnings.simplefilter)
 def _inert(trace: Trace, function: Function, args: Args, kwargs: Keywords) -> Prepared | None:
     has_stand_in = trace.stand_in in map(type, (*args, *kwargs.values()))
     if function is callable or not has_stand_in:
@@ -126,15 +126,15 @@ def _setattr(trace: Trace, function: Function, args: Args, kwargs: Keywords) -> 
     return set_attribute(args[2], args[0], args[1])
 
 
-@understands(functools.partial)
-def _partial(trace: Trace, function: Function, args: Args, kwargs: Keywords) -> Prepared:
+@understands(functools.partial, *INERT_MANAGERS)
+def _keeping(trace: Trace, function: Function, args: Args, kwargs: Keywords) -> Prepared:
     return with_published(function, args, kwargs)
 
 
 @understands(zip, enumerate, reversed, iter)
 def _iterator(trace: Trace, function: Function, args: Args, kwargs: Keywords) -> Prepared | None:
     count = len(args) if function is zip else 1
-    if not all(map(is_key, (*args[count:], *kwargs.values()))) or (function is iter and args[1:]):
+    if not all(map(is_inert, (*args[count:], *kwargs.values()))) or (function is iter and args[1:]):
         return None
     return functools.partial(function, *map(lent, args[:count]), *args[count:], **kwargs)
 

@@ -88,6 +88,9 @@ def _traced_call(
         else:
             result = prepared(trace, function, args, kwargs)()
         finish(trace, "the return")
+        if trace.observer:
+            trace.observer.returning(result)
+        result = real(result) if is_hooked else replaced(result, real_item, NESTS, {})
     except BaseException as error:
         finish(trace, "an exception", has_failed=True)
         if type(error).__module__ == "builtins":  # a function with no source may have made it
@@ -97,9 +100,7 @@ def _traced_call(
         current.set(outer)  # type: ignore[arg-type]
     if reading and sizes and trace.min_size and not trace.has_device_arrays:
         reading.worth.note(sizes, trace.gain(), trace.invested)
-    if trace.observer:
-        trace.observer.returning(result)
-    return real(result) if is_hooked else replaced(result, real_item, NESTS, {})
+    return result
 
 
 def _with_stand_ins(trace: Trace, args: Args, kwargs: Keywords) -> tuple[Args, Keywords]:

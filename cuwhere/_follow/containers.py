@@ -26,6 +26,7 @@ from .readings import hook
 MISSING: Any = object()
 _MOVING = {"get", "pop", "popitem", "items", "keys", "values", "clear", "reverse"}
 _MOVING |= {"__getitem__", "__delitem__"}
+_BY_MEMBER = {"add", "discard", "remove"}  # the other methods of a set loop over their arguments
 _STORING = {"append": 0, "insert": 1, "setdefault": 1, "__setitem__": 1}  # and where the value is
 _SIMPLY_COMPARED = (object, int, float, str)
 
@@ -119,10 +120,11 @@ def method(
         return None
     takes_key = name != "append" and bool(args)
     if kind in (set, frozenset):
-        return functools.partial(function, *args, **kwargs) if all(map(is_key, args)) else None
+        is_plain = all(map(is_key, args)) if name in _BY_MEMBER else arrays_in(trace, args) == []
+        return functools.partial(function, *args, **kwargs) if is_plain else None
     if name in ("extend", "__iadd__", "update", "__ior__"):
         return _merging(trace, container, function, args, kwargs)
-    if takes_key and not is_key(args[0]):
+    if takes_key and not (is_key if kind in MAPPINGS else is_inert)(args[0]):
         return None
     if name == "copy" or (name == "__getitem__" and kind is list and type(args[0]) is slice):
         return giving(trace.note(function(*args, **kwargs)))
@@ -172,7 +174,8 @@ def construction(trace: Trace, kind: type, args: Args, kwargs: Keywords) -> Prep
         if is_generated and looked_up(kind, "__init__") is object.__init__:
             return functools.partial(kind, *args, **kwargs)
     elif kind in MAPPINGS:
-        factory, given = (args[:1], args[1:]) if kind is collections.defaultdict else ((), args)
-        if all(type(other) in MAPPINGS for other in given):
-            return giving(trace.note(kind(*factory, dict(*given, **kwargs))))
+        given = args[1:] if kind is collections.defaultdict else args
+        adds = kind is collections.Counter and args and kwargs
+        if all(type(other) in MAPPINGS for other in given) and not adds:
+            return giving(trace.note(kind(*args, **kwargs)))
     return None

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import copy
+import functools
 import inspect
 import sys
 from collections.abc import Iterator, Sequence
-from types import FunctionType, MemberDescriptorType, ModuleType
+from types import FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,8 @@ from .._plan.access import reach
 from .._rules.calls import Args, Function, Keywords
 from .._trace.buffers import takes_writes
 from .._trace.values import is_array, is_inert
-from .callees import is_array_like
+from .callees import is_array_like, package_of
+from .containers import looked_up
 from .keys import overlaps
 
 
@@ -27,6 +29,17 @@ def named(function: Function, args: Args, kwargs: Keywords) -> Iterator[tuple[st
     for at, value in enumerate(args):
         yield names[at] if at < len(names) else f"number {at + 1}", value
     yield from kwargs.items()
+
+
+def unbound(function: Any, args: Args, kwargs: Keywords) -> tuple[Function, Args, Keywords]:
+    """The same call, with whatever the callable holds among its arguments."""
+    if type(function) is functools.partial:
+        return unbound(function.func, (*function.args, *args), {**function.keywords, **kwargs})
+    if type(function) is MethodType:
+        return unbound(function.__func__, (function.__self__, *args), kwargs)
+    call = looked_up(type(function), "__call__")
+    is_users = type(call) is FunctionType and package_of(call) != "cuwhere"
+    return (call, (function, *args), kwargs) if is_users else (function, args, kwargs)
 
 
 def parts_of(value: Any) -> Iterator[tuple[str, Any]]:

@@ -8,7 +8,7 @@ import functools
 import sys
 from collections.abc import Callable, Hashable
 from types import FunctionType
-from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from .._adapters.errstate import (
     with_changes,
     without_warnings,
 )
-from .._rules.calls import Args, Keywords, Prepared, unread
+from .._rules.calls import Args, Function, Keywords, Prepared, unread
 from .._settings import settings
 from .._trace.observer import Observer
 from .._trace.replay import Recorder, Replay
@@ -29,7 +29,7 @@ from .attributes import INERT_DESCRIPTORS
 from .call import has_lost, observed_call, started, unseen, why_plain
 from .callees import calls, prepared
 from .check import Leeway
-from .contents import copies_of, named
+from .contents import copies_of, named, unbound
 from .keys import NoKey, key_and_arrays
 from .readings import reading_of
 from .report import Report
@@ -93,9 +93,10 @@ class Fused(Generic[P, R]):
         return result
 
     @unseen
-    def _observed(self, args: Args, kwargs: Keywords, observer: Observer | None) -> Any:
+    def _observed(
+        self, function: Function, args: Args, kwargs: Keywords, observer: Observer | None
+    ) -> Any:
         """With no observer, the plain call."""
-        function = self._function
         with (
             contextlib.nullcontext()
             if asks_for_errors(error_state())
@@ -111,18 +112,19 @@ class Fused(Generic[P, R]):
         function, values = self._function, (*args, *kwargs.values())
         report = Report([*named(function, args, kwargs)])
         rests = bool(settings.min_size) and has_lost(function, values)
-        self._observed(args, kwargs, report)
+        self._observed(function, args, kwargs, report)
         return report.text(getattr(self, "__name__", "it"), why_plain(function, values), rests)
 
     def check(self, /, *args: P.args, **kwargs: P.kwargs) -> None:
         """Runs it fused and plain, on copies. An `AssertionError` names the first difference."""
-        ours, theirs, leeway = copies_of((args, kwargs)), copies_of((args, kwargs)), Leeway()
-        plain = self._observed(theirs[0], theirs[1], None)
+        function, *given = unbound(self._function, args, kwargs)
+        ours, theirs, leeway = copies_of(given), copies_of(given), Leeway()
+        plain = self._observed(function, theirs[0], theirs[1], None)
         try:
-            fused = self._observed(ours[0], ours[1], leeway)
+            fused = self._observed(function, ours[0], ours[1], leeway)
         except Exception as error:
             raise AssertionError(f"only the fused call raises: {error!r}") from error
-        arguments = zip(named(self._function, *ours), named(self._function, *theirs))
+        arguments = zip(named(function, *ours), named(function, *theirs))
         compared = [(f"the argument {name}", own, other) for (name, own), (_, other) in arguments]
         for name, own, other in [("the result", fused, plain), *compared]:
             for difference in leeway.differences(name, own, other):
@@ -135,8 +137,19 @@ class Fused(Generic[P, R]):
         self: Fused[Concatenate[S, Q], R], instance: S, owner: type | None = None
     ) -> Fused[Q, R]: ...
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        is_method = instance is not None and isinstance(self._function, FunctionType | Fused)
+        function = self._function
+        if instance is None or not hasattr(type(function), "__get__"):
+            return self
+        is_method = getattr(function.__get__(instance, owner), "__func__", None) is function
         return _Bound(self, instance) if is_method else self
+
+    if not TYPE_CHECKING:  # or a misspelt name would pass
+
+        def __getattr__(self, name: str) -> Any:
+            """The function's own attributes, such as `cache_clear`."""
+            if name.startswith("_"):
+                raise AttributeError(f"a fused function has no attribute {name!r}")
+            return getattr(self._function, name)
 
     @functools.cached_property
     def _by_name(self) -> Callable[..., object]:

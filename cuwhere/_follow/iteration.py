@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
+import gc
 import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator
@@ -16,7 +17,7 @@ from .._adapters.nests import TUPLES, items_in
 from .._rules.calls import computed, handed_to
 from .._trace.barrier import real_item
 from .._trace.state import Trace, current
-from .._trace.values import is_array
+from .._trace.values import INERT, is_array
 from .containers import is_container
 from .operators import get_item
 from .readings import hook
@@ -28,7 +29,7 @@ _ITERABLES: list[Any] = [[], (), set(), "", "é", b"", range(0), range(1 << 70),
 _REVERSED = [reversed([0]), reversed(range(0)), *map(reversed, _VIEWS)]
 # Taking their next item only moves a reference.
 _INERT = {*map(type, (*_ITERABLES, *map(iter, _ITERABLES), *_REVERSED)), int}
-_INERT |= {itertools.product, itertools.combinations, itertools.count, itertools.repeat}
+_INERT |= {itertools.product, itertools.combinations, itertools.repeat}
 _WRAPPING = {zip, enumerate, reversed, type(iter(np.empty(1)))}
 
 
@@ -39,6 +40,8 @@ def arrays_iterated(value: Any) -> list[Any] | None:
         return []
     if is_array(value):
         return [value] if value.ndim < 2 else []
+    if kind is itertools.count:  # which adds, and does not say to what
+        return [] if all(type(n) in INERT or n is kind for n in gc.get_referents(value)) else None
     if kind is np.broadcast:
         return [items.base for items in value.iters]
     if kind not in _WRAPPING:
@@ -63,7 +66,19 @@ def lent(value: Any) -> Any:
 def iterated(value: Any, pattern: Pattern | None) -> Iterable[Any]:
     """For a loop whose target unpacks each item by this pattern, if any."""
     items = _guarded(current.get(), value)
-    return items if pattern is None else map(unpacked, items, itertools.repeat(pattern))
+    wrap = _Unread if type(items) is _Unread else map
+    return items if pattern is None else wrap(unpacked, items, itertools.repeat(pattern))
+
+
+class _Unread(map):  # type: ignore[type-arg]
+    """The items of an iterator that runs other code."""
+
+
+@hook
+def dropping(items: Iterable[Any]) -> None:
+    """A generator that a loop has left early goes on to its `finally`."""
+    if type(items) is _Unread:
+        handed_to(current.get(), "the end of a loop", None)
 
 
 def _guarded(trace: Trace, value: Any) -> Iterable[Any]:
@@ -82,7 +97,7 @@ def _guarded(trace: Trace, value: Any) -> Iterable[Any]:
     else:
         return value
     # All in C, so that the iterator's caller is the function's own frame.
-    return map(operator.itemgetter(1), zip(iter(guard, object()), value))
+    return (map if arrays else _Unread)(operator.itemgetter(1), zip(iter(guard, object()), value))
 
 
 @hook

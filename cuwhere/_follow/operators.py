@@ -129,13 +129,13 @@ def same(a: Any, b: Any) -> bool:
 
 
 def _identity(value: Any) -> object:
-    if type(value) is not current.get().stand_in:
-        return value
+    trace = current.get()
+    if type(value) is not trace.stand_in:
+        return trace.twins[id(value)][1] if id(value) in trace.twins else value
     if value._buffer.is_scalar and dtype_of(value).kind == "b":  # NumPy has but one of each
         return shown(value)
-    array = array_or_none(value)
-    if array is not None:
-        return array
+    if array_or_none(value) is not None:
+        return real(value)
     return value._buffer if value._part is None else value
 
 
@@ -271,6 +271,11 @@ def key(value: Any) -> Any:
 def mapping(value: Any) -> Any:
     """Python is about to copy its entries."""
     return value if type(value) is dict else lent_to_unread(value)
+
+
+@hook
+def importing() -> None:
+    handed_to(current.get(), "import", None)
 
 
 @hook

@@ -108,6 +108,7 @@ class _Rewriter:
     def __init__(self, source: Source) -> None:
         self._owner = (source.owner or "").lstrip("_")
         self._outer: set[str] = set()  # names that it assigns, but are not its own
+        self._free = source.code.co_freevars
         self._numbers = itertools.count()
 
     def function(self, node: Function) -> ast.FunctionDef:
@@ -120,6 +121,8 @@ class _Rewriter:
                 self._outer.update(part.names)
         mark, keywords, first = self._temporary(), node.args.kwarg, node.body[0]
         start: list[ast.stmt] = [ast.Assign([_store(mark)], _hook(first, "entered"))]
+        if self._free:  # one that only an annotation names must still take its cell
+            start.insert(0, ast.Nonlocal([*self._free]))
         if keywords:
             start.append(ast.Expr(_hook(first, "made", _load(keywords.arg))))
         end = ast.Expr(_hook(first, "left", _load(mark), SUBJECT))
@@ -435,10 +438,13 @@ class _Rewriter:
             else:
                 yield ast.Delete([target])
 
-    def _For(self, node: ast.For) -> ast.stmt:
-        names, after = self._through_names(node.target)
-        items, body = self._iterated(node.iter, node.target), [*after, *self.block(node.body)]
-        return _changed(node, target=names, iter=items, body=body, orelse=self.block(node.orelse))
+    def _For(self, node: ast.For) -> Iterator[ast.stmt]:
+        (names, after), kept = self._through_names(node.target), self._temporary()
+        yield ast.Assign([_store(kept)], self._iterated(node.iter, node.target))
+        items, body = _at(node.iter, _load(kept)), [*after, *self.block(node.body)]
+        loop = _changed(node, target=names, iter=items, body=body, orelse=self.block(node.orelse))
+        end = [ast.Expr(_hook(node, "dropping", _load(kept))), self._forget(kept)]
+        yield ast.Try([loop], [], [], end)
 
     def _With(self, node: ast.With) -> Iterator[ast.stmt]:
         """A second manager, inside the function's own, runs just before that one's exit."""
@@ -477,7 +483,7 @@ class _Rewriter:
         return node and _hook(node, "lent_to_unread", self.visit(node))
 
     def _Import(self, node: ast.Import | ast.ImportFrom) -> Iterator[ast.stmt]:
-        yield ast.Expr(_hook(node, "lent_to_unread", None))
+        yield ast.Expr(_hook(node, "importing"))
         yield node
 
     _ImportFrom = _Import

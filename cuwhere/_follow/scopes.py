@@ -12,8 +12,7 @@ import numpy as np
 from .._adapters.nests import TUPLES, items_in
 from .._rules.calls import computed, handed_to
 from .._trace.state import current
-from .._trace.values import is_array
-from .containers import is_key
+from .._trace.values import is_array, is_inert
 from .readings import hook
 
 # These touch no array when they are entered or left.
@@ -68,7 +67,7 @@ def subject(value: Any, is_simple: bool) -> Any:
     trace, items = current.get(), items_in([value], TUPLES)
     arrays = [item for item in items if is_array(item)]
     others = [item for item in items if not (is_array(item) or type(item) is trace.stand_in)]
-    if not (is_simple and all(is_key(item) and not type(item).__dictoffset__ for item in others)):
+    if not (is_simple and all(map(is_inert, others))):
         return handed_to(trace, "match", value)
     # A pattern may compare an array of one item.
     computed(trace, "match", [array for array in arrays if array.size == 1])

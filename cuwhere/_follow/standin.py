@@ -158,7 +158,10 @@ def _metadata(name: str, pending: Callable[[Handle], Any]) -> property:
 
 
 def _strides(handle: Handle) -> Ints:
-    shape_of(handle, "the strides of a selection")
+    shape, trace = shape_of(handle, "the strides of a selection"), handle._trace
+    if 1 in shape and (handle._view or handle._buffer.origin) and not trace.is_recording:
+        computed(trace, "its strides", [handle])  # only NumPy knows that of an axis of one item
+        return array_or_none(handle).strides
     return type_behind(handle).access.strides
 
 

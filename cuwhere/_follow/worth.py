@@ -6,7 +6,7 @@ function of device arrays is never judged, as its last bits would then change be
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import islice
 from types import CellType, FunctionType
 from typing import Any
@@ -66,7 +66,15 @@ def _held_by(value: Any) -> Iterable[Any]:
         return value
     if kind is dict:
         return value.values()
-    return object.__getattribute__(value, "__dict__").values() if kind.__dictoffset__ else ()
+    return own_attributes(value).values()
+
+
+def own_attributes(value: object) -> Mapping[str, Any]:
+    """Without its `__getattr__`. A compiled type may keep a dict that it does not show."""
+    try:
+        return object.__getattribute__(value, "__dict__") if type(value).__dictoffset__ else {}
+    except AttributeError:
+        return {}
 
 
 def _bytes_of(value: Any) -> int:

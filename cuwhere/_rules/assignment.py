@@ -14,6 +14,7 @@ from .._graph.views import viewed_type
 from .._plan.access import CUDA
 from .._plan.overlap import bounds_meet
 from .._trace.buffers import MOST_PATCHES, shape_of, write
+from .._trace.settle import owner_of
 from .._trace.state import Handle, Trace, array_or_none, dtype_of, type_behind
 from .elementwise import check_cast, check_shape_and_place, check_target, checked_mask
 from .gather import Declined, array_of, gather, is_number_object
@@ -28,6 +29,8 @@ def assign(trace: Trace, target: Any, value: Any, where: object = True) -> None:
             shape_of(handle, "assigning a selection")
     if where is True and isinstance(value, Handle) and _are_one(target, value):
         return  # the end of `a[1:] += 1`
+    if isinstance(value, Handle):
+        _check_in_step(target, value)
     like = type_behind(target)
     is_at_hand = not isinstance(value, Handle) or array_or_none(value) is not None
     is_small = like.size < trace.min_size and like.home is not CUDA
@@ -47,10 +50,25 @@ def assign(trace: Trace, target: Any, value: Any, where: object = True) -> None:
 
 def check_apart(target: Handle, mask: object) -> None:
     """NumPy's assignment may change a mask that is another view of its target while reading it."""
-    if isinstance(mask, Handle) and not _are_one(target, mask):
-        ours, theirs = target._buffer, mask._buffer
-        if ours is theirs or (ours.leaf and theirs.leaf and bounds_meet(ours.array, theirs.array)):
-            raise Declined("its mask may overlap its target")
+    if isinstance(mask, Handle) and not _are_one(target, mask) and _may_overlap(target, mask):
+        raise Declined("its mask may overlap its target")
+
+
+def _check_in_step(target: Handle, value: Handle) -> None:
+    """Along one axis NumPy copies nothing first, and so may read items that it has written."""
+    ours, theirs = type_behind(target), type_behind(value)
+    if len(ours.shape) == 1 and theirs.size > 1 and ours.home is not CUDA:
+        (step,), other = ours.access.strides, theirs.access.strides[-1]
+        is_alike = step == other and ours.dtype.itemsize == theirs.dtype.itemsize
+        if not is_alike and step * other > 0 and _may_overlap(target, value):
+            raise Declined("its value may overlap its target, with another step")
+
+
+def _may_overlap(a: Handle, b: Handle) -> bool:
+    ours, theirs = a._buffer, b._buffer
+    if ours.leaf and theirs.leaf:
+        return ours is theirs or bounds_meet(ours.array, theirs.array)
+    return owner_of(ours) is owner_of(theirs)
 
 
 def _are_one(a: Handle, b: Handle) -> bool:

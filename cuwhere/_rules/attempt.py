@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .._adapters.nests import NESTS, replaced
+from .._adapters.nests import replaced, swapped
 from .._adapters.operations import Operation
 from .._plan.access import CUDA
 from .._plan.interrupts import is_interruption
@@ -112,7 +112,7 @@ def _with_small_results(
         is_small = type(value) is slice or any(value is result for result in small)
         return real_item(value) if is_small else value
 
-    return replaced((tuple(args), dict(kwargs)), real, NESTS)
+    return swapped((tuple(args), dict(kwargs)), real)
 
 
 def are_large(trace: Trace, arrays: Args) -> bool:

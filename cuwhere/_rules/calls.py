@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from .._adapters.errstate import error_state, modes
-from .._adapters.nests import NESTS, items_in, replaced
+from .._adapters.nests import NESTS, items_in, swapped
 from .._trace.barrier import barrier, real, real_item
 from .._trace.observer import Cause
 from .._trace.prices import CALL_HOOKS
@@ -149,5 +149,5 @@ def contained(
             trace.arrays_made += 1
     computed(trace, cause or function, arrays, items_in(written, NESTS) if written else ())
     if trace.stand_in in map(type, arrays):
-        args, kwargs = replaced((tuple(args), dict(kwargs)), real_item, NESTS)
+        args, kwargs = swapped((tuple(args), dict(kwargs)), real_item)
     return functools.partial(function, *args, **kwargs)

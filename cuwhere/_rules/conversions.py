@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from typing import Any
 
@@ -15,7 +16,7 @@ from .._trace.buffers import current_view, ndim_of, view_of
 from .._trace.state import Handle, Trace, array_or_none, dtype_of
 from .creation import place_of
 from .elementwise import check_cast, elementwise
-from .gather import Declined, array_of, shaped_type
+from .gather import Declined, array_of, is_selection, shaped_type
 
 
 @defers(np.ndarray.astype, written=writes_nothing)
@@ -40,7 +41,7 @@ def astype(
 
 
 def _has_order(a: Handle, order: str) -> bool:
-    if order == "K" or (order == "C" and a._buffer.mask is not None):
+    if order == "K" or (order == "C" and is_selection(a)):
         return True
     return not a._part and is_contiguous(shaped_type(a, "a conversion"), order)
 
@@ -80,6 +81,8 @@ def array(
 ) -> Handle:
     a, order = array_of(object), order or "K"
     source, own = dtype_of(a), a._buffer.type.access
+    if not (copy is None or type(copy) is bool):
+        raise Declined("")
     if (own.home is CUDA, own.device) != place_of(like):
         raise Declined("it moves the array")
     if ndim_of(a) < ndmin:
@@ -108,7 +111,9 @@ def _with_axes(a: Handle, count: int) -> Handle:
     index = (None,) * (count - ndim_of(a))
     view = current_view(a, "a conversion").indexed(index)
     assert view is not None
-    return view_of(a, view, operator.itemgetter(index))
+    if a._buffer.type.home is CUDA:
+        return view_of(a, view, operator.itemgetter(index))
+    return view_of(a, view, functools.partial(np.array, copy=None, subok=True, ndmin=count))
 
 
 @defers(np.asarray, written=writes_nothing)

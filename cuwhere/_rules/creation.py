@@ -90,7 +90,10 @@ def full(
 ) -> Handle:
     if not is_number_object(fill_value):
         raise Declined("it fills with an array")
-    dtype = np.array(fill_value).dtype if dtype is None else dtype
+    if dtype is None:
+        dtype = np.array(fill_value).dtype
+        if type(fill_value) is int and dtype.kind != "i":  # it would pass for any other number
+            raise Declined("its value decides its dtype")
     return filled(trace, _of_shape(trace, shape, dtype, order, like), fill_value)
 
 

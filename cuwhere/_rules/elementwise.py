@@ -30,10 +30,11 @@ CAN_RAISE = "an operation that can raise"
 def elementwise(trace: Trace, build: Build, *values: object) -> Handle:
     """A new array: what `build` makes of the values' nodes."""
     spent = _extract_the_much_used(trace, values)
-    selection = common_mask(trace, values, UNLIKE)
-    node = build(*gather(trace, values))
+    selection, operands = _alike(trace, values)
+    node = build(*operands)
     if _store_spread_operands(trace, values, node.type) | _write_before_it_can_raise(trace, node):
-        node = build(*gather(trace, values))
+        selection, operands = _alike(trace, values)
+        node = build(*operands)
     _check_deferrable(trace, node, selection)
     check_memory(node.type)
     is_scalar = not (node.type.shape or node.type.home is CUDA) and _is_ufunc(node)
@@ -43,6 +44,19 @@ def elementwise(trace: Trace, build: Build, *values: object) -> Handle:
     if selection is not None and node.rule:
         result._buffer.spent = spent + weight(node.rule.op)
     return result
+
+
+def _alike(
+    trace: Trace, values: Sequence[object], out: Handle | None = None
+) -> tuple[Handle | None, list[Any]]:
+    """A selection whose mask they share, if any, and their nodes. Reading may extract some."""
+    everything = values if out is None else (*values, out)
+    while True:
+        selection = common_mask(trace, everything, UNLIKE)
+        count = sum(map(is_selection, everything))
+        operands = gather(trace, values, out)
+        if count == sum(map(is_selection, everything)):
+            return selection, operands
 
 
 def _extract_the_much_used(trace: Trace, values: Sequence[Any]) -> int:
@@ -117,10 +131,9 @@ def into(
     check_target(out)
     _extract_the_much_used(trace, values)
     masked = () if where is True else (where, out)
-    selection = common_mask(trace, (*values, *masked, out), UNLIKE)
+    selection, operands = _alike(trace, (*values, *masked), out)
     if selection is not None and out._buffer.mask is None:
         raise Declined("a selection is written to another array")
-    operands = gather(trace, (*values, *masked), out)
     node, like = build(*operands[: len(values)]), type_behind(out)
     if _write_before_it_can_raise(trace, node):
         return into(trace, out, where, build, *values, casting=casting)

@@ -40,6 +40,8 @@ def reduce(
     where: Any = True,
 ) -> Any:
     keepdims, where = keepdims is not ABSENT and keepdims, True if where is ABSENT else where
+    if type(keepdims) not in (bool, int) or type(axis) is bool:
+        raise Declined("")
     if out is not None or not (where is True or isinstance(where, Handle)):
         raise Declined("it has out, or a mask that is no array")
     if not (initial is ABSENT or is_number_object(initial)):

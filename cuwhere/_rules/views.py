@@ -38,6 +38,7 @@ def transposed(trace: Trace, a: Any, *axes: Any) -> Handle:
     count = ndim_of(array_of(a))
     if not axes or given is None:
         return _in_order(a, tuple(range(count))[::-1])
+    np.empty((0,) * count).transpose(*axes)  # for its checks
     return _in_order(a, normalize_axis_tuple(given, count))
 
 

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+import operator
 from types import CellType, MethodType
 from typing import Any
 
 from .._adapters import xarray
-from .._adapters.nests import MAPPINGS, TUPLES, replaced
+from .._adapters.nests import MAPPINGS, can_be_rebuilt
 from .observer import Cause
 from .settle import settle, settle_all
-from .state import Handle, Trace, array_behind
+from .state import Handle, Trace, array_behind, current
 
 
 def barrier(trace: Trace, cause: Cause) -> None:
@@ -91,7 +92,14 @@ def _kept(value: Any) -> Any:
 
 def real(value: Any) -> Any:
     """With each stand-in's array in its place, once those are computed. A tuple is built anew."""
-    return replaced(value, real_item, TUPLES) if isinstance(value, tuple) else real_item(value)
+    kind = type(value)
+    if not (kind is tuple or can_be_rebuilt(kind)):
+        return real_item(value)
+    items = [*map(real, value)]
+    if all(map(operator.is_, items, value)):
+        return value
+    new, trace = tuple.__new__(kind, items), current.get(None)
+    return trace.twin_of(value, new) if trace else new
 
 
 def real_item(value: Any) -> Any:

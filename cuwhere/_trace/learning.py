@@ -72,7 +72,8 @@ class Lesson(Recording):
 
     def new_constant(self, leaf: Node) -> int:
         is_small = isinstance(leaf.data, np.ndarray) and leaf.data.size <= LONGEST_LIST
-        self.is_repeatable &= is_small and leaf.memory is None
+        is_derived = type(leaf.key) is tuple  # from another array, which has this call's items
+        self.is_repeatable &= is_small and leaf.memory is None and not is_derived
         self._uses[id(leaf.source)].append(None)  # its value has been used already
         return super().new_constant(leaf)
 

@@ -31,7 +31,7 @@ def settle(
     """
     trace.wake()
     live = trace.live()
-    chosen = [buffer for buffer in dict.fromkeys(map(_owner, wanted)) if buffer.is_pending]
+    chosen = [buffer for buffer in dict.fromkeys(map(owner_of, wanted)) if buffer.is_pending]
     if not alone and len(live) > len(chosen) and (chosen or overwritten or needed):
         chosen = _with_companions(live, chosen, overwritten, needed, trace.has_pieces)
     try:
@@ -46,7 +46,8 @@ def settle(
         trace.tidy(live)
 
 
-def _owner(buffer: Buffer) -> Buffer:
+def owner_of(buffer: Buffer) -> Buffer:
+    """The buffer whose memory it will share, if it is a new shape of that."""
     while buffer.origin:
         buffer = buffer.origin[1]._buffer
     return buffer

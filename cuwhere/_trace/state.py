@@ -138,7 +138,7 @@ class Handle(StandIn):
         self, trace: Trace, buffer: Buffer, view: View | None = None, part: str | None = None
     ) -> None:
         self._trace, self._buffer, self._view, self._part = trace, buffer, view, part
-        self._array: Any = None  # of a view, once the buffer has memory
+        self._array: Any = None  # of a view, or a scalar, once the buffer has memory
         self._is_frozen = False  # whether a write to it is not the trace's to make
 
 
@@ -158,11 +158,15 @@ def array_or_none(handle: Handle) -> Any:
 
 
 def array_behind(handle: Handle) -> Any:
-    """Once its buffer has memory. An array is the same object each time."""
+    """Once its buffer has memory. It is the same object each time."""
     array = array_or_none(handle)
     if array is None:
         raise MemoryError("there was no memory for this array when it had to be computed")
-    return array[()] if handle._buffer.is_scalar else array
+    if not handle._buffer.is_scalar:
+        return array
+    if handle._part is None and handle._array is None:
+        handle._array = array[()]
+    return handle._array if handle._part is None else array[()]
 
 
 def presented(result: Any) -> Any:
@@ -178,7 +182,7 @@ def presented(result: Any) -> Any:
     return array if result._part is None or is_small else result
 
 
-def _references(holders: dict[int, Any], key: int) -> int:
+def _references(holders: dict[int, Any] | list[Any], key: int) -> int:
     return sys.getrefcount(holders[key])
 
 
@@ -192,7 +196,7 @@ class Trace:
         *("_most_holders", "arrays_made", "barriers", "entering", "epoch", "has_device_arrays"),
         *("has_pieces", "holders", "invested", "is_paused", "is_recording", "lock", "memories"),
         *("min_size", "observer", "observers", "pending", "saved", "stand_in", "views", "work"),
-        *("hooks", "is_in_rule", "tolerated", "writers"),
+        *("hooks", "is_in_rule", "tolerated", "twins", "writers"),
     )
 
     def __init__(self, stand_in: type[Handle], observer: Observer | None) -> None:
@@ -208,6 +212,7 @@ class Trace:
         # Where a stand-in may lie outside a followed frame, by id: lists, dicts, cells, variables.
         self.holders: dict[int, Any] = {}
         self._most_holders = HOLDERS_KEPT
+        self.twins: dict[int, list[tuple[Any, ...]]] = {}  # see `twin_of`
         self.work = 0  # since nothing was pending
         self.arrays_made = 0  # meanwhile, which a formula may be the last to hold
         self.epoch = 0  # grows whenever memory may have changed
@@ -301,6 +306,12 @@ class Trace:
             for key in reversed([*holders]):
                 if _references(holders, key) <= _UNREACHABLE:
                     del holders[key]
+
+    def twin_of(self, old: tuple[Any, ...], new: tuple[Any, ...]) -> tuple[Any, ...]:
+        """A tuple of stand-ins is built anew for its arrays, but only once while it lasts."""
+        pairs = self.twins.items()
+        self.twins = {at: pair for at, pair in pairs if _references(pair, 0) > _UNREACHABLE}
+        return self.twins.setdefault(id(old), [old, new])[1]
 
     def live(self) -> list[Buffer]:
         """The pending buffers that can still be reached."""
