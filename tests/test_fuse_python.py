@@ -5,6 +5,7 @@ import collections
 import contextlib
 import functools
 import itertools
+import typing
 
 import numpy as np
 import pytest
@@ -141,3 +142,52 @@ def test_check_copies_what_a_callable_holds(bind, launches):
     fuse(bind(model := Model())).check()
     assert launches
     assert_identical(model.state, X)
+
+
+class State(typing.NamedTuple):
+    array: np.ndarray
+
+    def kind(self, _):
+        return type(self.array)
+
+
+@as_plain
+def test_a_method_of_a_tuple_takes_no_stand_in_along(x, box):
+    parts = x + 1, x + 2
+    box.getter = parts.__getitem__
+    kinds = [*map(State(x + 3).kind, [0])]
+    return kinds, [*map(parts.__getitem__, [1, 0])], [*map(box.__dict__.pop("getter"), [0])]
+
+
+@as_plain
+def test_a_tuple_stays_itself_across_a_contained_call(x):
+    rows = [(2, x + 1), (1, x + 2)]
+    best = rows[1]
+    sorted(rows)
+    return rows[1] is best
+
+
+@as_plain
+def test_tuples_may_be_nested_deeply(x):
+    path = ()
+    for step in range(1200):
+        path = step, path
+    kept, holder = [path, x + 1], Slotted(path)
+    print(end="")
+    return kept[1], holder.array[0]
+
+
+@typing.runtime_checkable
+class HasFirst(typing.Protocol):
+    first: float
+
+
+class Cached(Slotted):
+    first = functools.cached_property(Slotted.first.fget)
+
+
+@as_plain
+def test_a_protocols_check_sees_the_writes(x):
+    holder = Cached(x)
+    x += 1
+    return isinstance(holder, HasFirst), holder.first

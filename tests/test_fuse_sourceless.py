@@ -96,3 +96,16 @@ def test_a_notebook_has_source():
     for statement in ast.parse(cell).body:
         exec(compile(ast.Module([statement], []), "<a cell>", "exec"), namespace)
     assert same_as_plain(namespace["f"], X) == 1
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "z = x.astype('f4', copy=False); z = z.copy() if z is x else z; z += 1; return z",
+        "base = x[:0].base; x += 1; base[0] = 7; return x * 2",
+    ],
+)
+def test_another_way_to_an_argument_is_that_argument(body):
+    function = defined(body)
+    assert "ran plainly" not in fuse(function).explain(X.copy())
+    same_as_plain(function, X)

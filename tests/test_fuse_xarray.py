@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from fusing import X, Y, is_real
+from fusing import X, Y, assert_same, is_real
 
 from cuwhere import fuse
 
@@ -156,3 +156,28 @@ def test_on_a_device(device, launches):
     result = fuse(lambda a: (a + 1).where(a > 0, 0) * 2)(a)
     assert np.array_equal(device.get(result.data), np.where(X > 0, X + 1, 0) * 2)
     assert launches == ["cuda"]
+
+
+def _by_a_changed_mask(field, x):
+    mask = np.zeros(x.shape[1], bool)
+    print(end="")  # so that it is a real array
+    mask |= x[0] > 0
+    return field[:, mask].values
+
+
+def _by_a_count(field, x):
+    count = (x[0] > 1).sum()
+    return field[count].values, field.isel(y=count).values, field[count:, 1].values
+
+
+def _renamed(field, x):
+    other = field.rename("other")
+    other.attrs["units"] = "K"
+    return dict(field.attrs), (x + 1)
+
+
+@pytest.mark.parametrize("function", [_by_a_changed_mask, _by_a_count, _renamed])
+def test_indices_and_shared_labels(function, launches):
+    ours, theirs = (xr.DataArray(X.copy(), dims=("y", "x")) for _ in range(2))
+    assert_same(fuse(function)(ours, X), function(theirs, X))
+    assert launches

@@ -60,6 +60,8 @@ def test_xarray_keeps_a_variables_array_in_one_attribute():
     xarray.hold(own, other)
     assert labelled.data is other is xarray.held(labelled.variable)
     assert coordinate is labelled["y"].variable
+    xarray.share(twin, own)
+    assert twin.variable is own
 
 
 def test_warnings_do_not_count_an_unseen_frame():

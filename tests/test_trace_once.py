@@ -276,3 +276,40 @@ def test_a_replay_in_a_cuda_graph(device):
         graph.launch(stream)
         stream.synchronize()
     assert_identical(device.get(x), np.where(Y < 0, Y * -2, Y))
+
+
+def _through_a_conversion(x):
+    row = np.zeros(40, "f4")
+    same, spread = np.asarray(row, like=x), np.broadcast_arrays(x, row)[1]
+    row[0] = 5
+    return x + same, x + spread
+
+
+def _with_a_negative_zero(x):
+    row = np.zeros(40, "f4")
+    before = np.copysign(x, row)
+    row *= -1
+    return before, np.copysign(x, row)
+
+
+def _of_a_scalar(x):
+    total = x.sum()
+    return np.asarray(total), np.copy(total), total.copy(), total.astype("f8"), np.round(total, 1)
+
+
+@pytest.mark.parametrize(
+    "function", [_through_a_conversion, _with_a_negative_zero, _of_a_scalar, lambda x: np.pad(x, 1)]
+)
+def test_constants_and_scalars_are_replayed_as_they_were(function, launches):
+    fused = once(function)
+    for x in (X, Y):
+        assert_same(fused(x), function(x))
+    assert launches
+
+
+@pytest.mark.parametrize(
+    ("results", "why"), [(np.ma.masked_less(Y, 0), "MaskedArray"), ((Y, Y[1:]), "share memory")]
+)
+def test_a_result_that_no_replay_could_give_is_refused(results, why):
+    with pytest.raises(TypeError, match=why):
+        once(lambda x: (x + 1, results))(X)

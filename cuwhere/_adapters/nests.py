@@ -60,25 +60,15 @@ def replaced(
     return new
 
 
-def swapped(value: Any, replace: Callable[[Any], Any]) -> Any:
-    """As `replaced`, but lists and mappings change in place, so that they stay themselves."""
-    kind = type(value)
-    if kind is tuple or can_be_rebuilt(kind):
-        return replaced(value, lambda item: swapped(item, replace), TUPLES)
-    if kind is not list and kind not in MAPPINGS:
-        return replace(value)
-    for key, item in [*(enumerate(value) if kind is list else value.items())]:
-        if (new := swapped(item, replace)) is not item:
-            value[key] = new
-    return value
-
-
 def items_in(values: Iterable[object], kinds: Collection[type] = SEQUENCES) -> list[Any]:
-    items: list[Any] = []
-
-    def note(item: object) -> object:
-        items.append(item)
-        return item
-
-    replaced(tuple(values), note, kinds)
+    """A nest may be thousands deep, or hold itself. Each is looked into once."""
+    items, stack, seen = list[Any](), [*values][::-1], set[int]()
+    while stack:
+        value: Any = stack.pop()
+        kind = type(value)
+        if kind not in kinds and not (issubclass(kind, tuple) and can_be_rebuilt(kind)):
+            items.append(value)
+        elif id(value) not in seen:
+            seen.add(id(value))
+            stack += reversed(value.values() if kind in MAPPINGS else value)
     return items

@@ -37,3 +37,8 @@ def is_of_sizes(mapping: Any) -> bool:
 def variables_of(labelled: Any) -> list[Any]:
     """Of a `DataArray`: its own first, and then those of its coordinates."""
     return [labelled.variable, *labelled.coords.variables.values()]
+
+
+def share(labelled: Any, variable: Any) -> None:
+    """As `rename` makes two `DataArray`s share one."""
+    labelled._variable = variable

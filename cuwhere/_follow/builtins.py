@@ -27,9 +27,8 @@ from .readings import hook
 from .scopes import INERT_MANAGERS
 
 _CONSUMERS = (sum, any, all, min, max, tuple, list, dict)
-_USUAL_CHECKS = [
-    looked_up(m, "__instancecheck__") for m in (type, abc.ABCMeta, type(typing.Protocol))
-]
+_USUAL_CHECKS = [looked_up(meta, "__instancecheck__") for meta in (type, abc.ABCMeta)]
+_PROTOCOLS_CHECK = looked_up(type(typing.Protocol), "__instancecheck__")  # it may run a property
 
 understands(round, repr, format, hash, ord, chr, sorted, set, frozenset, pow, slice)(if_plain)
 understands(np.dtype, np.finfo, np.iinfo, operator.index)(if_plain)
@@ -71,21 +70,22 @@ def _asks_shape(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Pr
 
 @understands(isinstance)
 def _isinstance(trace: Trace, function: Function, args: Args, kwargs: Keywords) -> Prepared | None:
-    if len(args) != 2 or kwargs or not _are_usual_classes(args[1]):
+    if len(args) != 2 or kwargs:
         return None
     value = example_of(trace, args[0])
+    if not _are_usual_classes(args[1], is_array(value) or is_inert(value) or is_container(value)):
+        return None
     is_proxy = looked_up(type(value), "__class__") is not object.__dict__["__class__"]
     return None if is_proxy else functools.partial(isinstance, value, args[1])
 
 
-def _are_usual_classes(classes: Any) -> bool:
+def _are_usual_classes(classes: Any, may_be_protocols: bool) -> bool:
     """Another metaclass may look at the items."""
     if type(classes) is tuple or type(classes) is UnionType:
         parts = classes if type(classes) is tuple else typing.get_args(classes)
-        return all(map(_are_usual_classes, parts))
-    return (
-        isinstance(classes, type) and looked_up(type(classes), "__instancecheck__") in _USUAL_CHECKS
-    )
+        return all(_are_usual_classes(part, may_be_protocols) for part in parts)
+    check = isinstance(classes, type) and looked_up(type(classes), "__instancecheck__")
+    return check in _USUAL_CHECKS or (may_be_protocols and check is _PROTOCOLS_CHECK)
 
 
 @understands(len)

@@ -7,7 +7,7 @@ import enum
 import functools
 import operator
 import sys
-from types import MethodType, WrapperDescriptorType
+from types import WrapperDescriptorType
 from typing import Any
 
 import numpy as np
@@ -16,11 +16,11 @@ from .._adapters.nests import MAPPINGS, TUPLES, can_be_rebuilt, is_named_tuple, 
 from .._adapters.routing import is_instance
 from .._plan.access import CUDA
 from .._rules.calls import Args, Keywords, Prepared, giving
-from .._trace.barrier import barrier, real
+from .._trace.barrier import METHODS, barrier, real
 from .._trace.buffers import ndim_of
 from .._trace.settle import settle_with_like
 from .._trace.state import Handle, Trace, array_or_none, current, dtype_of
-from .._trace.values import ARRAYS, INERT, arrays_in, is_inert
+from .._trace.values import ARRAYS, DEEPEST, INERT, arrays_in, is_inert
 from .readings import hook
 
 MISSING: Any = object()
@@ -60,13 +60,13 @@ def is_container(value: object) -> bool:
     return kind in (list, tuple, set, frozenset) or kind in MAPPINGS or is_named_tuple(kind)
 
 
-def is_key(value: Any) -> bool:
+def is_key(value: Any, depth: int = 0) -> bool:
     """Whether hashing and comparing it run none of the program's code."""
     kind = type(value)
     if kind in INERT or is_inert(value):
         return True
     if kind is tuple or kind is frozenset:
-        return all(map(is_key, value))
+        return depth < DEEPEST and all(is_key(item, depth + 1) for item in value)
     equal, hashed = looked_up(kind, "__eq__"), looked_up(kind, "__hash__")
     is_simple = type(equal) is WrapperDescriptorType and equal.__objclass__ in _SIMPLY_COMPARED
     return is_simple and (type(hashed) is WrapperDescriptorType or hashed is enum.Enum.__hash__)
@@ -101,9 +101,9 @@ def with_published(function: Any, args: Args, kwargs: Keywords) -> Prepared:
     return functools.partial(operator.call, function, *values[: len(args)], **keywords)
 
 
-def _may_hold_stand_ins(trace: Trace, value: object) -> bool:
-    if type(value) is MethodType:
-        return type(value.__self__) is trace.stand_in
+def _may_hold_stand_ins(trace: Trace, value: Any) -> bool:
+    if type(value) in METHODS:
+        return trace.stand_in in map(type, items_in([value.__self__], TUPLES))
     return id(value) in trace.holders or is_instance(value, "xarray", "DataArray")
 
 

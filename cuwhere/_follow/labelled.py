@@ -15,6 +15,7 @@ import numpy as np
 
 from .._adapters import xarray
 from .._graph.ufuncs import OPERATORS
+from .._rules.attempt import with_small_results
 from .._rules.calls import Args, Function, Keywords, Prepared, computed, giving, is_large
 from .._rules.ufuncs import OPERATOR_OPERATIONS
 from .._trace.state import Trace
@@ -60,7 +61,11 @@ def call(
         function = OPERATORS[function]  # which an array's operator calls, and xarray takes over
     coordinates = [xarray.held(v) for value in labelled for v in xarray.variables_of(value)[1:]]
     small = [data for data in (*held, *others) if not is_large(trace, data)]
-    computed(trace, function, [*small, *filter(is_array, coordinates)])
+    nests = [value for value in values if not (is_labelled(value) or is_array(value))]
+    nested = filter(is_array, arrays_in(trace, nests) or ())  # these get no stand-in
+    computed(trace, function, [*small, *nested, *filter(is_array, coordinates)])
+    args, kwargs = with_small_results(trace, args, kwargs, others)
+    values = [*args, *kwargs.values()]
     lent = [_lent(trace, value) for value in values]
     trace.is_paused = False
     result = function(*lent[: len(args)], **dict(zip(kwargs, lent[len(args) :])))
@@ -93,6 +98,8 @@ def _taken_back(trace: Trace, result: Any, lent: Args, values: Args) -> Any:
     for copy, value in zip(lent, values):
         if result is copy:
             return value
+        if is_labelled(result) and is_labelled(copy) and result.variable is copy.variable:
+            xarray.share(result, value.variable)
     for variable in xarray.variables_of(result) if is_labelled(result) else ():
         if type(xarray.held(variable)) is trace.stand_in:
             trace.note(variable)

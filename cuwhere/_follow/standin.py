@@ -54,7 +54,7 @@ def _through(handle: Handle, function: Function, args: Args, kwargs: Keywords = 
     _refuse_rule(trace)
     if trace.is_paused or current.get(None) is not trace:
         return _plainly(handle, function, args, kwargs)
-    barriers, given = trace.barriers, items_in([*args, *kwargs.values()])
+    barriers, given = trace.barriers, items_in([handle, *args, *kwargs.values()])
     result = prepared(trace, function, args, kwargs)()
     if trace.is_recording:
         return result
@@ -71,7 +71,7 @@ def _any_is_theirs(results: Args, theirs: Args) -> bool:
         array = array_or_none(result) if isinstance(result, Handle) else result
         if array is None:
             continue
-        is_uncovered = not is_traced(array.dtype) and array.base is not None
+        is_uncovered = not (is_traced(array.dtype) and array.size) and array.base is not None
         if is_uncovered or any(bounds_meet(array, other) for other in theirs):
             return True
     return False

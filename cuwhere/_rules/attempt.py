@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from .._adapters.nests import replaced, swapped
+from .._adapters.nests import replaced
 from .._adapters.operations import Operation
 from .._plan.access import CUDA
 from .._plan.interrupts import is_interruption
 from .._plan.outputs import STORE
-from .._trace.barrier import real_item
+from .._trace.barrier import real_item, swapped
 from .._trace.prices import CALL_HOOKS
 from .._trace.settle import relieve, settle_all
 from .._trace.state import BUDGET, Handle, Trace
@@ -53,7 +53,7 @@ def attempt(
     for array in arrays:
         if type(array) is trace.stand_in and _is_small_result(array):
             return attempt(
-                trace, operation, function, *_with_small_results(trace, args, kwargs, arrays)
+                trace, operation, function, *with_small_results(trace, args, kwargs, arrays)
             )
     if trace.saved < trace.tolerated and trace.min_size and not trace.has_device_arrays:
         _defer_less(trace)
@@ -102,7 +102,7 @@ def _is_small_result(handle: Handle) -> bool:
     return is_small and buffer.type.home is not CUDA and not trace.is_recording
 
 
-def _with_small_results(
+def with_small_results(
     trace: Trace, args: Args, kwargs: Keywords, arrays: Args
 ) -> tuple[Args, Keywords]:
     small = [array for array in arrays if type(array) is trace.stand_in and _is_small_result(array)]
@@ -112,7 +112,7 @@ def _with_small_results(
         is_small = type(value) is slice or any(value is result for result in small)
         return real_item(value) if is_small else value
 
-    return swapped((tuple(args), dict(kwargs)), real)
+    return swapped([*args], real), swapped(dict(kwargs), real)
 
 
 def are_large(trace: Trace, arrays: Args) -> bool:
@@ -143,7 +143,8 @@ def _by_rule(trace: Trace, rule: Function, args: Args, kwargs: Keywords) -> Any:
         args = [replaced(value, stand_in) for value in args]
         kwargs = {name: replaced(value, stand_in) for name, value in kwargs.items()}
         trace.is_in_rule = True
-        return rule(trace, *args, **kwargs)
+        result = rule(trace, *args, **kwargs)
+        return trace.observer.uncopied(result) if trace.is_recording else result  # type: ignore[union-attr]
     except Declined as declined:
         return str(declined)
     except _LIKE_NUMPYS as error:

@@ -9,8 +9,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from .._adapters.errstate import error_state, modes
-from .._adapters.nests import NESTS, items_in, swapped
-from .._trace.barrier import barrier, real, real_item
+from .._adapters.nests import NESTS, items_in
+from .._trace.barrier import barrier, real, real_item, swapped
 from .._trace.observer import Cause
 from .._trace.prices import CALL_HOOKS
 from .._trace.settle import wait_for
@@ -90,20 +90,13 @@ def _handed_over(value: Any) -> Any:
 
 def _tell_of_pause(trace: Trace, function: Cause, values: Args, why: str) -> None:
     assert trace.observer
-    given = [item for value in values for item in _items(value)]
+    given = items_in(values, NESTS)
     given.append(getattr(function, "__self__", None))
     if any(isinstance(value, Handle) for value in given):
         trace.observer.needs_values(function)
     arrays = [value for value in given if type(value) is trace.stand_in or is_array(value)]
     if trace.live() or any(is_large(trace, array) for array in arrays):
         trace.observer.paused(function, why)
-
-
-def _items(value: Any) -> list[Any]:
-    try:
-        return items_in([value], NESTS)
-    except RecursionError:  # it holds itself
-        return []
 
 
 def computed(trace: Trace, cause: Cause, arrays: Args, written: Args = ()) -> None:
@@ -149,5 +142,5 @@ def contained(
             trace.arrays_made += 1
     computed(trace, cause or function, arrays, items_in(written, NESTS) if written else ())
     if trace.stand_in in map(type, arrays):
-        args, kwargs = swapped((tuple(args), dict(kwargs)), real_item)
+        args, kwargs = swapped([[*args], dict(kwargs)], real_item)
     return functools.partial(function, *args, **kwargs)

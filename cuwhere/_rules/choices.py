@@ -15,7 +15,7 @@ from .._trace.barrier import real_item
 from .._trace.buffers import ndim_of
 from .._trace.state import Handle, Trace, array_or_none, dtype_of
 from .calls import computed
-from .conversions import is_contiguous
+from .conversions import is_contiguous, like_scalar
 from .elementwise import elementwise, into
 from .gather import Declined, array_of, is_number_object, shaped_type
 from .indices import nonzero
@@ -163,7 +163,7 @@ def nan_to_num(
 
 
 @defers(np.round, np.around, np.ndarray.round, written=writes_out(2))
-def round_(trace: Trace, a: object, decimals: object = 0, out: None = None) -> Handle:
+def round_(trace: Trace, a: Any, decimals: object = 0, out: None = None) -> Handle:
     is_float = dtype_of(array_of(a)).kind == "f" and dtype_of(array_of(a)).isnative
     # Beyond this, NumPy's power of ten is not the nearest float.
     if not (is_float and out is None and type(decimals) is int and abs(decimals) <= 22):
@@ -179,4 +179,5 @@ def round_(trace: Trace, a: object, decimals: object = 0, out: None = None) -> H
 
     if decimals and ndim_of(array_of(a)) > 1:
         shaped_type(a, "round")  # a selection is extracted in C order
-    return elementwise(trace, build, a)
+    result = elementwise(trace, build, a)
+    return like_scalar(a, result) if decimals else result

@@ -37,7 +37,18 @@ def astype(
     check_cast(source, dtype)
     if order == "F" and ndim_of(a) > 1:
         shaped_type(a, "astype")  # a selection is extracted in C order
-    return elementwise(trace, lambda node: cast(node, dtype, order, casting), a)
+    return like_scalar(a, elementwise(trace, lambda node: cast(node, dtype, order, casting), a))
+
+
+def like_scalar(a: Handle, result: Handle) -> Handle:
+    """A scalar's own methods give scalars. Only a recording gives one to a rule."""
+    result._buffer.is_scalar = a._buffer.is_scalar
+    return result
+
+
+def _as_array(new: Handle) -> Handle:
+    new._buffer.is_scalar = False
+    return new
 
 
 def _has_order(a: Handle, order: str) -> bool:
@@ -59,12 +70,12 @@ def _astype(trace: Trace, x: object, dtype: object, /, *, copy: bool = True) -> 
 
 @defers(np.copy, np.ndarray.__copy__, written=writes_nothing)
 def copy(trace: Trace, a: object, order: str = "K", subok: bool = False) -> Handle:
-    return astype(trace, a, dtype_of(array_of(a)), order)
+    return _as_array(_copy(trace, a, order))
 
 
 @defers(np.ndarray.copy, written=writes_nothing)
 def _copy(trace: Trace, a: object, order: str = "C") -> Handle:
-    return copy(trace, a, order)
+    return astype(trace, a, dtype_of(array_of(a)), order)
 
 
 @defers(np.array, written=writes_nothing)
@@ -89,10 +100,10 @@ def array(
         whole = array(trace, a, dtype, copy=copy, order=order, subok=subok, like=like)
         return _with_axes(whole, ndmin)
     target = source if dtype is None else np.dtype(dtype)
-    if copy or source != target or order == "A" or not _has_order(a, order):
+    if copy or source != target or order == "A" or a._buffer.is_scalar or not _has_order(a, order):
         if copy is False:
             raise Declined("")
-        return astype(trace, a, target, order)
+        return _as_array(astype(trace, a, target, order))
     if source.num != target.num:
         raise Declined("it gives the dtype another name")
     if own.home is CUDA:

@@ -60,7 +60,7 @@ def _of_shape(trace: Trace, shape: Any, dtype: Any, order: str, like: object) ->
         raise Declined("")
     shape, (on_device, device) = tuple(map(int, extents)), place_of(like)
     if trace.is_recording:  # an array that is not like an argument is a constant
-        is_large = shape in trace.observer.shapes  # type: ignore[union-attr]
+        is_large = isinstance(like, Handle) or shape in trace.observer.shapes  # type: ignore[union-attr]
     else:
         is_large = on_device or math.prod(shape) >= trace.min_size
     if not (shape and is_large and order in ("C", "F") and len(shape) <= 64):

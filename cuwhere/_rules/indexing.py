@@ -24,6 +24,8 @@ _NOT_A_MASK = "its index is neither basic nor one mask"
 
 def _sliced(handle: Handle, index: Any) -> Handle | None:
     """None unless the index is basic."""
+    if handle._buffer.is_scalar:
+        raise Declined("it indexes a scalar")
     view = current_view(handle, "indexing a selection").indexed(index)
     if view is None:
         return None

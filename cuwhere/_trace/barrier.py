@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import operator
-from types import CellType, MethodType
+from collections.abc import Callable
+from types import BuiltinFunctionType, CellType, MethodType, MethodWrapperType
 from typing import Any
 
 from .._adapters import xarray
-from .._adapters.nests import MAPPINGS, can_be_rebuilt
+from .._adapters.nests import MAPPINGS, TUPLES, can_be_rebuilt, items_in
 from .observer import Cause
 from .settle import settle, settle_all
 from .state import Handle, Trace, array_behind, current
+
+METHODS = frozenset({MethodType, BuiltinFunctionType, MethodWrapperType})
 
 
 def barrier(trace: Trace, cause: Cause) -> None:
@@ -92,22 +95,42 @@ def _kept(value: Any) -> Any:
 
 def real(value: Any) -> Any:
     """With each stand-in's array in its place, once those are computed. A tuple is built anew."""
-    kind = type(value)
-    if not (kind is tuple or can_be_rebuilt(kind)):
+    if not issubclass(type(value), tuple):
         return real_item(value)
-    items = [*map(real, value)]
-    if all(map(operator.is_, items, value)):
-        return value
-    new, trace = tuple.__new__(kind, items), current.get(None)
-    return trace.twin_of(value, new) if trace else new
+    has_any = any(real_item(item) is not item for item in items_in([value], TUPLES))
+    return _rebuilt(value, real) if has_any else value
+
+
+def swapped(value: Any, replace: Callable[[Any], Any]) -> Any:
+    """Throughout plain data. Lists and mappings change in place, so that they stay themselves."""
+    kind = type(value)
+    if kind is tuple or can_be_rebuilt(kind):
+        return _rebuilt(value, lambda item: swapped(item, replace))
+    if kind is not list and kind not in MAPPINGS:
+        return replace(value)
+    for key, item in [*(enumerate(value) if kind is list else value.items())]:
+        if (new := swapped(item, replace)) is not item:
+            value[key] = new
+    return value
+
+
+def _rebuilt(old: tuple[Any, ...], replace: Callable[[Any], Any]) -> Any:
+    items = [*map(replace, old)]
+    if all(map(operator.is_, items, old)):
+        return old
+    new, trace = tuple.__new__(type(old), items), current.get(None)
+    # One that still holds a stand-in will be built again.
+    is_final = not any(map(_is_stand_in, items_in(items, TUPLES)))
+    return trace.twin_of(old, new) if trace and is_final else new
 
 
 def real_item(value: Any) -> Any:
     kind = type(value)
     if issubclass(kind, Handle):
         return array_behind(value)
-    if kind is MethodType and issubclass(type(value.__self__), Handle):
-        return getattr(array_behind(value.__self__), value.__name__)
+    if kind in METHODS and (owner := real(value.__self__)) is not value.__self__:
+        is_of_tuple = kind is MethodType and isinstance(owner, tuple)
+        return MethodType(value.__func__, owner) if is_of_tuple else getattr(owner, value.__name__)
     if kind is slice and any(map(_is_stand_in, parts := (value.start, value.stop, value.step))):
         return slice(*map(real_item, parts))
     return value

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -14,10 +15,12 @@ from .._graph.node import Node
 from .._graph.operations import assigned
 from .._graph.views import whole
 from .._plan.access import Array
+from .._plan.overlap import bounds_meet
 from .._run import is_capturing, refuse_temporary
 from .observer import Cause, users_line, words_for
 from .recording import Action, Recording, Register, Registers
-from .state import Handle, Trace, leaf_over
+from .state import Buffer, Handle, Trace, leaf_over
+from .values import is_array
 
 # The constants of each replay that a CUDA graph has captured, which may run at any later time.
 _captured: dict[int, object] = {}
@@ -61,6 +64,8 @@ class Recorder(Recording):
         super().__init__(Registers())
         self._is_plain = is_plain  # whether a result may simply be given again
         self._copies: dict[int, Node] = {}  # the latest of each global array, by its id
+        self._originals = weakref.WeakKeyDictionary[Buffer, Any]()  # of the copies' stand-ins
+        self._returned_constants: list[Array] = []
         self._returned: dict[int, Register] = {}  # by the id of each value
         self._kept: set[int] = set()
         self._argument_count = 0
@@ -83,11 +88,23 @@ class Recorder(Recording):
         has one copy, so that selections by it are equal."""
         copy, like = self._copies.get(id(array)), leaf_over(array).type
         is_same = copy and isinstance(array, np.ndarray) and copy.data.dtype == array.dtype
-        if not (copy and is_same and np.array_equal(copy.data, array)):
+        if not (copy and is_same and _have_same_bytes(copy.data, array)):
             copy = self._copies[id(array)] = leaf_over(_copy_of(array))
         handle = trace.pend(assigned(copy, like))  # with the array's say in a result's order
         handle._is_frozen = True
+        self._originals[handle._buffer] = array
         return handle
+
+    def uncopied(self, result: Any) -> Any:
+        """A rule must not give such a copy or a view of one, which no write would reach."""
+        if type(result) is tuple:
+            return tuple(map(self.uncopied, result))
+        if not (isinstance(result, Handle) and result._buffer in self._originals):
+            return result
+        if result._part is None or result._recipe is None:
+            return self._originals[result._buffer]
+        make, parent = result._recipe
+        return make(self.uncopied(parent))
 
     def _derived(self, register: int, derive: Callable[[Any], Any]) -> int:
         number = self.registers.next_number()
@@ -120,14 +137,23 @@ class Recorder(Recording):
             self._kept.add(self._returned[id(value)])
         return self._returned[id(value)]
 
+    def _register_of_constant(self, array: Any) -> int:
+        """Each replay gives a new copy."""
+        if not is_array(array):
+            raise TypeError(
+                "with trace_once, a function must return arrays and scalars, or tuples, lists "
+                f"and dicts of them, not a {type(array).__name__}"
+            )
+        if any(bounds_meet(array, other) for other in self._returned_constants):
+            raise TypeError(
+                "with trace_once, results that are not made from arguments must not share memory"
+            )
+        self._returned_constants.append(array)
+        return self._derived(self.register_of(leaf_over(_copy_of(array))), _new_copy)
+
     def _register_of_result(self, value: Any) -> int:
         if not isinstance(value, Handle):
-            if not (isinstance(value, np.ndarray) or hasattr(value, "__cuda_array_interface__")):
-                raise TypeError(
-                    "with trace_once, a function must return arrays and scalars, or tuples, lists "
-                    f"and dicts of them, not a {type(value).__name__}"
-                )
-            return self._derived(self.register_of(leaf_over(_copy_of(value))), _new_copy)
+            return self._register_of_constant(value)
         buffer, view, part = value._buffer, value._view, value._part
         self._kept.add(at := self.registers.numbers[id(buffer.array)])
         if part is not None:
@@ -137,6 +163,10 @@ class Recorder(Recording):
         if value._is_frozen and part is not None and isinstance(buffer.array, np.ndarray):
             at = self._derived(at, lambda view: np.broadcast_to(view, view.shape))  # read-only
         return self._derived(at, operator.itemgetter(())) if buffer.is_scalar else at
+
+
+def _have_same_bytes(a: Any, b: Any) -> bool:
+    return bool(a.shape == b.shape and a.tobytes() == b.tobytes())
 
 
 def _copy_of(array: Any) -> Array:
