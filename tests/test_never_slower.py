@@ -12,7 +12,8 @@ import cuwhere
 from cuwhere import fuse
 from cuwhere._follow import worth
 from cuwhere._follow.report import RESTING, Report
-from cuwhere._run import passes
+from cuwhere._run import forget, passes
+from cuwhere._trace.remembered import tree
 from cuwhere._trace.state import current
 
 LARGE = np.random.default_rng(0).random((700, 700))
@@ -152,6 +153,40 @@ def test_a_selection_that_is_much_used_or_kept_takes_its_own_size(function, laun
     (result, peak), (expected, plain_peak) = peak_of(fuse(untried(function))), peak_of(function)
     assert_same(result, expected)
     assert launches and peak < 1.5 * plain_peak + 3 * 2**20
+
+
+def by_rolls(u, steps):
+    for _ in range(steps):
+        u = u + 0.1 * (np.roll(u, 1, 0) + np.roll(u, -1, 0) + np.roll(u, 1, 1) - 3 * u)
+    return u
+
+
+def by_a_pad(u, steps):
+    for _ in range(steps):
+        p = np.pad(u, 1)
+        u = u + 0.1 * (p[2:, 1:-1] + p[:-2, 1:-1] + p[1:-1, 2:] + p[1:-1, :-2] - 4 * u)
+    return u
+
+
+def in_place(u, steps):
+    u = np.sort(u)  # so that it has memory
+    for _ in range(steps):
+        level, flow = u + 1, np.zeros((len(u) + 1, len(u)))
+        flow[1:-1] = (level[1:] - level[:-1]) * 0.1
+        u += flow[1:] - flow[:-1]
+        u[u < 0] = 0
+    return u
+
+
+@pytest.mark.parametrize("loop", [by_rolls, by_a_pad, in_place])
+def test_later_time_steps_repeat_the_first_ones(loop):
+    sizes = []
+    for steps in (6, 30):
+        forget()
+        with cuwhere.options(min_size=0):
+            assert_identical(fuse(loop)(LARGE[:50, :50], steps), loop(LARGE[:50, :50], steps))
+        sizes.append(tree.size)
+    assert 0 < sizes[1] < 1.2 * sizes[0]
 
 
 def test_400_operations_are_one_pass(launches):

@@ -9,11 +9,13 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from .._graph.boxes import Box, Pieces, box_of_view, remainder, view_of_box
 from .._graph.node import Node, Rule, in_order, type_of
-from .._graph.ufuncs import minds_strides
+from .._graph.ufuncs import cost, minds_strides
 from .._graph.views import Made, View, viewed, whole
 from .._plan.access import Ints
+from .state import Buffer
 
 MOST_BOXES = 32
+CHEAP = 4  # additions
 Edges = set[tuple[int, int]]  # between boxes: an axis, counted from the end, and an index along it
 
 
@@ -40,6 +42,15 @@ def in_pieces(roots: Iterable[Node]) -> list[Node]:
 
 def is_pieces(node: Node) -> bool:
     return node.rule is not None and type(node.rule.op) is Pieces
+
+
+def is_last_step(buffer: Buffer, is_shifted: bool) -> bool:
+    """Whether it looks like the outcome of a time step, which the next one is about to read. That
+    would be cut up at the edges of both, and so on with every step."""
+    if not (buffer.is_pending and (is_shifted or buffer.leaf)):
+        return False
+    values = buffer.values()
+    return bool(in_pieces(values)) and any(cost(node, CHEAP) > CHEAP for node in values)
 
 
 def next_to_store(roots: Sequence[Node]) -> Node | None:

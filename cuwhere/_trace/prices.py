@@ -14,6 +14,7 @@ CALL_HOOKS = 30  # cost as much as following a function, a contained call, or fi
 # Of a step that is remembered: if it only makes a pending array, and otherwise.
 SHORT_STEP_NS, STEP_NS = 2_500, 7_000
 RULE_NS = 25_000
+NODE_NS = 8_000  # of one that is remembered
 PASS_NS, OPERAND_NS = 20_000, 1_000
 BYTE_NS = 0.1  # that an operation of NumPy's writes
 CACHED = 1 << 22  # bytes, which take a third as long
@@ -60,4 +61,4 @@ def pass_price(call: Call, written: int) -> float:
 def extraction_price(node: Node, additions: int) -> float:
     """Two passes, which each read about as much as an operation writes."""
     item = BYTE_NS * node.type.dtype.itemsize + ADDITION_NS * additions
-    return 2 * (4 * PASS_NS + item * node.type.size / 2)
+    return 2 * (2 * PASS_NS + item * node.type.size / 2)

@@ -25,7 +25,7 @@ from .._run.call import call_caches
 from .learning import Lesson
 from .observer import Cause
 from .operands import NoKey, keys_of
-from .prices import RULE_NS
+from .prices import NODE_NS, RULE_NS
 from .recording import Registers
 from .shadows import Copies, make_real
 from .state import BUDGET, Buffer, Handle, Rule, Trace, presented
@@ -64,13 +64,13 @@ def _is_usual(state: State) -> bool:
 
 
 class RememberingTrace(Trace):
-    __slots__ = ("_lesson", "_place", "_registers", "_shadows")
+    __slots__ = ("_learnt", "_lesson", "_place", "_registers", "_shadows")
     _lesson: Lesson | None  # while a rule runs
     _shadows: Copies | None  # of the real nodes; None while buffers may hold shadows
 
     def __init__(self, stand_in: type[Handle]) -> None:
         Trace.__init__(self, stand_in, None)
-        self._lesson = None
+        self._lesson, self._learnt = None, 0
         self._restart()
 
     def _restart(self) -> None:
@@ -189,12 +189,22 @@ class RememberingTrace(Trace):
             tree.add(place, name, key, step, lesson.size)
             self._place, self._lesson, self.observers = step.next, None, []
             self.saved = saved + step.saved
-            self.invested += 2 * RULE_NS
-            self._end(step)
+            self._pay_for(lesson)
+            if tree.size:
+                self._end(step)
+            else:  # the tree has just been dropped, and this place with it
+                self.depart()
         else:
             self.saved -= 2 * RULE_NS
             self.depart()
         return replaced(result, presented)
+
+    def _pay_for(self, lesson: Lesson) -> None:
+        """Learning is a loss at once if the tree cannot hold this one call."""
+        self.invested += 2 * RULE_NS + NODE_NS * lesson.size
+        self._learnt += lesson.size
+        if self._learnt > MOST_NODES:
+            self.saved, self.invested = self.saved - self.invested, 0.0
 
     def _repeated(
         self, steps: Sequence[Step], subjects: Subjects, numbers: Sequence[Any]
