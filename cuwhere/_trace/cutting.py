@@ -9,13 +9,14 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from .._graph.boxes import Box, Pieces, box_of_view, remainder, view_of_box
 from .._graph.node import Node, Rule, in_order, type_of
-from .._graph.ufuncs import cost, minds_strides
+from .._graph.ufuncs import minds_strides
 from .._graph.views import Made, View, viewed, whole
 from .._plan.access import Ints
+from .._plan.tape import Ufunc
 from .state import Buffer
 
 MOST_BOXES = 32
-CHEAP = 4  # additions
+FEW = 4  # ufuncs, which are cheaper to repeat in every box than to store
 Edges = set[tuple[int, int]]  # between boxes: an axis, counted from the end, and an index along it
 
 
@@ -49,8 +50,8 @@ def is_last_step(buffer: Buffer, is_shifted: bool) -> bool:
     would be cut up at the edges of both, and so on with every step."""
     if not (buffer.is_pending and (is_shifted or buffer.leaf)):
         return False
-    values = buffer.values()
-    return bool(in_pieces(values)) and any(cost(node, CHEAP) > CHEAP for node in values)
+    operations = [type(node.rule.op) for node in in_order(buffer.values()) if node.rule]
+    return Pieces in operations and operations.count(Ufunc) > FEW
 
 
 def next_to_store(roots: Sequence[Node]) -> Node | None:
