@@ -9,6 +9,7 @@ from fusing import assert_same, untried
 from sources import executed
 
 import cuwhere
+from asv_bench.benchmarks.unpromising import peel, solve_rare
 from cuwhere import fuse
 from cuwhere._follow import worth
 from cuwhere._follow.report import RESTING, Report
@@ -119,28 +120,11 @@ def test_a_costly_value_is_computed_once(function, items_through):
     assert_same(fuse(function)(LARGE), function(LARGE))
 
 
-def solved(x):
-    target = x[x > 0.97]
-    angle = target.copy()
-    for _ in range(100):
-        angle = angle - (angle - 0.5 * np.sin(angle) - target) / (1 - 0.5 * np.cos(angle))
-    return angle
-
-
 def test_a_selection_is_not_carried_at_full_size_through_many_rounds(items_through):
-    assert items_through("sin", solved, LARGE) < 5 * LARGE.size
+    assert items_through("sin", solve_rare, LARGE) < 5 * LARGE.size
 
 
-def peeled(x):
-    x, groups = x.copy(), []
-    for k in range(1, 41):
-        chosen = (x > 0) & (x < k / 200)
-        groups.append(x[chosen])
-        x[chosen] = 0
-    return groups
-
-
-@pytest.mark.parametrize("function", [solved, peeled])
+@pytest.mark.parametrize("function", [solve_rare, peel])
 def test_a_selection_that_is_much_used_or_kept_takes_its_own_size(function, launches):
     def peak_of(function):
         tracemalloc.start()

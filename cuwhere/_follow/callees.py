@@ -90,7 +90,7 @@ def followed(
         why = reading.why_not
     else:
         trace.entering = sizes = sizes_of(function, (*args, *kwargs.values()))
-        may_rest = reading.worth.rests and trace.min_size and not trace.has_device_arrays
+        may_rest = sizes in reading.worth.rests and trace.min_size and not trace.has_device_arrays
         if not (may_rest and reading.worth.rests_now(sizes, _cost_of_barrier(trace))):
             trace.hooks += CALL_HOOKS
             return functools.partial(reading.copy_of(function), *args, **kwargs)

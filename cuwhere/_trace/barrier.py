@@ -78,9 +78,7 @@ def _replace_in(holder: Any) -> None:
             if (new := _kept(old := holder.cell_contents)) is not old:
                 holder.cell_contents = new
     elif kind is list or kind in MAPPINGS:
-        for key, item in [*(enumerate(holder) if kind is list else holder.items())]:
-            if (new := _kept(item)) is not item:
-                holder[key] = new
+        _swap_items(holder, _kept)
     else:
         xarray.hold(holder, _kept(xarray.held(holder)))
 
@@ -108,10 +106,14 @@ def swapped(value: Any, replace: Callable[[Any], Any]) -> Any:
         return _rebuilt(value, lambda item: swapped(item, replace))
     if kind is not list and kind not in MAPPINGS:
         return replace(value)
-    for key, item in [*(enumerate(value) if kind is list else value.items())]:
-        if (new := swapped(item, replace)) is not item:
-            value[key] = new
+    _swap_items(value, lambda item: swapped(item, replace))
     return value
+
+
+def _swap_items(container: Any, replace: Callable[[Any], Any]) -> None:
+    for key, item in [*(enumerate(container) if type(container) is list else container.items())]:
+        if (new := replace(item)) is not item:
+            container[key] = new
 
 
 def _rebuilt(old: tuple[Any, ...], replace: Callable[[Any], Any]) -> Any:
