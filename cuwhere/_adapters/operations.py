@@ -24,7 +24,11 @@ def writes_first(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Sequence[Any
 
 def writes_out(position: int) -> Written:
     """`out` may also be given at this position or a later one."""
-    return lambda args, kwargs: (*args[position:], kwargs.get("out"))
+
+    def written(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Sequence[Any]:
+        return [out for out in (*args[position:], kwargs.get("out")) if out is not None]
+
+    return written
 
 
 def writes_nothing(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Sequence[Any]:

@@ -17,7 +17,7 @@ from .._rules.views import VIEW_ATTRIBUTES
 from .._trace.state import Trace, array_or_none, current
 from .._trace.values import ARRAYS, INERT, arrays_in, is_array
 from . import labelled
-from .callees import is_array_like, prepared
+from .callees import DEFERRED_METHODS, is_array_like, prepared
 from .containers import MISSING, example_of, looked_up, published
 from .readings import hook
 from .worth import own_attributes
@@ -38,26 +38,37 @@ _NO_ARGUMENTS: dict[str, Any] = {}
 
 @hook
 def get_attribute(owner: Any, name: str) -> Prepared:
-    if type(owner) is ModuleType and (value := owner.__dict__.get(name, MISSING)) is not MISSING:
+    kind = type(owner)
+    if kind is ModuleType and (value := owner.__dict__.get(name, MISSING)) is not MISSING:
         return [value].pop
     trace = current.get()
     trace.hooks += 1
-    return getter(trace, owner, name)
-
-
-def getter(trace: Trace, owner: Any, name: str) -> Prepared:
-    kind = type(owner)
-    if kind is trace.stand_in or kind in ARRAYS or is_array(owner):
+    if kind is trace.stand_in or kind in ARRAYS:
         return _of_array(trace, owner, name)
-    if kind in INERT:
+    if kind in INERT or _only_looks_up(kind, name):
         return functools.partial(getattr, owner, name)
+    if is_array(owner):
+        return _of_array(trace, owner, name)
     found = labelled.attribute(trace, owner, name) or _of_object(trace, owner, name)
     return found or unread(trace, getattr, (owner, name), why=f"its .{name} runs other code")
+
+
+def _only_looks_up(kind: type, name: str) -> bool:
+    """Whether it gets attributes as `object` does, and has a method of this name or nothing."""
+    for base in kind.__mro__[:-1]:
+        own = base.__dict__
+        if "__getattr__" in own or "__getattribute__" in own:
+            return False
+        if name in own and type(own[name]) is not FunctionType:
+            return False
+    return True
 
 
 def _of_array(trace: Trace, array: Any, name: str) -> Prepared:
     if name in METADATA:
         return functools.partial(getattr, array, name)
+    if name in DEFERRED_METHODS and type(array) is trace.stand_in and not array._buffer.is_scalar:
+        return giving(array._method(name))
     if name in VIEW_ATTRIBUTES:
         return attempt(trace, VIEW_ATTRIBUTES[name], operator.attrgetter(name), [array])
     if is_array(array):  # what it gives reads no item yet

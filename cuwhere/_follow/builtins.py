@@ -16,9 +16,9 @@ import numpy as np
 
 from .._rules.calls import Args, Function, Keywords, Prepared, giving
 from .._trace.state import Trace, current
-from .._trace.values import INERT, arrays_in, is_array, is_inert
+from .._trace.values import ARRAYS, INERT, arrays_in, is_array, is_inert
 from . import containers, instances, labelled  # noqa: F401  # the second only registers
-from .attributes import getter, set_attribute
+from .attributes import get_attribute, set_attribute
 from .callees import if_plain, understands
 from .containers import example_of, is_container, is_key, looked_up, with_published
 from .iteration import arrays_iterated, iterated, lent, unpacked
@@ -73,6 +73,8 @@ def _isinstance(trace: Trace, function: Function, args: Args, kwargs: Keywords) 
     if len(args) != 2 or kwargs:
         return None
     value = example_of(trace, args[0])
+    if type(args[1]) is type and (type(value) in ARRAYS or type(value) in INERT):
+        return functools.partial(isinstance, value, args[1])
     if not _are_usual_classes(args[1], is_array(value) or is_inert(value) or is_container(value)):
         return None
     is_proxy = looked_up(type(value), "__class__") is not object.__dict__["__class__"]
@@ -111,9 +113,9 @@ def _getattr(trace: Trace, function: Function, args: Args, kwargs: Keywords) -> 
     if function is hasattr and (type(owner) is trace.stand_in or is_array(owner)):
         return functools.partial(hasattr, example_of(trace, owner), name)
     if function is getattr and not default:
-        return getter(trace, owner, name)
+        return get_attribute(owner, name)
     try:
-        value = getter(trace, owner, name)()
+        value = get_attribute(owner, name)()
     except AttributeError:
         return giving(default[0] if default else False)
     return giving(value if default else True)

@@ -51,6 +51,11 @@ _OPERATORS = {
 }
 KNOWN_PACKAGES = ("numpy", "cupy", "xarray", "cuwhere")  # their functions are not simply followed
 RESTING = "following it has cost more than it saved"
+DEFERRED_METHODS = {
+    method.__name__: operation
+    for method, operation in OPERATIONS.items()
+    if operation.rule and method is getattr(np.ndarray, method.__name__, None)
+}
 
 
 def understands(*functions: object) -> Callable[[H], H]:
@@ -72,11 +77,15 @@ def calls(*kinds: type) -> Callable[[H], H]:
 @hook
 def call(function: Any, /, *args: Any, **kwargs: Any) -> Prepared:
     trace = current.get()
-    trace.hooks += 1
-    return (not kwargs and trace.recall(function, args)) or prepared(trace, function, args, kwargs)
+    if kwargs:
+        recalled = trace.recall(function, (*args, *kwargs.values()), (*kwargs,))
+    else:
+        recalled = trace.recall(function, args)
+    return recalled or prepared(trace, function, args, kwargs)
 
 
 def prepared(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Prepared:
+    trace.hooks += 1
     handler = UNDERSTOOD.get(id(function)) or BY_TYPE.get(type(function)) or _other
     return handler(trace, function, args, kwargs) or unread(trace, function, args, kwargs)
 
@@ -259,6 +268,10 @@ def _method(trace: Trace, method: Any, args: Args, kwargs: Keywords) -> Prepared
 
 
 def array_method(trace: Trace, array: Any, name: str, args: Args, kwargs: Keywords) -> Prepared:
+    if name in DEFERRED_METHODS:
+        rule, values = DEFERRED_METHODS[name].rule, (array, *args, *kwargs.values())
+        if recalled := trace.recall(rule, values, (*kwargs,)):
+            return recalled
     if name == "__array_namespace__":
         example = containers.example_of(trace, array)
         return functools.partial(example.__array_namespace__, *args, **kwargs)

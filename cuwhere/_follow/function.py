@@ -22,6 +22,7 @@ from .._adapters.errstate import (
 from .._rules.calls import Args, Function, Keywords, Prepared, unread
 from .._settings import settings
 from .._trace.observer import Observer
+from .._trace.operands import NoKey
 from .._trace.replay import Recorder, Replay
 from .._trace.state import Trace
 from .._trace.values import HOST_ARRAYS, is_inert
@@ -30,7 +31,7 @@ from .call import has_lost, observed_call, started, unseen, why_plain
 from .callees import calls, prepared
 from .check import Leeway
 from .contents import copies_of, named, unbound
-from .keys import NoKey, key_and_arrays
+from .keys import key_and_arrays
 from .readings import reading_of
 from .report import Report
 

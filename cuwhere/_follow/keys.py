@@ -13,12 +13,9 @@ from .._plan.access import Array
 from .._plan.overlap import bounds_meet
 from .._rules.calls import Args, Keywords
 from .._trace.buffers import takes_writes
+from .._trace.operands import NoKey
 from .._trace.parameters import exact_key
 from .._trace.values import ARRAYS, HOST_ARRAYS, is_array, is_inert, is_traced
-
-
-class NoKey(Exception):
-    """An argument may have changed in a way that no key would show. It is the message."""
 
 
 def key_and_arrays(args: Args, kwargs: Keywords) -> tuple[Hashable, list[Array]]:
@@ -43,7 +40,7 @@ def _key(value: Any, arrays: dict[int, Array]) -> Hashable:
         return kind, *[_key(item, arrays) for item in value]
     elif is_inert(value) or isinstance(value, enum.Enum):
         return exact_key(value)
-    raise NoKey(kind.__name__)
+    raise NoKey
 
 
 def overlaps(arrays: Sequence[Array]) -> list[int]:

@@ -17,9 +17,11 @@ from .._rules.calls import (
     Function,
     Keywords,
     Prepared,
+    are_small,
     computed,
     contained,
     handed_to,
+    needs_no_wait,
     unread,
 )
 from .._rules.indexing import GET_ITEM, SET_ITEM
@@ -52,11 +54,13 @@ _NOT_SIMPLE = "its operand is neither an array nor a number"
 
 @hook
 def binary(a: Any, b: Any, name: str) -> Prepared:
-    trace = current.get()
-    trace.hooks += 1
+    trace, function = current.get(), _OPERATORS[name]
     if type(a) in INERT and type(b) in INERT:
-        return functools.partial(_OPERATORS[name], a, b)
-    return operate(trace, _OPERATORS[name], (a, b))
+        trace.hooks += 1
+        return functools.partial(function, a, b)
+    if trace.stand_in is type(a) or trace.stand_in is type(b):
+        return trace.recall(function, (a, b)) or _not_recalled(trace, function, (a, b))
+    return operate(trace, function, (a, b))
 
 
 @hook
@@ -78,30 +82,19 @@ def unary(a: Any, name: str) -> Prepared:
 
 
 def operate(trace: Trace, function: Function, args: Args) -> Prepared:
-    if not trace.pending and _are_small_and_alike(trace, args):
+    if are_small(trace, args) and needs_no_wait(trace, writes=function in _WRITING):
+        trace.hooks += 2
         return functools.partial(function, *args)
-    if recalled := trace.recall(function, args):
-        return recalled
+    return trace.recall(function, args) or _not_recalled(trace, function, args)
+
+
+def _not_recalled(trace: Trace, function: Function, args: Args) -> Prepared:
     for value in args:
         kind = type(value)
         is_usual = kind is trace.stand_in or kind in INERT or kind in ARRAYS
         if not is_usual and (special := _of_other_types(trace, function, args)):
             return special
     return attempt(trace, OPERATOR_OPERATIONS[function], function, args)
-
-
-def _are_small_and_alike(trace: Trace, args: Args) -> bool:
-    """Numbers, and small host arrays of one shape."""
-    shape = None
-    for value in args:
-        if type(value) is np.ndarray:
-            is_like_others = shape is None or shape == value.shape
-            if value.size >= trace.min_size or value.dtype.hasobject or not is_like_others:
-                return False
-            shape = value.shape
-        elif type(value) not in INERT:
-            return False
-    return True
 
 
 def _of_other_types(trace: Trace, function: Function, args: Args) -> Prepared | None:
@@ -158,8 +151,8 @@ def get_item(owner: Any, index: Any) -> Prepared:
     if kind is trace.stand_in or kind in ARRAYS:
         args = owner, index
         return (
-            _of_small_region(trace, operator.getitem, args)
-            or trace.recall(operator.getitem, args)
+            trace.recall(operator.getitem, args)
+            or _of_small_region(trace, operator.getitem, args)
             or attempt(trace, GET_ITEM, operator.getitem, args)
         )
     if (kind is tuple or kind is list or kind is dict) and type(index) in INERT:
@@ -173,8 +166,8 @@ def set_item(value: Any, owner: Any, index: Any) -> Prepared:
     trace.hooks += 1
     args = owner, index, value
     return (
-        _of_small_region(trace, operator.setitem, args)
-        or trace.recall(operator.setitem, args)
+        trace.recall(operator.setitem, args)
+        or _of_small_region(trace, operator.setitem, args)
         or _subscript(trace, operator.setitem, args)
     )
 
@@ -198,7 +191,7 @@ def _of_small_region(trace: Trace, function: Function, args: Args) -> Prepared |
         return None
     if region.size >= trace.min_size:
         return None
-    if trace.pending and (value or not region.ndim):
+    if (value or not region.ndim) and not needs_no_wait(trace, writes=bool(value)):
         arrays = [region, *filter(is_array, value)]
         return contained(trace, function, (owner, index, *value), {}, arrays, arrays[: len(value)])
     return functools.partial(function, owner, index, *value)

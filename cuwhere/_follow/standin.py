@@ -137,6 +137,15 @@ def _unbound(name: str) -> Function:
     return method
 
 
+def _attribute(name: str) -> property:
+    def get(self: FusedArray) -> Any:
+        if callable(getattr(example_of(self._trace, self), name)):
+            return self._method(name)
+        return _through(self, getattr, (self, name))
+
+    return property(get)
+
+
 class _ReflectedOnDevice:
     """NumPy asks the type for `__array_ufunc__`, and CuPy's operators ask the object. None makes
     those call our reflected operator, where they would else ask for the memory."""
@@ -238,15 +247,6 @@ class FusedArray(Handle):
     __format__, __bytes__ = _calling(format), _calling(bytes)
     __copy__ = _unbound("__copy__")
 
-    def __getattr__(self, name: str) -> Any:
-        """With an `__array_namespace__`, xarray would allow it only that standard's indices."""
-        if name.startswith("_") and name not in ("__dlpack__", "__dlpack_device__"):
-            raise AttributeError(f"'FusedArray' object has no attribute {name!r}")
-        example = example_of(self._trace, self)
-        if callable(getattr(example, name)):
-            return self._method(name)
-        return _through(self, getattr, (self, name))
-
     def __deepcopy__(self, memo: object) -> Any:
         return self.__copy__()
 
@@ -282,6 +282,16 @@ class FusedArray(Handle):
         if _is_on_device(self):
             return _plainly(self, getattr(sys.modules["cupy"], func.__name__), args, kwargs)
         return _plainly(self, getattr(func, "__wrapped__", func), args, kwargs)
+
+
+# A `__getattr__` would slow down every use of a slot. With an `__array_namespace__`, xarray would
+# allow it only that standard's indices.
+_OF_MAPS = "filename flush mode offset".split()
+_OF_CUPY = "cstruct get mdspan ptp reduced_view scatter_add scatter_max scatter_min set toDlpack"
+_PUBLIC = [name for name in (*dir(np.ndarray), *dir(np.float64)) if not name.startswith("_")]
+for _name in {*_PUBLIC, *_OF_MAPS, *_OF_CUPY.split(), "__dlpack__", "__dlpack_device__"}:
+    if _name not in vars(FusedArray):
+        setattr(FusedArray, _name, _attribute(_name))
 
 
 def _is_on_device(handle: Handle) -> bool:

@@ -39,8 +39,10 @@ def sizes_of(function: Any, arguments: Iterable[Any]) -> Sizes:
             most = ON_DEVICE
         elif kind is FunctionType:
             reached += id(argument.__code__)
+        elif issubclass(kind, Handle):
+            most = max(most, _bytes_of(argument))
         elif kind not in INERT:
-            reached += 0 if issubclass(kind, Handle) else id(kind)
+            reached += id(kind)
             for value in (argument, *islice(_held_by(argument), LOOKED_AT)):
                 if type(value) not in INERT:
                     most = max(most, _bytes_of(value))

@@ -17,7 +17,7 @@ from .._plan.interrupts import is_interruption
 from .._plan.outputs import STORE
 from .._trace.barrier import real_item, swapped
 from .._trace.cutting import is_last_step
-from .._trace.prices import CALL_HOOKS
+from .._trace.prices import CALL_HOOKS, SMALL_HOOKS
 from .._trace.settle import relieve, settle_all
 from .._trace.state import BUDGET, Handle, Trace
 from .._trace.values import ARRAYS, HOST_ARRAYS, arrays_in, is_traced
@@ -27,11 +27,13 @@ from .calls import (
     Function,
     Keywords,
     Prepared,
+    are_small,
     computed,
     contained,
     giving,
     ignores_errors,
     is_large,
+    needs_no_wait,
     unread,
 )
 from .gather import Declined
@@ -48,7 +50,14 @@ def attempt(
     kwargs: Keywords = NO_KEYWORDS,
 ) -> Prepared:
     """`function` does what the operation means, to real arrays."""
-    arrays = arrays_in(trace, (*args, *kwargs.values()) if kwargs else args)
+    values = (*args, *kwargs.values()) if kwargs else args
+    if are_small(trace, values) and not operation.makes:
+        if needs_no_wait(trace, writes=bool(trace.pending and operation.written(args, kwargs))):
+            trace.hooks += SMALL_HOOKS
+            return functools.partial(function, *args, **kwargs)
+    elif operation.rule and (recalled := trace.recall(operation.rule, values, (*kwargs,))):
+        return recalled
+    arrays = arrays_in(trace, values)
     trace.hooks += CALL_HOOKS
     if arrays is None:
         return unread(trace, function, args, kwargs, "an operand is neither an array nor a number")
@@ -68,7 +77,7 @@ def attempt(
                     trace.schedule(relieve, "the length of the pending formulas")
                 if trace.has_pieces and _starts_a_time_step(trace, operation.name, arrays):
                     trace.schedule(settle_all, "the start of another time step")
-                name = id(function) if _is_steady(function) else operation.rule
+                name = function if _is_steady(function) else operation.rule
                 result = trace.apply(name, _by_rule, operation.rule, args, kwargs)
         if type(result) is not str:
             return giving(result)

@@ -8,6 +8,8 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from .._adapters.errstate import error_state, modes
 from .._adapters.nests import NESTS, items_in
 from .._trace.barrier import barrier, real, real_item, swapped
@@ -52,6 +54,27 @@ def is_large(trace: Trace, array: Any) -> bool:
     return type(array) not in HOST_ARRAYS or bool(
         array.size >= (trace.min_size or 1) and array.ndim
     )
+
+
+def are_small(trace: Trace, values: Args) -> bool:
+    """Whether they are numbers and small host arrays, which broadcast to no large one."""
+    shape, most = None, 1
+    for value in values:
+        if type(value) is np.ndarray:
+            if value.shape != shape:
+                shape, most = value.shape, most * (value.size or 1)
+            if most >= trace.min_size or value.dtype.hasobject:
+                return False
+        elif type(value) not in INERT:
+            return False
+    return True
+
+
+def needs_no_wait(trace: Trace, writes: bool) -> bool:
+    """Whether NumPy may work on any real arrays now, with no look at what they overlap."""
+    if not trace.pending:
+        return True
+    return not (writes or trace.writers) and ignores_errors() and shows_warnings_as_usual()
 
 
 def unread(
@@ -101,14 +124,15 @@ def _tell_of_pause(trace: Trace, function: Cause, values: Args, why: str) -> Non
 
 def computed(trace: Trace, cause: Cause, arrays: Args, written: Args = ()) -> None:
     """Puts these arrays' and stand-ins' values in memory, and frees some of their readers."""
-    stand_ins = [array for array in arrays if type(array) is trace.stand_in]
-    if stand_ins and trace.observer:
+    if trace.observer and trace.stand_in in map(type, arrays):
         trace.observer.needs_values(cause)
     trace.reads_items()
     if trace.pending:
         with trace.lock:
+            stand_ins = [array for array in arrays if type(array) is trace.stand_in]
             wanted = [handle._buffer for handle in stand_ins if array_or_none(handle) is None]
-            wait_for(trace, cause, _existing(trace, arrays), _existing(trace, written), wanted)
+            read = _existing(trace, arrays) if trace.writers else ()
+            wait_for(trace, cause, read, written and _existing(trace, written), wanted)
             if wanted and written:
                 wait_for(trace, cause, (), _existing(trace, written))
 
@@ -140,7 +164,8 @@ def contained(
         if any(is_large(trace, array) for array in arrays):  # its result may be as large
             trace.work += ARRAY_WORK
             trace.arrays_made += 1
-    computed(trace, cause or function, arrays, items_in(written, NESTS) if written else ())
+    computed(trace, cause or function, arrays, written and items_in(written, NESTS))
     if trace.stand_in in map(type, arrays):
-        args, kwargs = swapped([[*args], dict(kwargs)], real_item)
+        args = [value if type(value) in INERT else swapped(value, real_item) for value in args]
+        kwargs = kwargs and swapped(dict(kwargs), real_item)
     return functools.partial(function, *args, **kwargs)

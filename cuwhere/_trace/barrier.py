@@ -43,10 +43,8 @@ def _complete(trace: Trace, cause: Cause) -> None:
     if trace.pending:
         trace.schedule(settle_all, cause)
     if trace.memories:
-        for buffer in trace.buffers_in_memory():
-            buffer.close()
-        trace.memories.clear()
-    if trace.is_recording:
+        trace.close()
+    if trace.is_recording or not trace.holders:
         return
     for holder in trace.holders.values():
         _replace_in(holder)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import weakref
-from collections.abc import Callable
 
 import numpy as np
 
@@ -19,7 +18,7 @@ from .cutting import joined
 from .observer import Cause
 from .selections import trailing_shape
 from .settle import extract, settle, writers_meeting
-from .state import ARRAY_WORK, SELECTED, Buffer, Handle, Trace, array_or_none, type_behind
+from .state import ARRAY_WORK, SELECTED, Buffer, Handle, Maker, Trace, array_or_none, type_behind
 
 # A view of a formula computes it again, so beyond these costs it is stored first. Without a limit,
 # repeated stencils would grow exponentially.
@@ -147,22 +146,27 @@ def current_view(handle: Handle, cause: Cause) -> View:
     return handle._view or whole(shape)
 
 
-def view_of(parent: Handle, view: View, make: Callable[[Array], Array], part: str = "") -> Handle:
+def view_of(parent: Handle, view: View, make: Maker, part: str = "") -> Handle:
     """`make` gives the real view from the parent's array. So its flags and base are NumPy's."""
     buffer, trace = parent._buffer, parent._trace
     is_whole = view == whole(buffer.type.shape)
     handle = trace.stand_in(trace, buffer, None if is_whole else view, part or parent._part or "")
     handle._is_frozen = parent._is_frozen
-    handle._recipe = make, parent
+    derive(handle, parent, make)
+    return handle
+
+
+def derive(handle: Handle, parent: Handle, make: Maker) -> None:
+    """The view gets its array now, or else with its buffer's memory."""
+    buffer, handle._recipe = parent._buffer, (make, parent)
     if buffer.array is not None:
         handle._array = make(array_or_none(parent))
     else:
         buffer.unmade = buffer.unmade or []
         buffer.unmade.append(weakref.ref(handle))
-    return handle
 
 
-def under_new_shape(parent: Handle, node: Node, make: Callable[[Array], Array]) -> Handle:
+def under_new_shape(parent: Handle, node: Node, make: Maker) -> Handle:
     """A view that no `View` can spell, of a value that has no memory yet. It is a formula of its
     own for as long as neither is written."""
     buffer, trace = Buffer(node), parent._trace

@@ -10,30 +10,25 @@ from typing import Any
 import numpy as np
 
 from .._graph.node import Node, constant, in_order
+from .._graph.views import View
 from .._plan.access import CONSTANT, CUDA, Access, Array
-from .buffers import HUGE, view_of
+from .buffers import HUGE, derive
 from .observer import Blank, Done
 from .operands import LONGEST_LIST
-from .parameters import COMPLEX, Use
+from .parameters import COMPLEX, NUMBERS, Use, may_be_shared
 from .prices import SHORT_STEP_NS, STEP_NS
 from .recording import Recording, Register, Registers
 from .shadows import Copies, copy_nodes, shadow_of_leaf
-from .state import Buffer, Handle, Trace, presented
-from .steps import Outcome, Result, Step, Subjects, Tidied
+from .state import Buffer, Handle, Maker, Trace, presented
+from .steps import Number, Outcome, Result, Step, Subjects, Tidied
 
 
 class Lesson(Recording):
     def __init__(
-        self,
-        trace: Trace,
-        registers: Registers,
-        shadows: Copies,
-        subjects: Subjects,
-        numbers: Sequence[Any],
+        self, trace: Trace, registers: Registers, shadows: Copies, subjects: Subjects
     ) -> None:
         super().__init__(registers)
-        self._trace, self._shadows, self._numbers = trace, shadows, numbers
-        self._subjects = [*subjects]
+        self._trace, self._shadows, self._subjects = trace, shadows, [*subjects]
         self._first_slot, self._work, self._saved = registers.count + 1, trace.work, trace.saved
         self._live: list[int] | None = None
         self._equal: list[tuple[int, int]] = []
@@ -83,24 +78,35 @@ class Lesson(Recording):
         step.result, step.is_declined = self._maker(result), type(result) is str
         is_whole = self._live is not None or bool(self.actions)
         outcome = self._whole_outcome(has_ended=True) if is_whole else self._small_outcome()
-        step.numbers, step.seeming_uses = self._numbers, [*map(self._uses_of, self._numbers)]
-        step.uses = [step.sure_uses(at, others) for at in range(len(self._numbers))]
+        positions = [at for at, subject in enumerate(self._subjects) if type(subject) in NUMBERS]
+        step.numbers = [self._number(at, others) for at in positions]
         step.equal, step.live, step.constants = self._equal, self._live, self.constants
         step.fixed = [(number, item) for number, item in self._fixed if number < self._first_slot]
         step.has_guards = bool(step.equal or step.fixed) or step.live is not None
         step.actions, step.outcomes = self.actions, [*self._outcomes, outcome]
-        step.count, step.next = self.registers.count, {}
+        step.count = self.registers.count
         step.on_device = any(shadow.type.home is CUDA for _, shadow in outcome.changes)
         step.work, step.saved = trace.work - self._work, trace.saved - self._saved
         is_new = isinstance(result, Handle) and result._buffer.slot >= self._first_slot
         is_all = not (is_whole or trace.has_pieces) and len(outcome.changes) == 1
         step.made = outcome.changes[0][1] if is_new and is_all and not result._buffer.leaf else None
+        is_view = isinstance(result, Handle) and result._part is not None
+        step.only_gives = is_view and not (is_whole or outcome.changes)
         step.saved -= SHORT_STEP_NS if step.made else STEP_NS
         return step
 
+    def _number(self, at: int, others: Sequence[Step]) -> Number:
+        """The 1 in `np.ones(1)` is the same object as the rule's own 1. So for such a number, a
+        step with another value must have shown the same uses."""
+        number = self._subjects[at]
+        uses, earlier = self._uses_of(number), [n for other in others for n in other.numbers]
+        witnesses = {repr(n.recorded) for n in earlier if (n.at, n.seeming_uses) == (at, uses)}
+        is_sure = not may_be_shared(number) or witnesses - {repr(number)}
+        return Number(at, number, uses if is_sure else (), uses)
+
     def _uses_of(self, number: Any) -> Sequence[Use]:
         uses = self._uses[id(number)]
-        is_one = sum(other is number for other in self._numbers) == 1
+        is_one = sum(other is number for other in self._subjects) == 1
         if is_one and id(number) in self._operands and uses and None not in uses:
             return uses  # type: ignore[return-value]
         self.is_repeatable &= type(number) not in COMPLEX  # its conversion may have warned
@@ -200,12 +206,13 @@ class Lesson(Recording):
         elif result._recipe and (at := self._position(result._recipe[1])) is not None:
             own = result._buffer.leaf and shadow_of_leaf(result._buffer.leaf, 0)
             form = result._view, result._recipe[0], result._part, result._is_frozen
-            return functools.partial(_view, at, own, *form)
+            return _view_maker(at, own, *form)
         self.is_repeatable = False
         return lambda *_: None
 
     def _position(self, handle: Handle) -> int | None:
-        array = handle._buffer.array if handle._part is None else handle
+        is_own = handle._part is None and handle._buffer.array is not None
+        array = handle._buffer.array if is_own else handle
         found = (at for at, given in enumerate(self._subjects) if given is handle or given is array)
         return next(found, None)
 
@@ -214,11 +221,20 @@ def _new_array(at: int, trace: Trace, subjects: Subjects) -> Any:
     return presented(trace.stand_in(trace, subjects[at]))
 
 
-def _view(at: int, own: Node | None, *given: Any) -> Any:
-    view, make, part, is_frozen, trace, subjects = given
-    parent = subjects[at]
-    if not isinstance(parent, Handle):
-        parent = trace.stand_in(trace, trace.buffer_of(parent, own))
-    handle = view_of(parent, view, make, part)
-    handle._is_frozen = is_frozen
-    return presented(handle)
+def _view_maker(
+    at: int, own: Node | None, view: View | None, make: Maker, part: str, is_frozen: bool
+) -> Result:
+    """Of the subject at this position. `own` is the leaf of its buffer, if it needs a new one."""
+
+    def result(trace: Trace, subjects: Subjects) -> Any:
+        parent = subjects[at]
+        if type(parent) is trace.stand_in:
+            handle = trace.stand_in(trace, parent._buffer, view, part)
+            derive(handle, parent, make)
+        else:
+            handle = trace.stand_in(trace, trace.buffer_of(parent, own), view, part)
+            handle._array = make(parent)
+        handle._is_frozen = is_frozen
+        return presented(handle)
+
+    return result

@@ -2,91 +2,88 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
 from .._plan import signature
+from .._plan.dtypes import spelling
 from .._plan.overlap import bounds_meet
-from .buffers import takes_writes
 from .parameters import NUMBERS, exact_key
 from .recording import Registers
-from .state import Handle, Trace, array_or_none
-from .steps import Subjects
+from .state import Trace, array_or_none
+from .steps import Key, Subjects
 from .values import ARRAYS, HOST_ARRAYS, is_inert
 
 LONGEST_LIST = 256
 
 
 class NoKey(Exception):
-    pass
+    """A value may differ from call to call in a way that no key would show."""
 
 
-def keys_of(
-    trace: Trace,
-    registers: Registers,
-    values: Iterable[Any],
-    subjects: Subjects,
-    numbers: list[Any],
-) -> list[Hashable]:
-    """Adds their arrays to `subjects`, and what may be parameters to `numbers`. An array that the
-    trace has not met gets a register."""
-    keys: list[Hashable] = []
-    for value in values:
-        kind: type = type(value)
-        if kind is trace.stand_in and value._trace is trace:
-            if value._part is None and value._buffer.array is None:
-                subjects.append(value)
-                keys.append(value._buffer.slot)
-            else:
-                keys.append(_of_stand_in(trace, registers, value, subjects))
-        elif kind in NUMBERS:
-            numbers.append(value)
-            keys.append(kind)
-        elif kind in ARRAYS:
-            keys.append(_of_array(trace, registers, value, subjects))
-        elif (kind is tuple or kind is list) and len(value) <= LONGEST_LIST:
-            exact: list[Any] = []  # the numbers of a shape or an index
-            inner = keys_of(trace, registers, value, subjects, exact if kind is tuple else numbers)
-            keys.append((kind, *inner, *map(exact_key, exact)))
-        elif is_inert(value):
-            keys.append(exact_key(value))
-        else:
+def keyed(
+    trace: Trace, registers: Registers, values: Sequence[Any], keywords: Key
+) -> tuple[Key, Subjects]:
+    """Their key, and the subjects of a step on them. An array that is new gets a register."""
+    key, subjects = keywords, [*values]
+    for at in range(len(values)):
+        key += (_key_of(trace, registers, subjects, at),)
+    return key, subjects
+
+
+def _key_of(trace: Trace, registers: Registers, subjects: Subjects, at: int) -> Hashable:
+    value = subjects[at]
+    kind: type = type(value)
+    if kind is trace.stand_in and value._trace is trace:
+        buffer = value._buffer
+        if buffer.array is None and value._part is None:
+            return buffer.slot
+        if buffer.is_scalar:
             raise NoKey
-    return keys
-
-
-def _of_stand_in(
-    trace: Trace, registers: Registers, handle: Handle, subjects: Subjects
-) -> Hashable:
-    buffer, array = handle._buffer, array_or_none(handle)
-    if buffer.is_scalar:
+        if buffer.array is None:
+            return buffer.slot, value._view, value._part, value._is_frozen
+        if buffer.node is not None and value._part is not None:
+            whole = registers.numbers.get(id(buffer.array)) or _of_newcomer(registers, buffer.array)
+            return whole, value._view, value._part, value._is_frozen
+        value = subjects[at] = array_or_none(value)
+    elif kind in NUMBERS:
+        return kind
+    elif (kind is tuple or kind is list) and len(value) <= LONGEST_LIST:
+        return _of_nest(trace, registers, subjects, value)
+    elif kind not in ARRAYS:
+        if is_inert(value):
+            return exact_key(value)
         raise NoKey
-    if array is not None and (buffer.node is None or handle._part is None):
-        return _of_array(trace, registers, array, subjects)
-    subjects.append(handle)
-    form = handle._view, handle._part, handle._is_frozen
-    if array is None:
-        return buffer.slot, *form
-    return _of_array(trace, registers, buffer.array, []), *form, takes_writes(array)
-
-
-def _of_array(trace: Trace, registers: Registers, array: Any, subjects: Subjects) -> Hashable:
-    if not array.ndim and type(array) in HOST_ARRAYS:  # a rule reads it, like a number
-        if trace.writers or array.dtype.hasobject:
+    if not value.ndim and type(value) in HOST_ARRAYS:  # a rule reads it, like a number
+        if trace.writers or value.dtype.hasobject:
             raise NoKey
-        return exact_key(array)
-    subjects.append(array)
-    return registers.numbers.get(id(array)) or _of_newcomer(registers, array)
+        return exact_key(value)
+    return registers.numbers.get(id(value)) or _of_newcomer(registers, value)
+
+
+def _of_nest(trace: Trace, registers: Registers, subjects: Subjects, nest: Sequence[Any]) -> Key:
+    """The numbers of a tuple are a shape or an index, and so no parameters."""
+    key: Key = (type(nest),)
+    for item in nest:
+        if (type(item) in NUMBERS and type(nest) is tuple) or (
+            type(item) is slice and is_inert(item)
+        ):
+            key += (exact_key(item),)
+        else:
+            subjects.append(item)
+            key += (_key_of(trace, registers, subjects, len(subjects) - 1),)
+    return key
 
 
 def _of_newcomer(registers: Registers, array: Any) -> Hashable:
     """With the registers that it overlaps. Arrays that each own their memory need no comparing."""
     key: tuple[object, ...]
     if isinstance(array, np.ndarray):
-        flags = array.flags
-        key = type(array), signature.host_fields(array), flags.num
+        dtype, flags = array.dtype, array.flags
+        spelt = dtype.num if dtype.isbuiltin else spelling(dtype)
+        key = type(array), dtype, spelt, array.shape, array.strides, flags.num
         owner = id(array) if flags.owndata else None
     else:
         key, memory = (signature.device_fields(array),), array.data.mem

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._plan.dtypes import spelling
+from .values import are_usual_bounds
 
 INTEGERS = frozenset({int, *(np.dtype(code).type for code in "bhilqBHILQ")})
 COMPLEX = frozenset({complex, np.complex64, np.complex128})
@@ -26,7 +27,8 @@ def exact_key(value: Any) -> Hashable:
     if kind is float or kind is complex:
         return kind, struct.pack("dd", value.real, value.imag)
     if kind is slice or kind is range:
-        return kind, *map(exact_key, (value.start, value.stop, value.step))
+        parts = value.start, value.stop, value.step
+        return (kind, parts) if are_usual_bounds(value) else (kind, *map(exact_key, parts))
     if isinstance(value, np.generic | np.ndarray):
         return kind, value.dtype, value.tobytes()
     return kind, value, isinstance(value, np.dtype) and (spelling(value), value.isbuiltin)

@@ -11,6 +11,7 @@ from .._run import Call
 LOSS_NS = 2e6  # after which a call defers less
 HOOK_NS = 400
 CALL_HOOKS = 30  # cost as much as following a function, a contained call, or finding a rule
+SMALL_HOOKS = 4  # and as finding that a call has only small arrays
 # Of a step that is remembered: if it only makes a pending array, and otherwise.
 SHORT_STEP_NS, STEP_NS = 2_500, 7_000
 RULE_NS = 25_000

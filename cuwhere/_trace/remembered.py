@@ -11,7 +11,7 @@ from __future__ import annotations
 import functools
 import operator
 import weakref
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,12 +24,13 @@ from .._plan.overlap import bounds_meet
 from .._run.call import call_caches
 from .learning import Lesson
 from .observer import Cause
-from .operands import NoKey, keys_of
+from .operands import NoKey, keyed
+from .parameters import NUMBERS
 from .prices import NODE_NS, RULE_NS
 from .recording import Registers
 from .shadows import Copies, make_real
 from .state import BUDGET, Buffer, Handle, Rule, Trace, presented
-from .steps import Outcome, Place, Step, Subjects
+from .steps import Key, Outcome, Place, Step, Subjects
 
 MOST_NODES = 30_000  # beyond which the tree is dropped
 LONGEST_PATH = 8192  # in registers and slots
@@ -41,8 +42,8 @@ class _Tree:
         self.roots: dict[int, Place] = {}  # by `min_size`
         self.size = 0
 
-    def add(self, place: Place, name: Hashable, key: Hashable, step: Step, size: int) -> None:
-        steps = place.setdefault(name, {})
+    def add(self, place: Place, key: Key, step: Step, size: int) -> None:
+        steps = place.setdefault(id(step.operation), {})
         steps[key] = [step, *steps.get(key, ())][:MOST_ALTERNATIVES]
         self.size += size
         if self.size > MOST_NODES:
@@ -64,13 +65,13 @@ def _is_usual(state: State) -> bool:
 
 
 class RememberingTrace(Trace):
-    __slots__ = ("_learnt", "_lesson", "_place", "_registers", "_shadows")
+    __slots__ = ("_learnt", "_lesson", "_place", "_registers", "_shadows", "_usual")
     _lesson: Lesson | None  # while a rule runs
     _shadows: Copies | None  # of the real nodes; None while buffers may hold shadows
 
     def __init__(self, stand_in: type[Handle]) -> None:
         Trace.__init__(self, stand_in, None)
-        self._lesson, self._learnt = None, 0
+        self._lesson, self._learnt, self._usual = None, 0, None
         self._restart()
 
     def _restart(self) -> None:
@@ -96,6 +97,13 @@ class RememberingTrace(Trace):
     def reads_items(self) -> None:
         if self._lesson is not None:
             self.depart()
+        elif self._registers and not self.pending:  # they would keep arrays alive
+            self._restart()
+
+    def close(self) -> None:
+        super().close()
+        if self._registers:
+            self._restart()
 
     def arrays_meeting(self, arrays: Sequence[Array]) -> list[Array]:
         if self._place is _NOWHERE:
@@ -103,34 +111,52 @@ class RememberingTrace(Trace):
         known = map(self._registers.__getitem__, self._registers.numbers.values())
         return [ours for ours in known if any([bounds_meet(ours, array) for array in arrays])]
 
-    def recall(self, function: object, args: Sequence[Any]) -> Callable[[], Any] | None:
-        choices = self._place.get(id(function))
-        if choices is None or self.work > BUDGET or not _is_usual(error_state()):
+    def recall(
+        self, operation: object, values: Sequence[Any], keywords: Key = ()
+    ) -> Callable[[], Any] | None:
+        choices = self._place.get(id(operation))
+        if choices is None or self.work > BUDGET:
             return None
-        registers = self._registers
-        subjects: Subjects = []
-        numbers: list[Any] = []
-        with self.lock:
-            count = registers.count
-            try:
-                steps = choices.get(tuple(keys_of(self, registers, args, subjects, numbers)))
-                if steps and len(steps) > 1:  # other numbers may have been declined
-                    steps = [step for step in steps if not step.is_declined]
-                if steps and not steps[0].is_declined:
-                    self.is_paused = False
-                    if given := self._repeated(steps, subjects, numbers):
-                        return given.pop
-            except NoKey:
-                pass
-            except BaseException:
-                self.depart()
-                raise
+        if error_state() is not self._usual and not self._has_usual_state():
+            return None
+        # Only unread code can have shown a stand-in to another thread.
+        is_locked = self.barriers and self.lock.acquire()
+        registers, key, subjects = self._registers, keywords, values
+        count = registers.count
+        try:
+            for value in values:  # as `keyed` does, for the commonest operands
+                kind = type(value)
+                if kind is self.stand_in and value._part is None and value._buffer.array is None:
+                    key += (value._buffer.slot if value._trace is self else None,)
+                elif kind in NUMBERS:
+                    key += (kind,)
+                elif register := registers.numbers.get(id(value)):
+                    key += (register,)
+                else:
+                    key, subjects = keyed(self, registers, values, keywords)
+                    break
+            for step in choices.get(key, ()):
+                if not step.is_declined and (given := self._repeated(step, subjects)):
+                    return given.pop
             registers.undo_since(count)
+        except NoKey:
+            registers.undo_since(count)
+        except BaseException:
+            self.depart()
+            raise
+        finally:
+            if is_locked:
+                self.lock.release()
         return None
+
+    def _has_usual_state(self) -> bool:
+        if is_usual := _is_usual(state := error_state()):
+            self._usual = state
+        return is_usual
 
     def apply(
         self,
-        name: Hashable,
+        operation: object,
         perform: Callable[..., Any],
         rule: Rule,
         args: Sequence[Any],
@@ -138,20 +164,19 @@ class RememberingTrace(Trace):
     ) -> Any:
         if self._place is _NOWHERE and not self.pending:
             self._restart()
-        if self._place is not _NOWHERE and _is_usual(error_state()):
-            subjects: Subjects = []
-            numbers: list[Any] = []
+        if self._place is not _NOWHERE and self._has_usual_state():
             try:
-                keys = keys_of(self, self._registers, (*args, *kwargs.values()), subjects, numbers)
+                count = self._registers.count
+                key, subjects = keyed(self, self._registers, (*args, *kwargs.values()), (*kwargs,))
                 work = perform, self, rule, args, kwargs
-                return self._take(name, (*keys, *kwargs), subjects, numbers, work)
+                return self._take(operation, key, subjects, work, count)
             except NoKey:
                 pass
             except BaseException:
                 self.depart()
                 raise
         self.depart()
-        return super().apply(name, perform, rule, args, kwargs)
+        return super().apply(operation, perform, rule, args, kwargs)
 
     def schedule(
         self,
@@ -166,27 +191,31 @@ class RememberingTrace(Trace):
             key = [buffer.slot for buffer in wanted] if wanted else []
             if overwritten:
                 key += [self._registers.numbers[id(array)] for array in overwritten]
-            self._take(perform, tuple(key), [], [], (perform, self, cause, wanted, overwritten))
+            self._take(perform, tuple(key), [], (perform, self, cause, wanted, overwritten))
         except BaseException:
             self.depart()
             raise
 
     def _take(
-        self, name: Hashable, key: Hashable, subjects: Subjects, numbers: list[Any], work: Any
+        self, operation: object, key: Key, subjects: Subjects, work: Any, count: int = 0
     ) -> Any:
-        """`work` is a function that does the step in earnest, and its arguments."""
+        """`work` is a function that does the step in earnest, and its arguments. `count` is that
+        of the registers before the key was made."""
         place, saved = self._place, self.saved
-        steps = place[name].get(key) if name in place else None
-        if steps and (given := self._repeated(steps, subjects, numbers)):
-            return given.pop()
+        steps = place[id(operation)].get(key, ()) if id(operation) in place else ()
+        for known in steps:
+            if given := self._repeated(known, subjects):
+                return given.pop()
         if self._shadows is None:
             self._shadows = make_real(self, self._registers)
-        self._lesson = lesson = Lesson(self, self._registers, self._shadows, subjects, numbers)
+        self._lesson = lesson = Lesson(self, self._registers, self._shadows, subjects)
         self.observers = [lesson]
         result = operator.call(*work)
-        step = lesson.step(result, steps or ()) if self._lesson else None
+        step = lesson.step(result, steps) if self._lesson else None
         if step and lesson.is_repeatable:
-            tree.add(place, name, key, step, lesson.size)
+            step.operation = operation
+            step.next = place if step.only_gives and step.count == count else {}
+            tree.add(place, key, step, lesson.size)
             self._place, self._lesson, self.observers = step.next, None, []
             self.saved = saved + step.saved
             self._pay_for(lesson)
@@ -206,30 +235,34 @@ class RememberingTrace(Trace):
         if self._learnt > MOST_NODES:
             self.saved, self.invested = self.saved - self.invested, 0.0
 
-    def _repeated(
-        self, steps: Sequence[Step], subjects: Subjects, numbers: Sequence[Any]
-    ) -> list[Any] | None:
-        """The result, in a list, if one of these steps holds."""
+    def _repeated(self, step: Step, subjects: Sequence[Any]) -> list[Any] | None:
+        """The result, in a list, if the step holds."""
         if self._shadows is not None:  # another thread has just learnt what this one is learning
             return None
+        constants: dict[int, Array] | None = step.constants
+        for number in step.numbers:
+            if subjects[number.at] is not number.recorded:
+                constants = step.constants_for(subjects)
+                break
+        if constants is None:
+            return None
+        if step.has_guards and not self._holds(step, subjects := [*subjects]):
+            return None
         registers = self._registers
-        for step in steps:
-            constants = step.constants_for(numbers) if numbers else step.constants
-            if constants is None or (step.has_guards and not self._holds(step, subjects)):
-                continue
-            if constants:
-                registers.update(constants)
-            if step.on_device:
-                self.has_device_arrays = True
-            registers.count, self._place = step.count, step.next
-            self.work += step.work
-            self.saved += step.saved
-            if step.made is None:
-                return [self._rest_of(step, subjects)]
+        if constants:
+            registers |= constants
+        if step.on_device:
+            self.has_device_arrays = True
+        registers.count, self._place, self.is_paused = step.count, step.next, False
+        self.work += step.work
+        self.saved += step.saved
+        if step.made:
             buffer = Buffer.like(step.made)
             self.pending.append(weakref.ref(buffer))
             return [self.stand_in(self, buffer)]
-        return None
+        if step.only_gives:
+            return [step.result(self, subjects)]
+        return [self._rest_of(step, [*subjects])]
 
     def _holds(self, step: Step, subjects: Subjects) -> bool:
         if (step.equal or step.fixed) and not step.holds_for(self._registers):
@@ -295,7 +328,9 @@ class RememberingTrace(Trace):
         return buffer
 
     def _end(self, step: Step) -> None:
-        if not self.pending:
+        if step.only_gives and not self.pending:  # more views of the same arrays tend to follow
+            self._shadows = None
+        elif not self.pending:
             self._restart()
         elif step.count > LONGEST_PATH:
             self.depart()

@@ -6,7 +6,7 @@ import operator
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any
 
@@ -30,8 +30,10 @@ BUDGET, ARRAY_WORK = 512, 64
 SELECTED = 1 / 4  # of the items, by guess
 HOLDERS_KEPT = 64  # before those that the function has let go of are looked for
 
+_new = object.__new__
 Rule = Callable[..., Any]
-Recipe = tuple[Callable[[Array], Array], "Handle"]  # for an array, from that of its parent
+Maker = Callable[[Array], Array]  # of an array, from that of its parent
+Recipe = tuple[Maker, "Handle"]
 
 
 class Memory:
@@ -76,7 +78,7 @@ class Buffer:
     @staticmethod
     def like(other: Buffer) -> Buffer:
         """With no memory and no views."""
-        buffer = Buffer.__new__(Buffer)
+        buffer = _new(Buffer)
         buffer.array = buffer.origin = buffer.unmade = None
         return buffer.take_on(other)
 
@@ -245,9 +247,8 @@ class Trace:
 
     def buffer_of(self, array: Array, shadow: Node | None = None) -> Buffer:
         """`shadow` serves as the leaf of a new one."""
-        buffer = self.known_buffer(array)
-        if buffer is None:
-            memory = self.memory_of(array)
+        memory = self.memory_of(array)
+        if not (buffer := memory.buffer and memory.buffer()):
             buffer = Buffer(shadow or leaf_over(array, memory))
             self._settle_in(buffer, buffer.node, memory)
         return buffer
@@ -344,13 +345,23 @@ class Trace:
 
     # A trace that remembers does more in each of these.
 
-    def recall(self, function: object, args: Sequence[Any]) -> Callable[[], Any] | None:
-        """What gives the result, if it remembers such a call here. `args` may be anything."""
+    def close(self) -> None:
+        """It forgets every array. Nothing may be pending."""
+        for known in self.memories.values():
+            if (memory := known()) and memory.buffer and (buffer := memory.buffer()):
+                buffer.close()
+        self.memories.clear()
+
+    def recall(
+        self, operation: object, values: Sequence[Any], keywords: tuple[str, ...] = ()
+    ) -> Callable[[], Any] | None:
+        """What gives the result, if it remembers such a call here. `values` may be anything, and
+        end with those of the keywords."""
         return None
 
     def apply(
         self,
-        name: Hashable,
+        operation: object,
         perform: Callable[..., Any],
         rule: Rule,
         args: Sequence[Any],

@@ -8,15 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._plan.access import Array
-from .parameters import Use, exact_key, may_be_shared
+from .parameters import Use, exact_key
 from .recording import Action
 from .state import Buffer
 
-# The stand-ins and arrays that a step is given, then the live buffers if it looked at those, then
-# the buffers that it has made.
+# The operands of a step, then what lies in those that are tuples or lists, then the live buffers if
+# it looked at those, then the buffers that it has made.
 Subjects = list[Any]
+Key = tuple[Hashable, ...]  # the names of its keywords, and then a key for each operand
 Result = Callable[[Any, Subjects], Any]  # made from the trace and those
-Place = dict[Hashable, dict[Hashable, list["Step"]]]  # the next steps, by operation and operands
+Place = dict[int, dict[Key, list["Step"]]]  # the next steps, by their operation's id and their key
 
 
 class Tidied(NamedTuple):
@@ -34,15 +35,23 @@ class Outcome(NamedTuple):
     tidied: Tidied | None  # if the step looked at the live buffers, which are then all among these
 
 
+class Number(NamedTuple):
+    """Among the subjects of a step."""
+
+    at: int
+    recorded: Any
+    uses: Sequence[Use]  # with none, the step holds for the recorded number alone
+    seeming_uses: Sequence[Use]  # the constants that were made of that very object
+
+
 class Step:
     __slots__ = (
         *("actions", "constants", "count", "equal", "fixed", "live", "made", "next", "numbers"),
-        *("has_guards", "is_declined", "on_device", "outcomes", "result", "saved", "uses", "work"),
-        "seeming_uses",
+        *("has_guards", "is_declined", "on_device", "operation", "outcomes", "result", "saved"),
+        *("only_gives", "work"),
     )
-    numbers: Sequence[Any]  # among its operands, as they were
-    uses: Sequence[Sequence[Use]]  # of each; with none, the step holds for that number alone
-    seeming_uses: Sequence[Sequence[Use]]  # the constants that were made of that very object
+    operation: object  # which must last for as long as a place has its id
+    numbers: Sequence[Number]
     equal: Sequence[tuple[int, int]]  # registers whose constants it found equal
     fixed: Sequence[tuple[int, bytes]]  # registers whose constants it relied on
     live: list[int] | None  # the slots of the live buffers, if it looked
@@ -53,21 +62,12 @@ class Step:
     result: Result
     is_declined: bool
     made: Buffer | None  # the shadow of its result, if a new pending array is all that it does
+    only_gives: bool  # whether its result, a view, is all that it does
     count: int  # of registers and slots so far
     work: int
     saved: float
     on_device: bool
     next: Place
-
-    def sure_uses(self, at: int, others: Sequence[Step]) -> Sequence[Use]:
-        """The 1 in `np.ones(1)` is the same object as the rule's own 1. So for such a number, a
-        step with another value must have shown the same uses."""
-        number, uses = self.numbers[at], self.seeming_uses[at]
-        witnesses = (other.numbers[at] for other in others if other.seeming_uses[at] == uses)
-        is_sure = not may_be_shared(number) or any(
-            repr(other) != repr(number) for other in witnesses
-        )
-        return uses if is_sure else ()
 
     def holds_for(self, registers: dict[int, Any]) -> bool:
         """The constants of earlier steps, which it may have compared with its own."""
@@ -79,13 +79,11 @@ class Step:
         are_equal = all(item(a) == item(b) for a, b in self.equal)
         return are_equal and all(item(at) == relied_on for at, relied_on in self.fixed)
 
-    def constants_for(self, numbers: Sequence[Any]) -> dict[int, Array] | None:
-        """None if the step does not hold for these."""
+    def constants_for(self, subjects: Sequence[Any]) -> dict[int, Array] | None:
+        """None if the step does not hold for the numbers among these."""
         constants = self.constants
-        if numbers[0] is self.numbers[0] and len(numbers) == 1:
-            return constants
-        for number, recorded, uses in zip(numbers, self.numbers, self.uses):
-            if number is recorded:
+        for at, recorded, uses, _ in self.numbers:
+            if (number := subjects[at]) is recorded:
                 continue
             if not uses and exact_key(number) != exact_key(recorded):
                 return None

@@ -22,6 +22,7 @@ INERT: set[type] = NUMBERS | {str, bytes, np.str_, np.bytes_, range}
 INERT |= {NoneType, EllipsisType, NotImplementedType, type(np._NoValue)}  # type: ignore[attr-defined]
 _SCALAR_TYPES = (np.generic, bool, int, float, complex, str, bytes)
 _COLLECTIONS = frozenset({tuple, list, set, frozenset})
+_BOUNDS = frozenset({int, NoneType})
 
 
 def is_array(value: object) -> bool:
@@ -36,6 +37,10 @@ def is_traced(dtype: np.dtype) -> bool:
     return dtype.kind in "biufcmM" or is_number(dtype)
 
 
+def are_usual_bounds(span: slice | range) -> bool:
+    return type(span.start) in _BOUNDS and type(span.stop) in _BOUNDS and type(span.step) in _BOUNDS
+
+
 def is_inert(value: Any) -> bool:
     kind = type(value)
     if kind in INERT:
@@ -43,7 +48,9 @@ def is_inert(value: Any) -> bool:
     if kind is type:
         return value in _SCALAR_TYPES or issubclass(value, np.generic) or value is object
     if kind is slice:
-        return {type(value.start), type(value.stop), type(value.step)} <= INERT
+        return (
+            type(value.start) in INERT and type(value.stop) in INERT and type(value.step) in INERT
+        )
     is_others_number = kind.__base__ is np.generic and is_number(value.dtype)  # such as bfloat16
     if is_others_number or issubclass(kind, np.dtype):
         INERT.add(kind)
