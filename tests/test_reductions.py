@@ -14,7 +14,7 @@ from sources import executed
 from watching import watch
 
 import cuwhere
-from cuwhere._cpu import folding
+from cuwhere._cpu import folding, team
 from cuwhere._graph import reductions
 from cuwhere._graph.lowering import Result, lower
 from cuwhere._graph.operands import node_of
@@ -22,6 +22,7 @@ from cuwhere._graph.reductions import FUNCTIONS, reduction
 from cuwhere._plan import summation
 from cuwhere._plan.outputs import COUNT
 from cuwhere._run import run, run_whole
+from cuwhere._run.call import forget
 
 DTYPES = "f4 f4 f4 f8 f8 f2 ? u1 i2 i8".split()
 # On both sides of the splits of a pairwise sum, of a window and of NumPy's buffer.
@@ -247,17 +248,19 @@ def test_a_tie_of_zeros_is_numpys_even_in_stages_and_beside_a_write(host):
 
 def test_an_interrupt_after_the_pass_still_delivers_the_results(host, monkeypatch):
     a = np.ones(20_000)
-    x, joined = cuwhere.lazy(a), folding._joined
+    x, run_task = cuwhere.lazy(a), team.Task.run
 
-    def interrupted(*_):
-        monkeypatch.setattr(folding, "_joined", joined)
+    def interrupted(*arguments):
+        run_task(*arguments)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(folding, "_joined", interrupted)
+    monkeypatch.setattr(team.Task, "run", interrupted)
+    forget()
     doubled = (x * 2)._node
     found = results_of(reduction(np.add, doubled, None))
     with pytest.raises(KeyboardInterrupt):
         run_whole(*lower([Result(doubled, target=x._node), *found]), results := [])
+    forget()
     assert results[0] is x._node.data and (a == 2).all() and results[1] == 40_000
 
 

@@ -11,7 +11,7 @@ from .._adapters.operations import routes
 from .._adapters.routing import is_instance, plain
 from .._adapters.wrap import Wrapped
 from .._graph.annotations import HostOperand
-from .._graph.evaluate import extracted, marked
+from .._graph.evaluate import extraction, marked
 from .._graph.expression import as_array
 from .._graph.lowering import Result, lower
 from .._graph.operands import node_of
@@ -104,8 +104,10 @@ def extract(condition: object, x: object, /) -> Any:
         if condition.dtype.kind == "b" and _is_small(condition, flat=False):
             return x[condition]
     nodes = node_of(condition), node_of(x)
-    result = extracted(*nodes)
-    return _extracted(*map(as_array, nodes)) if result is None else result
+    if planned := extraction(*nodes):
+        calls, data = planned
+        return calls.run(data)
+    return _extracted(*map(as_array, nodes))
 
 
 def _extracted(condition: Any, x: Any) -> Any:

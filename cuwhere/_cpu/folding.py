@@ -1,18 +1,21 @@
-"""Cuts a pass with reductions into units for `kernels.fold`, and joins what those leave.
+"""Cuts a pass with reductions into units for `kernels.fold`.
 
 No result depends on which thread takes a unit, so the bytes are the same at any number of them.
 """
 
 from __future__ import annotations
 
+import itertools
 import math
+import operator
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from .._plan.access import Ints
 from .._plan.folds import CHUNK, Fold, Nest, Tied, nest_of, neutral
-from .._plan.interrupts import Caller, delivering, silent
+from .._plan.interrupts import Caller, delivering
 from .._plan.layout import CACHE_LINE
 from .._plan.outputs import COUNT, Output
 from .._plan.structure import Pass
@@ -37,12 +40,12 @@ class Folding:
         self._pass, self._folds, self._memory = one_pass, one_pass.folds, records.Memory()
         first, *_ = folds = self._folds.values()
         self._nest = nest = nest_of(shape, first.axes, first.order) or Nest(0, 0, 0, 0)
-        self._parts: Ints = ()  # the shape of what the pieces of long lines leave
-        if nest.line > WINDOW:
+        self._has_pieces = nest.line > WINDOW  # each of which leaves a part of a result
+        self._may_tie = any(fold.may_tie for fold in folds)
+        if self._has_pieces:
             chunk = min(CHUNK, nest.line) if any(fold.chunked for fold in folds) else nest.line
             depth = ((chunk - 1) // WINDOW).bit_length()
-            self._parts = (*nest[:3], -(-nest.line // chunk), 1 << depth)
-            self.units = math.prod(self._parts)
+            self.units = math.prod(nest[:3]) * -(-nest.line // chunk) << depth
             self._cut = {"unit": kernel("fold.piece"), "chunk": chunk, "depth": depth}
         else:
             sheets, rounds, width = _steps(nest)
@@ -55,12 +58,12 @@ class Folding:
 
     def describe(self, scratch: int, arrays: int) -> tuple[int, int]:
         """The address of its record, and the scratch that a thread needs with the windows.
-        The flags of ties follow this many `arrays`."""
+        The flags of ties follow this many `arrays`, and then any results that parts stand for."""
         outputs, described = self._pass.outputs, []
         written = [at for at, output in enumerate(outputs) if output.kind is not COUNT]
         for (at, fold), ufunc in zip(self._folds.items(), self._loops):
             size, step = fold.dtype.itemsize, outputs[at].dtype.itemsize
-            start = neutral(fold.function, fold.dtype) if self._parts else fold.start
+            start = neutral(fold.function, fold.dtype) if self._has_pieces else fold.start
             lies = is_reduced_in_place(self._pass, outputs[at])
             totals = scratch + (WINDOW + _SPARE) * step + 3 * CACHE_LINE
             own = {
@@ -72,7 +75,7 @@ class Folding:
                 "window": scratch,
                 "totals": totals,
                 "leaf": len(outputs) + ~outputs[at].value if lies else 0,
-                "start": np.full(8 // size, start).view("i8").item(),
+                "start": _word_of(start),
                 "is_ordered": _is_ordered(fold, self._nest),
                 "may_tie": fold.may_tie,
             }
@@ -81,6 +84,9 @@ class Folding:
         record = self._nest._asdict() | self._cut
         record |= {"folds": self._memory.put_records(records.FOLD, described), "ties": arrays}
         record |= {"fold_count": len(described), "fill": kernel("fold.fill")}
+        if self._has_pieces:
+            joins = map(_join, self._folds.values(), itertools.count(arrays + 1))
+            record["joins"] = self._memory.put_records(records.FOLD, joins)
         return self._memory.put_records(records.FOLDING, [record]), scratch
 
     def run(
@@ -91,27 +97,15 @@ class Folding:
         limit: int | None,
         results: list[np.ndarray] | None,
     ) -> None:
-        written, ties = [*made], np.zeros(len(self._folds), bool)
-        for at in self._folds if self._parts else ():
-            written[at] = np.empty(self._parts, made[at].dtype)
-        delivered: list[np.ndarray] = []
-        try:
-            run((*written, *data, ties), limit, delivering(written, delivered))
-            self._conclude(written, made, ties, results)
-        except Tied:
-            raise
-        except BaseException:  # such as Ctrl-C. If targets are written, the results must follow.
-            if delivered and not ties.any():
-                self._conclude(written, made, ties, results)
-            raise
-
-    def _conclude(
-        self, written: Arrays, made: Arrays, ties: np.ndarray, results: list[np.ndarray] | None
-    ) -> None:
-        """Doing this twice does no harm."""
-        for (at, fold), met_negative_zero in zip(self._folds.items(), ties.tolist()):
-            if self._parts:
-                made[at].ravel("K")[:] = _joined(fold, written[at])
+        ties = np.zeros(len(self._folds), bool)
+        arrays = [*made, *data, ties]
+        if self._has_pieces:
+            for at in self._folds:
+                arrays.append(made[at])
+                arrays[at] = np.empty(self.units, made[at].dtype)
+        # A pass that may tie has no targets, so it can be run again.
+        run(tuple(arrays), limit, operator.call if self._may_tie else delivering(made, results))
+        for at, met_negative_zero in zip(self._folds, ties.tolist()) if self._may_tie else ():
             if met_negative_zero and not made[at].all():
                 raise Tied
         if results is not None:
@@ -155,12 +149,12 @@ def _steps(nest: Nest) -> tuple[int, int, int]:
     return max(taken // rounds, 1), min(taken, rounds), width
 
 
-@silent
-def _joined(fold: Fold, parts: np.ndarray) -> np.ndarray:
-    """Pieces by their tree, and then chunks and rounds in turn."""
-    while parts.shape[-1] > 1:
-        parts = fold.function(parts[..., ::2], parts[..., 1::2])
-    sheets, _, width, *_ = parts.shape
-    turns = parts.swapaxes(1, 2).reshape(sheets * width, -1).copy()
-    turns[:, 0] = fold.function(fold.start, turns[:, 0])
-    return fold.function.accumulate(turns, 1, fold.dtype)[:, -1]
+def _join(fold: Fold, slot: int) -> dict[str, Any]:
+    found = loop(fold.function, (fold.dtype, fold.dtype))
+    assert found
+    return found._asdict() | {"slot": slot, "size": fold.dtype.itemsize, "start": _word_of(fold.start)}
+
+
+def _word_of(item: np.generic) -> int:
+    """Eight bytes of copies of it."""
+    return np.full(8 // item.itemsize, item).view("i8").item()

@@ -123,6 +123,7 @@ FOLDING = _record(
     "depth",
     "folds",  # -> FOLD[fold_count]
     "fold_count",
+    "joins",  # -> FOLD[fold_count], which take the parts that pieces leave; 0 if there are none
     "ties",  # the slot of an array with a flag for each fold, set if it meets a negative zero
 )
 FOLD = _record(
@@ -155,6 +156,7 @@ JOB = _record(
     "threads",
     "share",  # tiles for each seat
     "chunk",  # tiles claimed at a time
+    "done",  # tiles, if the last of them leaves more to do
 )
 MODE, MODE_BYTES = 64, 64  # where the caller's floating-point mode follows it
 JOB_BYTES = MODE + MODE_BYTES

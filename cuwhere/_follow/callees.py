@@ -26,7 +26,7 @@ from .._rules.ufuncs import OPERATOR_OPERATIONS, ufunc_operation
 from .._trace.prices import BYTE_NS, CALL_HOOKS, PASS_NS
 from .._trace.state import Trace, current
 from .._trace.values import ARRAYS, HOST_ARRAYS, arrays_in, is_array, is_inert
-from . import containers, labelled, versions
+from . import containers, labelled, nan_statistics, versions
 from .readings import hook, reading_of
 from .worth import sizes_of
 
@@ -135,7 +135,7 @@ def _function(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Prep
     package = package_of(function)
     if function in OPERATIONS and OPERATIONS[function].rule:
         return attempt(trace, OPERATIONS[function], function, args, kwargs)
-    if function.__module__ == versions.__name__:
+    if function.__module__ in (versions.__name__, nan_statistics.__name__):
         return followed(trace, function, args, kwargs)
     if package == "cuwhere":  # after `install`, some are CuPy's
         return _twin_call(trace, function, args, kwargs) if "cupy" in sys.modules else None
@@ -167,12 +167,24 @@ def _dispatcher(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Pr
     if arrays is None or function.__name__.startswith(("save", "load")):
         return None
     if are_large(trace, arrays):
+        if statistic := _nan_statistic(trace, function, args, kwargs):
+            return statistic
         python = function.__wrapped__
         if trace.has_device_arrays or any(map(_is_cupys, arrays)):
             python = _cupys_version(function, arrays)
         if type(python) is FunctionType and not _only_dispatches(python):
             return followed(trace, python, args, kwargs, arrays)
     return attempt(trace, Operation(function.__name__), function, args, kwargs)
+
+
+def _nan_statistic(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Prepared | None:
+    if function not in nan_statistics.VERSIONS or not args:
+        return None
+    is_ndarray = type(containers.example_of(trace, args[0])) is np.ndarray
+    if not (is_ndarray and nan_statistics.serves(function, args, kwargs)):
+        return None
+    found = followed(trace, nan_statistics.VERSIONS[function], args, kwargs, args[:1])()
+    return nan_statistics.delivered(function, *found)
 
 
 def _our_version(trace: Trace, name: str, args: Args, kwargs: Keywords) -> Any:

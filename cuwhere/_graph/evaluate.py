@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from .._plan.access import DASK, FOREIGN, SCALAR, Array
+from .._plan.access import DASK, FOREIGN, SCALAR, Array, Data, Ints
 from .._plan.outputs import COUNT, EXTRACT, MARK
 from .._plan.shapes import stride_order
 from .._plan.tape import Ufunc
-from .._run import Marks, deferral, run
+from .._run import Call, Marks, deferral, run
 from .lowering import Result, lower
 from .node import Node, Rule, constant, in_order, is_elementwise, leaf
 from .operations import Operand, assigned, new_array_type, result_type
@@ -49,8 +50,21 @@ def marked(condition: Node) -> Marks | None:
     return None if deferral(call) else Marks(call, data)
 
 
-def extracted(condition: Node, items: Node) -> Array | None:
-    """`items[condition != 0]` once they are broadcast; None if the kernels do not serve it."""
+class Extraction(NamedTuple):
+    """Two calls. Its data is that of the first, and then that of the second."""
+
+    marking: Call
+    taking: Call
+    trailing: Ints = ()  # axes that the mask leaves whole
+
+    def run(self, data: Data) -> Array:
+        count = len(self.marking.signatures)
+        items = Marks(self.marking, data[:count]).extract(self.taking, data[count:])
+        return items.reshape((-1, *self.trailing)) if self.trailing else items
+
+
+def extraction(condition: Node, items: Node) -> tuple[Extraction, Data] | None:
+    """Of `items[condition != 0]` once they are broadcast; None if the kernels do not serve it."""
     types = condition.type, items.type
     if any(kind.home in (DASK, FOREIGN) for kind in types):
         return None
@@ -58,10 +72,11 @@ def extracted(condition: Node, items: Node) -> Array | None:
     condition, items = (
         assigned(node, result_type(types, ("condition", "x"), node.type.dtype)) for node in nodes
     )
-    marking, taking = lower([Result(condition, MARK)]), lower([Result(items, EXTRACT)])
-    if taking[0].structure.reason or deferral(marking[0]):
+    marking, tested = lower([Result(condition, MARK)])
+    taking, taken = lower([Result(items, EXTRACT)])
+    if taking.structure.reason or deferral(marking):
         return None
-    return Marks(*marking).extract(*taking)
+    return Extraction(marking, taking), [*tested, *taken]
 
 
 def gathered(condition: Node, items: Node) -> Node | None:

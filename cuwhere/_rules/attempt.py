@@ -19,7 +19,7 @@ from .._trace.barrier import real_item, swapped
 from .._trace.cutting import is_last_step
 from .._trace.prices import CALL_HOOKS, SMALL_HOOKS
 from .._trace.settle import relieve, settle_all
-from .._trace.state import BUDGET, Handle, Trace
+from .._trace.state import AGAIN, BUDGET, Handle, Trace
 from .._trace.values import ARRAYS, HOST_ARRAYS, arrays_in, is_traced
 from .calls import (
     NO_KEYWORDS,
@@ -81,6 +81,8 @@ def attempt(
                 result = trace.apply(name, _by_rule, operation.rule, args, kwargs)
         if type(result) is not str:
             return giving(result)
+        if result is AGAIN:
+            return attempt(trace, operation, function, args, kwargs)
         if trace.observer and result and arrays:
             trace.observer.left(operation.name, result)
     written = operation.written(args, kwargs) if trace.pending else ()

@@ -14,11 +14,12 @@ from .._plan.access import CUDA
 from .._plan.shapes import broadcast_shape
 from .._plan.tape import Ufunc
 from .._trace.buffers import HUGE, is_writable, write
+from .._trace.cones import STORING
 from .._trace.passes import compute_aside
-from .._trace.prices import weight
+from .._trace.prices import ADDITION_NS, PASS_NS, weight
 from .._trace.selections import LONG
 from .._trace.settle import extract, settle
-from .._trace.state import ARRAY_WORK, Handle, Trace, type_behind
+from .._trace.state import ARRAY_WORK, Buffer, Handle, Trace, type_behind
 from .._trace.values import is_traced
 from .gather import Declined, array_of, common_mask, gather, is_selection
 
@@ -70,19 +71,21 @@ def _extract_the_much_used(trace: Trace, values: Sequence[Any]) -> int:
 
 
 def _store_spread_operands(trace: Trace, values: tuple[object, ...], result: Type) -> bool:
-    """A pass would compute a costly one anew for each row that it is broadcast to."""
-    spread = [
-        value._buffer
-        for value in values
-        if isinstance(value, Handle)
-        and value._buffer.node.rule
-        and value._buffer.mask is None
-        and 1 < value._buffer.type.size < result.size
-        and cost(value._buffer.node, COSTLY) >= COSTLY
-    ]
+    """A pass would compute each anew for every row that it is broadcast to."""
+    buffers = [value._buffer for value in values if isinstance(value, Handle)]
+    spread = [buffer for buffer in buffers if _repays_storing(buffer, result.size)]
     if must_store := bool(spread) and result.home is not CUDA:
-        settle(trace, "a costly value that is broadcast", spread)
+        settle(trace, "a value that is broadcast", spread)
     return must_store
+
+
+def _repays_storing(buffer: Buffer, items: int) -> bool:
+    size = buffer.type.size
+    if not (buffer.node.rule and buffer.mask is None and 1 < size < items):
+        return False
+    additions = cost(buffer.node, COSTLY)
+    saved = (additions - 1) * (items - size) - STORING * size
+    return additions >= COSTLY or saved * ADDITION_NS > 2 * PASS_NS
 
 
 def check_memory(result: Type) -> None:
@@ -135,7 +138,7 @@ def into(
     if selection is not None and out._buffer.mask is None:
         raise Declined("a selection is written to another array")
     node, like = build(*operands[: len(values)]), type_behind(out)
-    if _write_before_it_can_raise(trace, node):
+    if _store_spread_operands(trace, values, like) | _write_before_it_can_raise(trace, node):
         return into(trace, out, where, build, *values, casting=casting)
     _check_deferrable(trace, node, selection)
     if node.type is not like:

@@ -36,6 +36,7 @@ class Lesson(Recording):
         self._outcomes: list[Outcome] = []
         self._operands: set[int] = set()  # the ids of the numbers that are operands of a formula
         self._uses: defaultdict[int, list[Use | None]] = defaultdict(list)  # by the same ids
+        self._unchanged = Outcome((), trace.has_pieces, None)
         self.is_repeatable = True
         self.size = 1  # roughly, in nodes
 
@@ -58,12 +59,19 @@ class Lesson(Recording):
                 self._fixed.append((self.register_of(node), node.data.tobytes()))
 
     def allocated(self, array: Array, access: Access, blank: Blank) -> None:
-        self._outcomes.append(self._whole_outcome())
+        self._before_action()
         super().allocated(array, access, blank)
 
     def ran(self, done: Done) -> None:
-        self._outcomes.append(self._whole_outcome())
+        self._before_action()
         super().ran(done)
+
+    def took_out(self, *given: Any) -> None:
+        self._before_action()
+        super().took_out(*given)
+
+    def _before_action(self) -> None:
+        self._outcomes.append(self._whole_outcome() if self.actions else self._unchanged)
 
     def new_constant(self, leaf: Node) -> int:
         is_small = isinstance(leaf.data, np.ndarray) and leaf.data.size <= LONGEST_LIST

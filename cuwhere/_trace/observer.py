@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from .._graph.evaluate import Extraction
 from .._graph.lowering import Result
 from .._graph.node import Node
 from .._plan.access import Access, Array
@@ -62,6 +63,11 @@ class Observer:
 
     def ran(self, done: Done) -> None:
         """After each pass, or set of stages."""
+
+    def took_out(
+        self, calls: Extraction, roots: Sequence[Node], data: Sequence[Array], items: Array
+    ) -> None:
+        """After the passes that extract a selection. `data` is that of the leaves of `roots`."""
 
     def allocated(self, array: Array, access: Access, blank: Blank) -> None:
         """An array that no pass has made."""

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
+from .._graph.evaluate import Extraction
 from .._graph.node import Node, in_order
 from .._plan.access import Access, Array
 from .._plan.overlap import bounds_meet
 from .._run import Call, run
 from .observer import Blank, Done, Observer
 from .passes import allocate
+
+
+Views = Sequence[tuple[int, Callable[[Array], Array]]]  # to take of the inputs at these positions
 
 
 class Register(int):
@@ -53,9 +57,7 @@ class Action(NamedTuple):
     launch: Callable[..., Sequence[Array]]
     inputs: Sequence[int]
     results: Sequence[int]
-    views: Sequence[
-        tuple[int, Callable[[Array], Array]]
-    ] = ()  # to take of the inputs at these positions
+    views: Views = ()
 
     def run(self, registers: dict[int, Any], made: list[Array] | None = None) -> None:
         """If it writes to an array, the empty list `made` is filled the moment that it has."""
@@ -90,13 +92,23 @@ class Recording(Observer):
         action = Action(lambda *_: [allocate(access, blank)], (), [self.registers.add(array)])
         self.actions.append(action)
 
+    def _sources(self, roots: Iterable[Node], data: Sequence[Array]) -> tuple[list[int], Views]:
+        by_data = {id(node.data): node for node in in_order(roots) if node.rule is None}
+        leaves = [by_data[id(array)] for array in data]
+        views = [(at, leaf.view.taker()) for at, leaf in enumerate(leaves) if leaf.view]
+        return [*map(self.register_of, leaves)], views
+
+    def took_out(
+        self, calls: Extraction, roots: Sequence[Node], data: Sequence[Array], items: Array
+    ) -> None:
+        inputs, views = self._sources(roots, data)
+        made = [self.registers.add(items)]
+        self.actions.append(Action(lambda data, *_: [calls.run(data)], inputs, made, views))
+
     def ran(self, done: Done) -> None:
         _, call, results, data, arrays, min_size = done
-        nodes = in_order(n for result in results for n in (result.node, result.target) if n)
-        by_data = {id(node.data): node for node in nodes if node.rule is None}
-        leaves = [by_data[id(array)] for array in data]
-        inputs = [*map(self.register_of, leaves)]
-        views = [(at, leaf.view.taker()) for at, leaf in enumerate(leaves) if leaf.view]
+        roots = [node for result in results for node in (result.node, result.target) if node]
+        inputs, views = self._sources(roots, data)
         # Stores to targets are of no further use: register 0 takes them.
         outputs = zip(call.statement.outputs, arrays)
         made = [0 if output.target is not None else self.registers.add(a) for output, a in outputs]

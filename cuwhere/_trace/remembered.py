@@ -29,12 +29,13 @@ from .parameters import NUMBERS
 from .prices import NODE_NS, RULE_NS
 from .recording import Registers
 from .shadows import Copies, make_real
-from .state import BUDGET, Buffer, Handle, Rule, Trace, presented
+from .state import AGAIN, BUDGET, Buffer, Handle, Rule, Trace, presented
 from .steps import Key, Outcome, Place, Step, Subjects
 
 MOST_NODES = 30_000  # beyond which the tree is dropped
 LONGEST_PATH = 8192  # in registers and slots
 MOST_ALTERNATIVES = 16  # of steps with one key
+MOST_LENGTHS = 2  # of what has been extracted, for which the steps that follow are learnt
 
 
 class _Tree:
@@ -64,8 +65,14 @@ def _is_usual(state: State) -> bool:
     return modes(state) == {"ignore"} and np.getbufsize() == CHUNK
 
 
+class _Extracted(Exception):
+    """It ends a step, which then holds for any number of items. Later steps have that in a key."""
+
+
 class RememberingTrace(Trace):
-    __slots__ = ("_learnt", "_lesson", "_place", "_registers", "_shadows", "_usual")
+    __slots__ = (
+        *("_has_extracted", "_learnt", "_lesson", "_place", "_registers", "_shadows", "_usual"),
+    )
     _lesson: Lesson | None  # while a rule runs
     _shadows: Copies | None  # of the real nodes; None while buffers may hold shadows
 
@@ -75,7 +82,7 @@ class RememberingTrace(Trace):
         self._restart()
 
     def _restart(self) -> None:
-        self._registers, self._shadows = Registers(), None
+        self._registers, self._shadows, self._has_extracted = Registers(), None, False
         self._place = tree.roots.get(self.min_size) or tree.roots.setdefault(self.min_size, {})
 
     def depart(self) -> None:
@@ -104,6 +111,10 @@ class RememberingTrace(Trace):
         super().close()
         if self._registers:
             self._restart()
+
+    def has_extracted(self) -> None:
+        if self._lesson is not None:
+            raise _Extracted
 
     def arrays_meeting(self, arrays: Sequence[Array]) -> list[Array]:
         if self._place is _NOWHERE:
@@ -185,16 +196,22 @@ class RememberingTrace(Trace):
         wanted: Sequence[Buffer] = (),
         overwritten: Sequence[Array] = (),
     ) -> None:
-        if self._place is _NOWHERE:
-            return super().schedule(perform, cause, wanted, overwritten)
-        try:
-            key = [buffer.slot for buffer in wanted] if wanted else []
-            if overwritten:
-                key += [self._registers.numbers[id(array)] for array in overwritten]
-            self._take(perform, tuple(key), [], (perform, self, cause, wanted, overwritten))
-        except BaseException:
-            self.depart()
-            raise
+        while self._place is not _NOWHERE:
+            try:
+                key = [buffer.slot for buffer in wanted] if wanted else []
+                if overwritten:
+                    key += [self._registers.numbers[id(array)] for array in overwritten]
+                work = perform, self, cause, wanted, overwritten
+                if self._take(perform, tuple(key), [], work) is not AGAIN or not self.pending:
+                    return
+            except BaseException:
+                self.depart()
+                raise
+            if wanted and not (overwritten or any(buffer.is_pending for buffer in wanted)):
+                return
+            wanted = [buffer for buffer in wanted if buffer.is_pending]
+            overwritten = overwritten and self.arrays_meeting(overwritten)
+        super().schedule(perform, cause, wanted, overwritten)
 
     def _take(
         self, operation: object, key: Key, subjects: Subjects, work: Any, count: int = 0
@@ -205,12 +222,21 @@ class RememberingTrace(Trace):
         steps = place[id(operation)].get(key, ()) if id(operation) in place else ()
         for known in steps:
             if given := self._repeated(known, subjects):
+                self._has_extracted |= given[0] is AGAIN and bool(self.pending)
                 return given.pop()
+        if self._has_extracted and len(place.get(id(operation), ())) >= MOST_LENGTHS:
+            self.depart()
+            self.saved -= RULE_NS
+            return replaced(operator.call(*work), presented)
         if self._shadows is None:
             self._shadows = make_real(self, self._registers)
         self._lesson = lesson = Lesson(self, self._registers, self._shadows, subjects)
         self.observers = [lesson]
-        result = operator.call(*work)
+        try:
+            result = operator.call(*work)
+        except _Extracted:
+            result, self._has_extracted = AGAIN, True
+            self.tidy(self.live())
         step = lesson.step(result, steps) if self._lesson else None
         if step and lesson.is_repeatable:
             step.operation = operation

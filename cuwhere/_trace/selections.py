@@ -7,12 +7,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._adapters.operations import route_of
-from .._graph.evaluate import extracted, gathered
+from .._graph.evaluate import extraction, gathered
 from .._graph.expression import Expression, as_array
 from .._graph.node import Node
 from .._graph.ufuncs import cost
 from .._graph.views import viewed, whole
-from .._plan.access import Ints
+from .._plan.access import Array, Ints
 from .observer import Cause
 from .passes import store_pieces, store_shared
 from .prices import extraction_price
@@ -35,7 +35,6 @@ def with_trailing_axis(mask: Node) -> Node:
 
 def take_out(trace: Trace, buffer: Buffer, cause: Cause) -> None:
     """Make it an array like any other, which reads no memory that may be written."""
-    trace.depart()
     if trace.observer:
         trace.observer.needs_values(cause)
         trace.observer.extracted(cause)
@@ -47,17 +46,31 @@ def take_out(trace: Trace, buffer: Buffer, cause: Cause) -> None:
         other.spent += LONG // 2 * (other.mask is mask)
     trace.saved -= extraction_price(node, cost(mask, LONG) + cost(node, COSTLY))
     trailing = trailing_shape(buffer)
+    is_costly = not trailing and cost(node, COSTLY) > COSTLY
     if buffer.index_axis is not None:
+        trace.depart()
         _find_indices(trace, node, mask)
-    elif not trailing and cost(node, COSTLY) > COSTLY and (compact := gathered(mask, node)):
+    elif is_costly and (compact := gathered(mask, node)):
+        trace.depart()
         buffer.node, buffer.type, buffer.mask = compact, compact.type, None
     else:
-        items = extracted(mask, node)
-        if items is None:
-            items = as_array(node)[as_array(mask)[..., 0] if trailing else as_array(mask)]
-        trace.hold(buffer, items.reshape((-1, *trailing)) if trailing else items)
+        trace.hold(buffer, _items(trace, node, mask, trailing))
     trace.epoch += 1
     trace.work += ARRAY_WORK
+    trace.has_extracted()
+
+
+def _items(trace: Trace, node: Node, mask: Node, trailing: Ints) -> Array:
+    planned = extraction(mask, node)
+    if planned is None:
+        trace.depart()
+        items = as_array(node)[as_array(mask)[..., 0] if trailing else as_array(mask)]
+        return items.reshape((-1, *trailing))
+    calls, data = planned[0]._replace(trailing=trailing), planned[1]
+    items = calls.run(data)
+    for observer in trace.observers:
+        observer.took_out(calls, [mask, node], data, items)
+    return items
 
 
 def _at_full_size(buffers: Sequence[Buffer], selection: Buffer) -> list[Node]:

@@ -57,7 +57,15 @@ def extract(trace: Trace, buffer: Buffer, cause: Cause) -> None:
     """Make a selection an array like any other."""
     if trace.observer:
         trace.observer.needs_values(cause)
-    trace.depart()
+    with trace.lock:
+        if trace.is_in_rule:
+            _extract(trace, cause, [buffer])
+        else:
+            trace.schedule(_extract, cause, [buffer])
+
+
+def _extract(trace: Trace, cause: Cause, wanted: Sequence[Buffer], *_: object) -> None:
+    (buffer,) = wanted
     settle(trace, cause, needed=buffer.values())
     if buffer.mask is not None:
         take_out(trace, buffer, cause)

@@ -30,6 +30,7 @@ BUDGET, ARRAY_WORK = 512, 64
 SELECTED = 1 / 4  # of the items, by guess
 HOLDERS_KEPT = 64  # before those that the function has let go of are looked for
 
+AGAIN = "again"
 _new = object.__new__
 Rule = Callable[..., Any]
 Maker = Callable[[Array], Array]  # of an array, from that of its parent
@@ -367,7 +368,8 @@ class Trace:
         args: Sequence[Any],
         kwargs: Mapping[str, Any],
     ) -> Any:
-        """Defers an operation on plain data. `perform` takes the trace and the last three."""
+        """Defers an operation on plain data. `perform` takes the trace and the last three. If the
+        result is `AGAIN`, a selection has been extracted, and the operation is yet to be done."""
         self.saved -= RULE_NS
         return replaced(perform(self, rule, args, kwargs), presented)
 
@@ -392,6 +394,9 @@ class Trace:
 
     def reads_items(self) -> None:
         """Before an array's items are looked at, perhaps by a rule."""
+
+    def has_extracted(self) -> None:
+        """What comes next may depend on the number of a selection's items."""
 
     def depart(self) -> None:
         """What comes next would not hold for another call."""

@@ -10,11 +10,12 @@ from collections.abc import Callable
 
 from numba import int32
 
-from ..records import ARRAY_DATA, INDEX
+from ..records import ARRAY_DATA, INDEX, JOB
 from .jit import helper
 from .native import (
     call,
     copy,
+    fetch_add,
     fold_at,
     folding_at,
     job_at,
@@ -31,6 +32,7 @@ from .native import (
 from .simd import mask_bits
 from .walk import TASK_BYTES, add_tallies, find_origins, set_up
 
+DONE = 8 * (JOB.names or ()).index("done")
 UNSPLIT = 128  # a pairwise sum of up to this many items has no halves
 SHORT_LINE = 16  # items; where order is free, it is faster to go across shorter lines
 
@@ -44,8 +46,31 @@ def walk() -> Callable[..., None]:
         for unit in range(first, first + count):
             call(folding_at(record, 0).unit, (address, scratch, record, unit))
         add_tallies(address, scratch)
+        units = task_at(job.task, 0).tiles
+        if folding_at(record, 0).joins and fetch_add(address + DONE, count) + count == units:
+            _join(address, record, units)
 
     return run
+
+
+@helper
+def _join(job: int, record: int, units: int) -> None:
+    """Pieces by their tree, and then each result's chunks and rounds in turn."""
+    nest, room = folding_at(record, 0), stack(64)
+    chunks = -(-nest.line // nest.chunk)
+    for k in range(nest.fold_count):
+        join = fold_at(nest.joins, k)
+        size, parts = join.size, _array(job, fold_at(nest.folds, k).slot)
+        for level in range(nest.depth):
+            half = size << level
+            _loop(nest.joins, k, room, parts, 2 * half, parts + half, 2 * half, units >> level + 1)
+        results = _array(job, join.slot)
+        _repeat(results, join.start, size, nest.sheets * nest.width)
+        for turn in range(units >> nest.depth):
+            line = turn // chunks
+            at = line // (nest.rounds * nest.width) * nest.width + line % nest.width
+            part = parts + (turn * size << nest.depth)
+            _loop(nest.joins, k, room, results + at * size, size, part, size, 1)
 
 
 def whole_lines() -> Callable[..., None]:

@@ -39,7 +39,7 @@ def lead() -> Callable[..., None]:
         job, work = job_at(address, 0), task_at(task, 0)
         shared = threads > 1 and not spread and not exchange(team + TAKEN, 1)
         job.task, job.arrays, job.threads = task, arrays, threads if shared or spread else 1
-        job.share = -(-work.tiles // job.threads)
+        job.share, job.done = -(-work.tiles // job.threads), 0
         job.chunk = -(-job.share // CHUNKS_PER_SEAT) if job.threads > 1 else job.share
         for seat in range(job.threads):
             store("i8", address + JOB_BYTES + seat * work.scratch, CLAIMED, 0)
