@@ -152,7 +152,11 @@ def _steps(nest: Nest) -> tuple[int, int, int]:
 def _join(fold: Fold, slot: int) -> dict[str, Any]:
     found = loop(fold.function, (fold.dtype, fold.dtype))
     assert found
-    return found._asdict() | {"slot": slot, "size": fold.dtype.itemsize, "start": _word_of(fold.start)}
+    return found._asdict() | {
+        "slot": slot,
+        "size": fold.dtype.itemsize,
+        "start": _word_of(fold.start),
+    }
 
 
 def _word_of(item: np.generic) -> int:

@@ -19,6 +19,7 @@ import numpy as np
 
 from .._adapters.cupy import numpy_function
 from .._adapters.operations import OPERATIONS, Operation, writes_any, writes_out
+from .._rules import averages
 from .._rules.attempt import are_large, attempt
 from .._rules.calls import Args, Function, Keywords, Prepared, contained, is_large, unread
 from .._rules.special import KERNELS
@@ -26,7 +27,7 @@ from .._rules.ufuncs import OPERATOR_OPERATIONS, ufunc_operation
 from .._trace.prices import BYTE_NS, CALL_HOOKS, PASS_NS
 from .._trace.state import Trace, current
 from .._trace.values import ARRAYS, HOST_ARRAYS, arrays_in, is_array, is_inert
-from . import containers, labelled, nan_statistics, versions
+from . import containers, labelled, versions
 from .readings import hook, reading_of
 from .worth import sizes_of
 
@@ -49,6 +50,7 @@ _OPERATORS = {
     f"__{function.__name__.rstrip('_')}__": function
     for function in (*OPERATOR_OPERATIONS, operator.getitem, operator.setitem)
 }
+_AVERAGES = {getattr(np, name) for name in averages.NAMES}
 KNOWN_PACKAGES = ("numpy", "cupy", "xarray", "cuwhere")  # their functions are not simply followed
 RESTING = "following it has cost more than it saved"
 DEFERRED_METHODS = {
@@ -135,7 +137,7 @@ def _function(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Prep
     package = package_of(function)
     if function in OPERATIONS and OPERATIONS[function].rule:
         return attempt(trace, OPERATIONS[function], function, args, kwargs)
-    if function.__module__ in (versions.__name__, nan_statistics.__name__):
+    if function.__module__ == versions.__name__:
         return followed(trace, function, args, kwargs)
     if package == "cuwhere":  # after `install`, some are CuPy's
         return _twin_call(trace, function, args, kwargs) if "cupy" in sys.modules else None
@@ -167,8 +169,8 @@ def _dispatcher(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Pr
     if arrays is None or function.__name__.startswith(("save", "load")):
         return None
     if are_large(trace, arrays):
-        if statistic := _nan_statistic(trace, function, args, kwargs):
-            return statistic
+        if function in _AVERAGES and (average := _average(trace, function.__name__, args, kwargs)):
+            return average
         python = function.__wrapped__
         if trace.has_device_arrays or any(map(_is_cupys, arrays)):
             python = _cupys_version(function, arrays)
@@ -177,14 +179,9 @@ def _dispatcher(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Pr
     return attempt(trace, Operation(function.__name__), function, args, kwargs)
 
 
-def _nan_statistic(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Prepared | None:
-    if function not in nan_statistics.VERSIONS or not args:
-        return None
-    is_ndarray = type(containers.example_of(trace, args[0])) is np.ndarray
-    if not (is_ndarray and nan_statistics.serves(function, args, kwargs)):
-        return None
-    found = followed(trace, nan_statistics.VERSIONS[function], args, kwargs, args[:1])()
-    return nan_statistics.delivered(function, *found)
+def _average(trace: Trace, name: str, args: Args, kwargs: Keywords) -> Prepared | None:
+    is_ndarray = bool(args) and type(containers.example_of(trace, args[0])) is np.ndarray
+    return averages.average(trace, name, args, kwargs) if is_ndarray else None
 
 
 def _our_version(trace: Trace, name: str, args: Args, kwargs: Keywords) -> Any:
@@ -295,7 +292,8 @@ def array_method(trace: Trace, array: Any, name: str, args: Args, kwargs: Keywor
         and is_large(trace, array)
         and not (type(array) is trace.stand_in and array._buffer.is_scalar)
     ):
-        return followed(trace, python, (array, *args), kwargs)
+        given = (array, *args)
+        return _average(trace, name, given, kwargs) or followed(trace, python, given, kwargs)
     operation = OPERATIONS.get(getattr(np.ndarray, name, None))  # type: ignore[arg-type]
     if operation is None:
         operation = Operation(name, None, writes_out(1) if name == "get" else writes_any)

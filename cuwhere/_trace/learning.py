@@ -71,6 +71,7 @@ class Lesson(Recording):
         super().took_out(*given)
 
     def _before_action(self) -> None:
+        self._trace.live()  # they are subjects from now on, ahead of the results
         self._outcomes.append(self._whole_outcome() if self.actions else self._unchanged)
 
     def new_constant(self, leaf: Node) -> int:

@@ -29,7 +29,7 @@ from .parameters import NUMBERS
 from .prices import NODE_NS, RULE_NS
 from .recording import Registers
 from .shadows import Copies, make_real
-from .state import AGAIN, BUDGET, Buffer, Handle, Rule, Trace, presented
+from .state import AGAIN, BUDGET, Buffer, Handle, Rule, Trace, leaf_over, presented
 from .steps import Key, Outcome, Place, Step, Subjects
 
 MOST_NODES = 30_000  # beyond which the tree is dropped
@@ -340,7 +340,8 @@ class RememberingTrace(Trace):
         if shadow.leaf and buffer.array is None:
             array = self._registers[shadow.leaf.source]  # type: ignore[index]
             if not (buffer.unmade or shadow.is_pending):  # it is then as good as its array
-                buffer.array, buffer.type, buffer.is_scalar = array, shadow.type, shadow.is_scalar
+                kind = shadow.type if buffer.mask is None else leaf_over(array).type
+                buffer.array, buffer.type, buffer.is_scalar = array, kind, shadow.is_scalar
                 buffer.close()
                 return buffer
             self.hold(buffer, array, shadow.leaf)
