@@ -60,11 +60,18 @@ def replaced(
     return new
 
 
-def items_in(values: Iterable[object], kinds: Collection[type] = SEQUENCES) -> list[Any]:
+def items_in(values: Iterable[Any], kinds: Collection[type] = SEQUENCES) -> list[Any]:
     """A nest may be thousands deep, or hold itself. Each is looked into once."""
-    items, stack, seen = list[Any](), [*values][::-1], set[int]()
+    stack = [*values]
+    for value in stack:
+        if type(value) in kinds or issubclass(type(value), tuple):
+            break
+    else:
+        return stack
+    items: list[Any] = []
+    stack, seen = stack[::-1], set[int]()
     while stack:
-        value: Any = stack.pop()
+        value = stack.pop()
         kind = type(value)
         if kind not in kinds and not (issubclass(kind, tuple) and can_be_rebuilt(kind)):
             items.append(value)

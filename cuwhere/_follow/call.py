@@ -18,7 +18,7 @@ from . import builtins, sourceless  # noqa: F401  # the first brings in every ho
 from .callees import KNOWN_PACKAGES, package_of, prepared
 from .readings import reading_of
 from .standin import FusedArray
-from .worth import Sizes, sizes_of
+from .worth import sizes_of
 
 F = TypeVar("F", bound=Function)
 
@@ -51,28 +51,23 @@ def has_lost(function: Function, values: Args) -> bool:
 
 def started(function: Function, args: Args, kwargs: Keywords) -> Prepared:
     """The call under a trace that remembers, or the plain call if that is as good."""
-    values, sizes = (*args, *kwargs.values()) if kwargs else args, None
     if type(function) is FunctionType:
-        reading, sizes = reading_of(function), sizes_of(function, values)
-        rests = reading.worth.rests and settings.min_size and reading.worth.rests_now(sizes)
+        reading, values = reading_of(function), (*args, *kwargs.values()) if kwargs else args
+        may_rest = reading.worth.rests and settings.min_size
+        rests = may_rest and reading.worth.rests_now(sizes_of(function, values))
         if rests or (reading.code is None and why_plain(function, values)):
             return functools.partial(function, *args, **kwargs)
-    return functools.partial(
-        _traced_call, RememberingTrace(FusedArray), function, args, kwargs, sizes
-    )
+    return functools.partial(_traced_call, RememberingTrace(FusedArray), function, args, kwargs)
 
 
 @unseen
 def observed_call(function: Function, args: Args, kwargs: Keywords, observer: Observer) -> Any:
     """Unless there is a reason `why_plain`."""
-    return _traced_call(Trace(FusedArray, observer), function, args, kwargs, None)
+    return _traced_call(Trace(FusedArray, observer), function, args, kwargs)
 
 
 @unseen
-def _traced_call(
-    trace: Trace, function: Any, args: Args, kwargs: Keywords, sizes: Sizes | None
-) -> Any:
-    """With `sizes`, the function is judged by what this call saves, its last passes included."""
+def _traced_call(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Any:
     reading = reading_of(function) if type(function) is FunctionType else None
     has_no_source = reading is not None and reading.code is None
     is_hooked = not (has_no_source or trace.is_recording)  # so that every holder is noted
@@ -98,8 +93,10 @@ def _traced_call(
         raise
     finally:
         current.set(outer)  # type: ignore[arg-type]
-    if reading and sizes and trace.min_size and not trace.has_device_arrays:
-        reading.worth.note(sizes, trace.gain(), trace.invested)
+    if reading and trace.min_size and not (trace.has_device_arrays or trace.observer):
+        worth, gain = reading.worth, trace.gain()  # with its last passes
+        if gain < 0 or trace.invested or not worth.is_sure:
+            worth.note(sizes_of(function, (*args, *kwargs.values())), gain, trace.invested)
     return result
 
 

@@ -100,9 +100,11 @@ def followed(
     if reading.code is None:
         why = reading.why_not
     else:
-        trace.entering = sizes = sizes_of(function, (*args, *kwargs.values()))
-        may_rest = sizes in reading.worth.rests and trace.min_size and not trace.has_device_arrays
-        if not (may_rest and reading.worth.rests_now(sizes, _cost_of_barrier(trace))):
+        worth = reading.worth
+        sizes = None if worth.is_sure else sizes_of(function, (*args, *kwargs.values()))
+        may_rest = sizes in worth.rests and trace.min_size and not trace.has_device_arrays
+        if not (sizes and may_rest and worth.rests_now(sizes, _cost_of_barrier(trace))):
+            trace.entering = sizes
             trace.hooks += CALL_HOOKS
             return functools.partial(reading.copy_of(function), *args, **kwargs)
     if arrays is None:

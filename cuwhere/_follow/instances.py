@@ -10,7 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from .._rules.attempt import attempt
 from .._rules.calls import Args, Keywords, Prepared
+from .._rules.conversions import SCALAR_TYPES
 from .._trace.state import Trace
 from .._trace.values import INERT
 from . import containers
@@ -23,6 +25,8 @@ _EMPTY_FACTORIES = (dataclasses.MISSING, list, dict, set, tuple)
 
 @calls(type, abc.ABCMeta)
 def _instance(trace: Trace, kind: Any, args: Args, kwargs: Keywords) -> Prepared | None:
+    if kind in SCALAR_TYPES and len(args) == 1 and not kwargs:
+        return attempt(trace, SCALAR_TYPES[kind], kind, args)
     if kind in INERT or kind is np.broadcast:
         return if_plain(trace, kind, args, kwargs)
     if kind is SimpleNamespace and not args:

@@ -100,6 +100,7 @@ class Worth:
     def __init__(self) -> None:
         self.rests: dict[Sizes, Rest] = {}
         self._lessons = 0  # how many more calls have had something to learn than have not
+        self.is_sure = False  # that it gains, so that nobody need look at its arguments
 
     def note(self, sizes: Sizes, saved: float, invested: float) -> None:
         """After a call that was followed. Learning is a loss only if there is no end to it."""
@@ -110,7 +111,9 @@ class Worth:
             saved -= invested
         if saved >= 0:
             self.rests.pop(sizes, None)
+            self.is_sure = not (self.rests or self._lessons)
             return
+        self.is_sure = False
         last, calls = self.rests.get(sizes), max(SHORTEST_REST, int(-saved / RETRY_NS))
         if last:
             calls = max(calls, 4 * last.calls if last.left <= 0 else last.calls)

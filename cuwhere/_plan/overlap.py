@@ -68,6 +68,14 @@ def bounds_meet(a: Array, b: Array) -> bool:
     return bool(a.size and b.size) and a.data.ptr - b.data.ptr in danger_zone(a, b)
 
 
+def owner_id(array: Array) -> int | None:
+    """Arrays with different ones share no memory. None if that cannot be told so quickly."""
+    if isinstance(array, np.ndarray):
+        return id(array) if array.flags.owndata else None
+    memory = array.data.mem
+    return id(memory) if type(memory).__name__ == "PooledMemory" else None
+
+
 def danger_zone(source: Array, out: Array) -> range:
     """The distances from `out`'s pointer to `source`'s at which two such arrays could meet."""
     (low, high), (out_low, out_high) = (reach(a.strides, a.shape) for a in (source, out))

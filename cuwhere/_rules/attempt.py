@@ -61,11 +61,8 @@ def attempt(
     trace.hooks += CALL_HOOKS
     if arrays is None:
         return unread(trace, function, args, kwargs, "an operand is neither an array nor a number")
-    for array in arrays:
-        if type(array) is trace.stand_in and _is_small_result(array):
-            return attempt(
-                trace, operation, function, *with_small_results(trace, args, kwargs, arrays)
-            )
+    if _starts_with_small_results(trace, arrays):
+        return attempt(trace, operation, function, *with_small_results(trace, args, kwargs, arrays))
     if trace.saved < trace.tolerated and trace.min_size and not trace.has_device_arrays:
         _defer_less(trace)
     if are_large(trace, arrays) or operation.makes:
@@ -125,17 +122,30 @@ def _is_small_result(handle: Handle) -> bool:
     return is_small and buffer.type.home is not CUDA and not trace.is_recording
 
 
+def _starts_with_small_results(trace: Trace, arrays: Args) -> bool:
+    """Beside a large array, a rule computes them within its step. But a scalar is a parameter."""
+    has_small = has_large = False
+    for array in arrays:
+        if type(array) is trace.stand_in and _is_small_result(array):
+            if array._buffer.is_scalar:
+                return True
+            has_small = True
+        elif not has_large:
+            has_large = is_large(trace, array)
+    return has_small and not has_large
+
+
 def with_small_results(
     trace: Trace, args: Args, kwargs: Keywords, arrays: Args
 ) -> tuple[Args, Keywords]:
     small = [array for array in arrays if type(array) is trace.stand_in and _is_small_result(array)]
     computed(trace, "a use of its result", small)
+    ids = {*map(id, small)}
 
     def real(value: Any) -> Any:
-        is_small = type(value) is slice or any(value is result for result in small)
-        return real_item(value) if is_small else value
+        return real_item(value) if id(value) in ids or type(value) is slice else value
 
-    return swapped([*args], real), swapped(dict(kwargs), real)
+    return [swapped(value, real) for value in args], kwargs and swapped(dict(kwargs), real)
 
 
 def are_large(trace: Trace, arrays: Args) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._adapters.operations import defers, writes_nothing
+from .._adapters.operations import Operation, defers, writes_nothing
 from .._graph.node import Type
 from .._graph.operations import axes_of_copy, cast, new_array_type
 from .._plan.access import CUDA
@@ -134,6 +134,19 @@ def asarray(
     if not keywords.keys() <= {"copy", "like"}:
         raise Declined("it has other keywords than copy and like")
     return array(trace, a, dtype, order=order, copy=keywords.get("copy"), like=keywords.get("like"))
+
+
+def _to_type(kind: type, trace: Trace, a: object) -> Handle:
+    """`np.uint8(image)` converts as `asanyarray` does, but may give a scalar for a single item."""
+    if shaped_type(a, "a conversion").size < 2:
+        raise Declined("")
+    return asanyarray(trace, a, kind)
+
+
+SCALAR_TYPES = {
+    kind: Operation(kind.__name__, functools.partial(_to_type, kind), writes_nothing)
+    for kind in (np.dtype(code).type for code in "?bhilqBHILQefdFD")
+}
 
 
 @defers(np.asanyarray, written=writes_nothing)

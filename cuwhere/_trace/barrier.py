@@ -93,14 +93,16 @@ def real(value: Any) -> Any:
     """With each stand-in's array in its place, once those are computed. A tuple is built anew."""
     if not issubclass(type(value), tuple):
         return real_item(value)
-    has_any = any(real_item(item) is not item for item in items_in([value], TUPLES))
-    return _rebuilt(value, real) if has_any else value
+    for item in items_in(value, TUPLES) if type(value) is tuple else items_in([value], TUPLES):
+        if real_item(item) is not item:
+            return _rebuilt(value, real)
+    return value
 
 
 def swapped(value: Any, replace: Callable[[Any], Any]) -> Any:
     """Throughout plain data. Lists and mappings change in place, so that they stay themselves."""
     kind = type(value)
-    if kind is tuple or can_be_rebuilt(kind):
+    if issubclass(kind, tuple) and (kind is tuple or can_be_rebuilt(kind)):
         return _rebuilt(value, lambda item: swapped(item, replace))
     if kind is not list and kind not in MAPPINGS:
         return replace(value)

@@ -97,10 +97,11 @@ class Lesson(Recording):
         step.on_device = any(shadow.type.home is CUDA for _, shadow in outcome.changes)
         step.work, step.saved = trace.work - self._work, trace.saved - self._saved
         is_new = isinstance(result, Handle) and result._buffer.slot >= self._first_slot
-        is_all = not (is_whole or trace.has_pieces) and len(outcome.changes) == 1
+        is_plain = not is_whole and trace.has_pieces == self._unchanged.has_pieces
+        is_all = is_plain and len(outcome.changes) == 1
         step.made = outcome.changes[0][1] if is_new and is_all and not result._buffer.leaf else None
         is_view = isinstance(result, Handle) and result._part is not None
-        step.only_gives = is_view and not (is_whole or outcome.changes)
+        step.only_gives = is_view and is_plain and not outcome.changes
         step.saved -= SHORT_STEP_NS if step.made else STEP_NS
         return step
 

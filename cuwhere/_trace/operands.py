@@ -9,7 +9,7 @@ import numpy as np
 
 from .._plan import signature
 from .._plan.dtypes import spelling
-from .._plan.overlap import bounds_meet
+from .._plan.overlap import bounds_meet, owner_id
 from .parameters import NUMBERS, exact_key
 from .recording import Registers
 from .state import Trace, array_or_none
@@ -17,6 +17,7 @@ from .steps import Key, Subjects
 from .values import ARRAYS, HOST_ARRAYS, is_inert
 
 LONGEST_LIST = 256
+_BOUNDS = frozenset({int, type(None)})
 
 
 class NoKey(Exception):
@@ -27,13 +28,13 @@ def keyed(
     trace: Trace, registers: Registers, values: Sequence[Any], keywords: Key
 ) -> tuple[Key, Subjects]:
     """Their key, and the subjects of a step on them. An array that is new gets a register."""
-    key, subjects = keywords, [*values]
-    for at in range(len(values)):
-        key += (_key_of(trace, registers, subjects, at),)
-    return key, subjects
+    subjects = [*values]
+    keys = [key_of(trace, registers, subjects, at) for at in range(len(values))]
+    return (*keywords, *keys), subjects
 
 
-def _key_of(trace: Trace, registers: Registers, subjects: Subjects, at: int) -> Hashable:
+def key_of(trace: Trace, registers: Registers, subjects: Subjects, at: int) -> Hashable:
+    """Of one subject. A stand-in that is as good as its array gives way to that."""
     value = subjects[at]
     kind: type = type(value)
     if kind is trace.stand_in and value._trace is trace:
@@ -52,6 +53,8 @@ def _key_of(trace: Trace, registers: Registers, subjects: Subjects, at: int) -> 
         return kind
     elif (kind is tuple or kind is list) and len(value) <= LONGEST_LIST:
         return _of_nest(trace, registers, subjects, value)
+    elif kind is slice and are_usual_bounds(value):
+        return slice, value.start, value.stop, value.step
     elif kind not in ARRAYS:
         if is_inert(value):
             return exact_key(value)
@@ -67,28 +70,30 @@ def _of_nest(trace: Trace, registers: Registers, subjects: Subjects, nest: Seque
     """The numbers of a tuple are a shape or an index, and so no parameters."""
     key: Key = (type(nest),)
     for item in nest:
-        if (type(item) in NUMBERS and type(nest) is tuple) or (
-            type(item) is slice and is_inert(item)
-        ):
+        if type(item) is slice and are_usual_bounds(item):
+            key += ((slice, item.start, item.stop, item.step),)
+        elif type(item) in NUMBERS and type(nest) is tuple:
             key += (exact_key(item),)
         else:
             subjects.append(item)
-            key += (_key_of(trace, registers, subjects, len(subjects) - 1),)
+            key += (key_of(trace, registers, subjects, len(subjects) - 1),)
     return key
+
+
+def are_usual_bounds(span: slice) -> bool:
+    return type(span.start) in _BOUNDS and type(span.stop) in _BOUNDS and type(span.step) in _BOUNDS
 
 
 def _of_newcomer(registers: Registers, array: Any) -> Hashable:
     """With the registers that it overlaps. Arrays that each own their memory need no comparing."""
     key: tuple[object, ...]
     if isinstance(array, np.ndarray):
-        dtype, flags = array.dtype, array.flags
+        dtype = array.dtype
         spelt = dtype.num if dtype.isbuiltin else spelling(dtype)
-        key = type(array), dtype, spelt, array.shape, array.strides, flags.num
-        owner = id(array) if flags.owndata else None
+        key = type(array), dtype, spelt, array.shape, array.strides, array.flags.num
     else:
-        key, memory = (signature.device_fields(array),), array.data.mem
-        owner = id(memory) if type(memory).__name__ == "PooledMemory" else None
-    owners = registers.owners
+        key = (signature.device_fields(array),)
+    owner, owners = owner_id(array), registers.owners
     if owner is None or owner in owners or None in owners:
         key += tuple([n for n in registers.numbers.values() if bounds_meet(registers[n], array)])
     owners.add(owner)

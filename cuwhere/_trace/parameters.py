@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._plan.dtypes import spelling
-from .values import are_usual_bounds
 
 INTEGERS = frozenset({int, *(np.dtype(code).type for code in "bhilqBHILQ")})
 COMPLEX = frozenset({complex, np.complex64, np.complex128})
@@ -22,13 +21,12 @@ _SPECIAL_EXPONENTS = (-1, 0, 0.5, 1, 2)  # `**` calls another ufunc for each
 def exact_key(value: Any) -> Hashable:
     """Equal only for values that no operation tells apart. They hold no array and run no code."""
     kind: type = type(value)
-    if kind is int or value is None:
+    if kind is int or kind is bool or kind is str or kind is type or value is None:
         return kind, value
     if kind is float or kind is complex:
         return kind, struct.pack("dd", value.real, value.imag)
     if kind is slice or kind is range:
-        parts = value.start, value.stop, value.step
-        return (kind, parts) if are_usual_bounds(value) else (kind, *map(exact_key, parts))
+        return kind, *map(exact_key, (value.start, value.stop, value.step))
     if isinstance(value, np.generic | np.ndarray):
         return kind, value.dtype, value.tobytes()
     return kind, value, isinstance(value, np.dtype) and (spelling(value), value.isbuiltin)

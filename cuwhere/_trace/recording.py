@@ -9,11 +9,10 @@ from typing import Any, NamedTuple
 from .._graph.evaluate import Extraction
 from .._graph.node import Node, in_order
 from .._plan.access import Access, Array
-from .._plan.overlap import bounds_meet
+from .._plan.overlap import bounds_meet, owner_id
 from .._run import Call, run
 from .observer import Blank, Done, Observer
 from .passes import allocate
-
 
 Views = Sequence[tuple[int, Callable[[Array], Array]]]  # to take of the inputs at these positions
 
@@ -28,7 +27,7 @@ class Registers(dict[int, Any]):
     def __init__(self) -> None:
         self.count = 0
         self.numbers: dict[Any, int] = {}  # by the id of each array, which is a leaf's key
-        self.owners: set[int | None] = set()  # the id of each array's memory; None if unknown
+        self.owners: set[int | None] = set()  # the `owner_id` of each array
 
     def next_number(self) -> Register:
         self.count += 1
@@ -50,7 +49,7 @@ class Registers(dict[int, Any]):
         self.clear()
         self.update(kept)
         self.numbers = {id(self[number]): number for number in arrays}
-        self.owners = {None}  # a newcomer may be a view of what a pass has made
+        self.owners = {owner_id(self[number]) for number in arrays}
 
 
 class Action(NamedTuple):

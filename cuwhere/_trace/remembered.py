@@ -24,7 +24,7 @@ from .._plan.overlap import bounds_meet
 from .._run.call import call_caches
 from .learning import Lesson
 from .observer import Cause
-from .operands import NoKey, keyed
+from .operands import NoKey, key_of, keyed
 from .parameters import NUMBERS
 from .prices import NODE_NS, RULE_NS
 from .recording import Registers
@@ -132,10 +132,11 @@ class RememberingTrace(Trace):
             return None
         # Only unread code can have shown a stand-in to another thread.
         is_locked = self.barriers and self.lock.acquire()
-        registers, key, subjects = self._registers, keywords, values
+        registers, key = self._registers, keywords
+        subjects: Any = values
         count = registers.count
         try:
-            for value in values:  # as `keyed` does, for the commonest operands
+            for value in values:  # the commonest operands need no call
                 kind = type(value)
                 if kind is self.stand_in and value._part is None and value._buffer.array is None:
                     key += (value._buffer.slot if value._trace is self else None,)
@@ -144,8 +145,8 @@ class RememberingTrace(Trace):
                 elif register := registers.numbers.get(id(value)):
                     key += (register,)
                 else:
-                    key, subjects = keyed(self, registers, values, keywords)
-                    break
+                    subjects = [*values] if subjects is values else subjects
+                    key += (key_of(self, registers, subjects, len(key) - len(keywords)),)
             for step in choices.get(key, ()):
                 if not step.is_declined and (given := self._repeated(step, subjects)):
                     return given.pop

@@ -327,13 +327,17 @@ class Trace:
 
     def tidy(self, live: list[Buffer]) -> None:
         """Forget what is computed or gone."""
-        waiting = [buffer for buffer in live if buffer.is_pending]
-        self.pending = [*map(weakref.ref, waiting)]
-        self.writers = [buffer for buffer in waiting if buffer.leaf]
+        pending, writers = [], []
+        for buffer in live:
+            if buffer.node is not buffer.leaf or buffer.patches:
+                pending.append(weakref.ref(buffer))
+                if buffer.leaf:
+                    writers.append(buffer)
+        self.pending, self.writers = pending, writers
         self.views.clear()
         if len(self.memories) > HOLDERS_KEPT:
             self.memories = {key: memory for key, memory in self.memories.items() if memory()}
-        if not waiting:
+        if not pending:
             self.work = self.arrays_made = 0
             self.has_pieces = False
 

@@ -22,7 +22,6 @@ INERT: set[type] = NUMBERS | {str, bytes, np.str_, np.bytes_, range}
 INERT |= {NoneType, EllipsisType, NotImplementedType, type(np._NoValue)}  # type: ignore[attr-defined]
 _SCALAR_TYPES = (np.generic, bool, int, float, complex, str, bytes)
 _COLLECTIONS = frozenset({tuple, list, set, frozenset})
-_BOUNDS = frozenset({int, NoneType})
 
 
 def is_array(value: object) -> bool:
@@ -35,10 +34,6 @@ def is_array(value: object) -> bool:
 
 def is_traced(dtype: np.dtype) -> bool:
     return dtype.kind in "biufcmM" or is_number(dtype)
-
-
-def are_usual_bounds(span: slice | range) -> bool:
-    return type(span.start) in _BOUNDS and type(span.stop) in _BOUNDS and type(span.step) in _BOUNDS
 
 
 def is_inert(value: Any) -> bool:
