@@ -646,3 +646,8 @@ def test_a_warning_points_at_the_callers_line():
 def test_an_unbound_name_and_a_wrong_call_raise_as_usual(x):
     y = x + 1
     return [raised(call) for call in (lambda: y(), lambda: limited(), lambda: y.nothing)], y * 2
+
+
+@as_plain(passes=1)
+def test_a_scalar_type_converts_an_array(x):
+    return np.uint8(np.clip(x, 0, 1) * 255), np.float32(x) is x, np.float64(x) + 1

@@ -14,6 +14,7 @@ from sources import executed, without_source
 
 from asv_bench.benchmarks.functions import srgb_to_linear
 from cuwhere import fuse
+from cuwhere._follow.standin import FusedArray
 
 
 def defined(body, **names):
@@ -109,3 +110,9 @@ def test_another_way_to_an_argument_is_that_argument(body):
     function = defined(body)
     assert "ran plainly" not in fuse(function).explain(X.copy())
     same_as_plain(function, X)
+
+
+def test_a_stand_in_has_every_public_attribute_of_an_array(backend, tmp_path):
+    arrays = backend.put(np.ones(2)), np.memmap(tmp_path / "map", "f4", "w+", shape=2)
+    names = {name for array in arrays for name in dir(array) if not name.startswith("_")}
+    assert names <= {*dir(FusedArray)}

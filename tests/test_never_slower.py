@@ -12,6 +12,7 @@ import cuwhere
 from asv_bench.benchmarks.unpromising import peel, solve_rare
 from cuwhere import fuse
 from cuwhere._follow import worth
+from cuwhere._follow.readings import reading_of
 from cuwhere._follow.report import RESTING, Report
 from cuwhere._run import forget, passes
 from cuwhere._trace.remembered import tree
@@ -118,6 +119,42 @@ def broadcast(x):
 def test_a_costly_value_is_computed_once(function, items_through):
     assert items_through("sin", function, LARGE) == LARGE.size
     assert_same(fuse(function)(LARGE), function(LARGE))
+
+
+def test_a_cheap_value_is_computed_once_for_many_rows(items_through):
+    def function(x, stack):
+        stack -= (x / 3 + 1) * x
+        return stack * abs(x / 5 - 1)
+
+    assert items_through("divide", function, LARGE, np.ones((9, 700, 700))) == 2 * LARGE.size
+
+
+def test_masks_that_may_be_empty_are_not_counted_as_a_gain_on_small_arrays(launches):
+    @fuse
+    def repair(x):
+        x[np.isnan(x)] = 0
+        x[x > 2] = 2
+
+    for side, followed in (200, 1), (700, 3):
+        launches.clear()
+        for _ in range(3):
+            repair(LARGE[:side, :side].copy())
+        assert len(launches) == followed
+
+
+def test_a_function_that_has_gained_rests_once_it_loses(launches):
+    def helper(x):
+        return np.where(x > 0.5, np.sin(x), x)
+
+    for function in fuse(helper), fuse(lambda x, y: (helper(x), np.cos(y) * y)):
+        untried(helper)
+        arguments = [LARGE] * function.__wrapped__.__code__.co_argcount
+        for _ in range(12):
+            function(*arguments)
+        assert reading_of(helper).worth.is_sure
+        for _ in range(3):
+            function(LARGE[:2], *arguments[1:])
+        assert reading_of(helper).worth.rests
 
 
 def test_a_selection_is_not_carried_at_full_size_through_many_rounds(items_through):

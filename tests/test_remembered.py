@@ -174,6 +174,80 @@ def test_arrays_that_overlap_in_one_call_only():
         assert_identical(fuse(function)(ours, other(ours)), function(theirs, other(theirs)))
 
 
+EXTRACTING = {
+    "returned": lambda x, y: (x[y > 0] * 2, x + 1),
+    "measured": lambda x, y: (len(picked := (x * 2)[y > 0]), picked.strides, x * y),
+    "summed": lambda x, y: ((x * y)[y > 0].sum(), x - y),
+    "averaged": lambda x, y: (x * 1j)[y > 0].mean(),
+    "rows": lambda x, y: np.sort((x + y)[y[:, 0] > 0]),
+    "several": lambda x, y: [x[y > limit] for limit in (0.0, 0.5, 9.0)],
+    "unlike": lambda x, y: x[y > 0] + y[~(y <= 0)],
+}
+
+
+@pytest.mark.parametrize("name", EXTRACTING)
+def test_an_extraction_holds_for_any_number_of_items(backend, name):
+    forget()
+    for shift in (0, 0, 0, 0.5, 1, -9, 0, 9, 0.25):
+        x, y = np.round(X * 4), np.round((Y + shift) * 4)  # so that a sum has no order
+        if name != "averaged" or (backend.name == "cpu" and shift > -9):
+            checked(EXTRACTING[name], x, y, backend=backend)
+
+
+@pytest.mark.parametrize("name", ["returned", "measured", "summed", "several"])
+def test_a_repeated_extraction_builds_nothing(host, built, launches, name):
+    for _ in range(3):
+        built.clear(), launches.clear()
+        checked(EXTRACTING[name], X, Y, backend=host)
+    assert launches and not built
+
+
+def test_few_lengths_of_an_extraction_are_learnt(host):
+    def function(x, y):
+        waiting = x * y
+        return np.sqrt(x[y > 0][1:]), waiting + 1
+
+    forget()
+    sizes = []
+    for shift in np.linspace(0, 1, 12):
+        checked(function, X, Y + np.float32(shift), backend=host)
+        sizes.append(remembered.tree.size)
+    assert sizes[4] == sizes[-1]
+
+
+def test_methods_keywords_and_views_are_found_without_their_rules(backend, monkeypatch):
+    def function(x, y):
+        rows = x[1:, ::2].astype("f8") - np.add(y[:-1, 1::2], 1, dtype="f8")
+        return rows.T.clip(min=0).max(axis=0), x[1:, ::2]
+
+    for _ in range(2):
+        checked(function, X, Y, backend=backend)
+    monkeypatch.setattr(remembered.RememberingTrace, "apply", None)
+    checked(function, Y, X, backend=backend)
+
+
+def test_an_array_that_unread_code_reshapes_after_a_view_is_met_anew(host):
+    def function(x, shape):
+        x[1:]
+        x.shape = shape
+        return x * 2
+
+    for shape in (X.shape, X.shape, X.shape[::-1], (X.size,)):
+        checked(function, X, shape, backend=host)
+
+
+def test_an_array_is_not_kept_alive_for_having_been_sliced():
+    def function(x):
+        alive = []
+        for _ in range(3):
+            x = np.sort(x[::-1])
+            alive.append(weakref.ref(x))
+        return [array() is not None for array in alive]
+
+    for _ in range(3):
+        assert fuse(function)(X) == [False, False, True]
+
+
 def test_threads_learn_and_repeat_one_function_at_once(host):
     def work(turn):
         rows = 20 + turn % 5

@@ -5,6 +5,7 @@ CuPy's function of the same name has the same entry.
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -35,13 +36,24 @@ def writes_nothing(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Sequence[A
     return ()
 
 
+class Role(enum.Enum):
+    """Of an operation with which a step through time tends to start."""
+
+    SHIFT = enum.auto()
+    ARITHMETIC = enum.auto()
+
+
 class Operation:
-    __slots__ = ("makes", "name", "route", "rule", "written")
+    __slots__ = ("makes", "name", "role", "route", "rule", "written")
 
     def __init__(
-        self, name: str, rule: Function | None = None, written: Written = writes_any
+        self,
+        name: str,
+        rule: Function | None = None,
+        written: Written = writes_any,
+        role: Role | None = None,
     ) -> None:
-        self.name, self.written = name, written
+        self.name, self.written, self.role = name, written, role
         # Defers it under `fuse`. It takes the trace, and then the function's arguments.
         self.rule = rule
         # Runs it by our kernels. It takes the function's arguments, and may give NotImplemented.
@@ -73,13 +85,17 @@ def routes(*functions: Function) -> Callable[[F], F]:
 
 
 def defers(
-    *functions: Function, written: Written = writes_any, makes: bool = False
+    *functions: Function,
+    written: Written = writes_any,
+    makes: bool = False,
+    role: Role | None = None,
 ) -> Callable[[F], F]:
     """A method is named by its function in `np.ndarray`."""
 
     def register(rule: F) -> F:
         for operation in map(operation_of, functions):
-            operation.rule, operation.written, operation.makes = rule, written, makes
+            operation.rule, operation.written = rule, written
+            operation.makes, operation.role = makes, role
         return rule
 
     return register

@@ -18,9 +18,9 @@ from .._trace.state import Trace, array_or_none, current
 from .._trace.values import ARRAYS, INERT, arrays_in, is_array
 from . import labelled
 from .callees import DEFERRED_METHODS, is_array_like, prepared
-from .containers import MISSING, example_of, looked_up, published
+from .classes import MISSING, looked_up, only_looks_up, own_attributes
+from .containers import example_of, published
 from .readings import hook
-from .worth import own_attributes
 
 # A stand-in answers these itself.
 METADATA = {"shape", "dtype", "ndim", "size", "itemsize", "nbytes", "strides", "device"}
@@ -45,7 +45,7 @@ def get_attribute(owner: Any, name: str) -> Prepared:
     trace.hooks += 1
     if kind is trace.stand_in or kind in ARRAYS:
         return _of_array(trace, owner, name)
-    if kind in INERT or _only_looks_up(kind, name):
+    if kind in INERT or only_looks_up(kind, name):
         return functools.partial(getattr, owner, name)
     if is_array(owner):
         return _of_array(trace, owner, name)
@@ -53,21 +53,11 @@ def get_attribute(owner: Any, name: str) -> Prepared:
     return found or unread(trace, getattr, (owner, name), why=f"its .{name} runs other code")
 
 
-def _only_looks_up(kind: type, name: str) -> bool:
-    """Whether it gets attributes as `object` does, and has a method of this name or nothing."""
-    for base in kind.__mro__[:-1]:
-        own = base.__dict__
-        if "__getattr__" in own or "__getattribute__" in own:
-            return False
-        if name in own and type(own[name]) is not FunctionType:
-            return False
-    return True
-
-
 def _of_array(trace: Trace, array: Any, name: str) -> Prepared:
     if name in METADATA:
         return functools.partial(getattr, array, name)
-    if name in DEFERRED_METHODS and type(array) is trace.stand_in and not array._buffer.is_scalar:
+    is_stand_in = type(array) is trace.stand_in
+    if is_stand_in and name in DEFERRED_METHODS and not array._buffer.is_scalar:
         return giving(array._method(name))
     if name in VIEW_ATTRIBUTES:
         return attempt(trace, VIEW_ATTRIBUTES[name], operator.attrgetter(name), [array])

@@ -20,7 +20,8 @@ from .._trace.values import ARRAYS, INERT, arrays_in, is_array, is_inert
 from . import containers, instances, labelled  # noqa: F401  # the second only registers
 from .attributes import get_attribute, set_attribute
 from .callees import if_plain, understands
-from .containers import example_of, is_container, is_key, looked_up, with_published
+from .classes import looked_up
+from .containers import example_of, is_container, is_key, with_published
 from .iteration import arrays_iterated, iterated, lent, unpacked
 from .operators import binary, key, shown, tested
 from .readings import hook

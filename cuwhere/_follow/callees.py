@@ -28,6 +28,7 @@ from .._trace.prices import BYTE_NS, CALL_HOOKS, PASS_NS
 from .._trace.state import Trace, current
 from .._trace.values import ARRAYS, HOST_ARRAYS, arrays_in, is_array, is_inert
 from . import containers, labelled, versions
+from .classes import looked_up
 from .readings import hook, reading_of
 from .worth import sizes_of
 
@@ -236,7 +237,7 @@ def _like_cupy(operation: Operation, device: int) -> Operation:
     """One for each current device, since a remembered step is known by its rule."""
     assert operation.rule
     rule = functools.partial(operation.rule, like=sys.modules["cupy"])
-    own = Operation(operation.name, rule, operation.written)
+    own = Operation(operation.name, rule, operation.written, operation.role)
     own.makes = operation.makes
     return own
 
@@ -352,7 +353,7 @@ def _other(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Prepare
         if str(function.__module__).startswith("cupy._core"):
             return attempt(trace, Operation(function.__name__), function, args, kwargs)
         return None
-    method = containers.looked_up(kind, "__call__")
+    method = looked_up(kind, "__call__")
     if type(method) is FunctionType and not is_array_like(function):
         return prepared(trace, method, (function, *args), kwargs)
     return None

@@ -21,22 +21,14 @@ from .._trace.buffers import ndim_of
 from .._trace.settle import settle_with_like
 from .._trace.state import Handle, Trace, array_or_none, current, dtype_of
 from .._trace.values import ARRAYS, DEEPEST, INERT, arrays_in, is_inert
+from .classes import looked_up
 from .readings import hook
 
-MISSING: Any = object()
 _MOVING = {"get", "pop", "popitem", "items", "keys", "values", "clear", "reverse"}
 _MOVING |= {"__getitem__", "__delitem__"}
 _BY_MEMBER = {"add", "discard", "remove"}  # the other methods of a set loop over their arguments
 _STORING = {"append": 0, "insert": 1, "setdefault": 1, "__setitem__": 1}  # and where the value is
 _SIMPLY_COMPARED = (object, int, float, str)
-
-
-def looked_up(kind: type, name: str) -> Any:
-    """What the class has under this name, without running any descriptor."""
-    for base in kind.__mro__:
-        if (found := base.__dict__.get(name, MISSING)) is not MISSING:
-            return found
-    return MISSING
 
 
 def example_of(trace: Trace, value: Any) -> Any:

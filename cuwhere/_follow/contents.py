@@ -18,7 +18,7 @@ from .._rules.calls import Args, Function, Keywords
 from .._trace.buffers import takes_writes
 from .._trace.values import is_array, is_inert
 from .callees import is_array_like, package_of
-from .containers import looked_up
+from .classes import looked_up
 from .keys import overlaps
 
 

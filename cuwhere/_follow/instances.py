@@ -18,7 +18,8 @@ from .._trace.values import INERT
 from . import containers
 from .attributes import is_generic, only_keeps
 from .callees import calls, if_plain, prepared
-from .containers import MISSING, looked_up, with_published
+from .classes import MISSING, looked_up
+from .containers import with_published
 
 _EMPTY_FACTORIES = (dataclasses.MISSING, list, dict, set, tuple)
 

@@ -10,7 +10,7 @@ from typing import Any
 from .._adapters.nests import is_named_tuple
 from .._plan import signature
 from .._plan.access import Array
-from .._plan.overlap import bounds_meet
+from .._plan.overlap import bounds_meet, owner_id
 from .._rules.calls import Args, Keywords
 from .._trace.buffers import takes_writes
 from .._trace.operands import NoKey
@@ -45,7 +45,9 @@ def _key(value: Any, arrays: dict[int, Array]) -> Hashable:
 
 def overlaps(arrays: Sequence[Array]) -> list[int]:
     """For each array, the first of those that it may share memory with, even through others."""
-    groups = [*range(len(arrays))]
+    groups, owners = [*range(len(arrays))], {*map(owner_id, arrays)}
+    if len(owners) == len(arrays) and None not in owners:
+        return groups
     for earlier, at in itertools.combinations(groups, 2):
         if bounds_meet(arrays[at], arrays[earlier]):
             kept, merged = sorted((groups[at], groups[earlier]))

@@ -32,7 +32,8 @@ from .._trace.state import Trace, array_or_none, current, dtype_of
 from .._trace.values import ARRAYS, INERT, arrays_in, is_array, is_inert
 from . import containers, labelled
 from .callees import if_plain, is_array_like, prepared, understands
-from .containers import MISSING, is_container, is_key, looked_up
+from .classes import MISSING, looked_up
+from .containers import is_container, is_key
 from .readings import hook
 
 # By the names of their nodes in the syntax tree.

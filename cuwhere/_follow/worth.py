@@ -6,13 +6,14 @@ function of device arrays is never judged, as its last bits would then change be
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from itertools import islice
 from types import CellType, FunctionType
 from typing import Any
 
 from .._trace.state import Handle
 from .._trace.values import ARRAYS, HOST_ARRAYS, INERT, is_array
+from .classes import own_attributes
 
 # The bit lengths of the bytes of the largest array at hand, and of the largest integer. Then a hash
 # of the code that the call may reach through its arguments and cells, since one decorator's wrapper
@@ -69,14 +70,6 @@ def _held_by(value: Any) -> Iterable[Any]:
     if kind is dict:
         return value.values()
     return own_attributes(value).values()
-
-
-def own_attributes(value: object) -> Mapping[str, Any]:
-    """Without its `__getattr__`. A compiled type may keep a dict that it does not show."""
-    try:
-        return object.__getattribute__(value, "__dict__") if type(value).__dictoffset__ else {}
-    except AttributeError:
-        return {}
 
 
 def _bytes_of(value: Any) -> int:

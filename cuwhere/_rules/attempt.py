@@ -16,9 +16,8 @@ from .._plan.access import CUDA
 from .._plan.interrupts import is_interruption
 from .._plan.outputs import STORE
 from .._trace.barrier import real_item, swapped
-from .._trace.cutting import is_last_step
 from .._trace.prices import CALL_HOOKS, SMALL_HOOKS
-from .._trace.settle import relieve, settle_all
+from .._trace.settle import end_time_step, relieve, settle_all
 from .._trace.state import AGAIN, BUDGET, Handle, Trace
 from .._trace.values import ARRAYS, HOST_ARRAYS, arrays_in, is_traced
 from .calls import (
@@ -38,7 +37,6 @@ from .calls import (
 )
 from .gather import Declined
 
-_SHIFTS, _ARITHMETIC = ("roll", "indexing"), ("add", "sub", "mul", "truediv")
 _LIKE_NUMPYS = (TypeError, ValueError, IndexError, OverflowError, AttributeError)
 
 
@@ -72,8 +70,8 @@ def attempt(
                 trace.is_paused = False
                 if trace.work > BUDGET:
                     trace.schedule(relieve, "the length of the pending formulas")
-                if trace.has_pieces and _starts_a_time_step(trace, operation.name, arrays):
-                    trace.schedule(settle_all, "the start of another time step")
+                if trace.has_pieces and operation.role:
+                    end_time_step(trace, operation.role, arrays)
                 name = function if _is_steady(function) else operation.rule
                 result = trace.apply(name, _by_rule, operation.rule, args, kwargs)
         if type(result) is not str:
@@ -84,14 +82,6 @@ def attempt(
             trace.observer.left(operation.name, result)
     written = operation.written(args, kwargs) if trace.pending else ()
     return contained(trace, function, args, kwargs, arrays, written, operation.name)
-
-
-def _starts_a_time_step(trace: Trace, name: str, arrays: Args) -> bool:
-    """With nothing pending then, every later step of the loop finds the same remembered trace."""
-    if trace.is_recording or name not in _SHIFTS + _ARITHMETIC:
-        return False
-    buffers = (a._buffer if type(a) is trace.stand_in else trace.known_buffer(a) for a in arrays)
-    return any(is_last_step(buffer, name in _SHIFTS) for buffer in filter(None, buffers))
 
 
 @functools.lru_cache(maxsize=512)

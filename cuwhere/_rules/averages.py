@@ -19,6 +19,7 @@ from .._graph.operations import assigned_where, cast
 from .._graph.ufuncs import applied
 from .._plan.access import Ints
 from .._trace.barrier import real
+from .._trace.prices import write_price
 from .._trace.settle import settle
 from .._trace.state import Handle, Trace
 from .attempt import attempt
@@ -133,7 +134,7 @@ def _computed(trace: Trace, *reductions: Handle) -> Any:
 
 
 def _counted(trace: Trace, node: Node) -> Node:
-    trace.count(node)
+    trace.count(write_price(node))
     return node
 
 

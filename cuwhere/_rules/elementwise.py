@@ -9,8 +9,9 @@ import numpy as np
 
 from .._graph.node import Node, Type
 from .._graph.operations import Operand, assigned, assigned_where
-from .._graph.ufuncs import COSTLY, cost, minds_strides
+from .._graph.ufuncs import COSTLY, applied, cost, minds_strides
 from .._plan.access import CUDA
+from .._plan.dtypes import is_number
 from .._plan.shapes import broadcast_shape
 from .._plan.tape import Ufunc
 from .._trace.buffers import HUGE, is_writable, write
@@ -19,7 +20,7 @@ from .._trace.passes import compute_aside
 from .._trace.prices import ADDITION_NS, PASS_NS, weight
 from .._trace.selections import LONG
 from .._trace.settle import extract, settle
-from .._trace.state import ARRAY_WORK, Buffer, Handle, Trace, type_behind
+from .._trace.state import ARRAY_WORK, Buffer, Handle, Trace, dtype_of, type_behind
 from .._trace.values import is_traced
 from .gather import Declined, array_of, common_mask, gather, is_selection
 
@@ -45,6 +46,16 @@ def elementwise(trace: Trace, build: Build, *values: object) -> Handle:
     if selection is not None and node.rule:
         result._buffer.spent = spent + weight(node.rule.op)
     return result
+
+
+def truth(trace: Trace, condition: Handle) -> Handle:
+    """Its items as a mask."""
+    dtype = dtype_of(condition)
+    if not is_number(dtype):
+        raise Declined("its mask is not of numbers")
+    if dtype.kind == "b":
+        return condition
+    return elementwise(trace, lambda node: applied(np.not_equal, [node, 0]), condition)
 
 
 def _alike(

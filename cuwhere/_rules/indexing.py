@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from .._adapters.operations import Operation, writes_first, writes_nothing
+from .._adapters.operations import Operation, Role, writes_first, writes_nothing
 from .._graph.operations import assigned_where
 from .._plan.access import CUDA
 from .._trace.buffers import current_view, shape_of, view_of, write
+from .._trace.prices import SCAN_NS
 from .._trace.selections import trailing_shape, with_trailing_axis
 from .._trace.state import Handle, Trace, dtype_of, type_behind
 from .assignment import assign, check_apart, converted
@@ -81,6 +82,7 @@ def get_item(trace: Trace, array: object, index: object) -> Handle:
     trailing = node.type.shape[len(truth.type.shape) :]
     if len(trailing) > 1 or trailing in ((0,), (1,)):
         raise Declined("its mask leaves several axes whole")
+    trace.saved += SCAN_NS * truth.type.size
     return trace.pend(node, with_trailing_axis(truth) if trailing else truth)
 
 
@@ -110,5 +112,5 @@ def set_item(trace: Trace, array: object, index: object, value: Any) -> None:
     write(target, assigned_where(truth, node, old, like))
 
 
-GET_ITEM = Operation("indexing", get_item, writes_nothing)
+GET_ITEM = Operation("indexing", get_item, writes_nothing, Role.SHIFT)
 SET_ITEM = Operation("assignment", set_item, writes_first)

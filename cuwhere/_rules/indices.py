@@ -10,7 +10,6 @@ import numpy as np
 from .._adapters.operations import defers, route_of, writes_nothing
 from .._graph.expression import Expression
 from .._graph.operations import cast
-from .._graph.ufuncs import applied
 from .._plan.dtypes import is_number
 from .._trace.buffers import shape_of
 from .._trace.passes import store_pieces
@@ -18,6 +17,7 @@ from .._trace.prices import PASS_NS
 from .._trace.settle import settle
 from .._trace.state import ARRAY_WORK, Handle, Trace
 from .calls import Function
+from .elementwise import truth
 from .gather import Declined, array_of, gather, shaped_type
 
 
@@ -49,8 +49,7 @@ def nonzero(trace: Trace, a: object) -> tuple[Handle, ...]:
     kind = shaped_type(a, "nonzero")
     if not (kind.shape and kind.size and is_number(kind.dtype)):
         raise Declined("")
-    (node,) = gather(trace, [a])
-    mask = node if node.type.dtype.kind == "b" else applied(np.not_equal, [node, 0])
+    (mask,) = gather(trace, [truth(trace, array_of(a))])
     shared = cast(mask, np.dtype(np.intp))
     results = [trace.pend(shared, mask) for _ in kind.shape]
     for axis, result in enumerate(results):

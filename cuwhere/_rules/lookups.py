@@ -22,6 +22,7 @@ from .._plan.tape import CAST
 from .._trace.barrier import real_item
 from .._trace.buffers import MOST_PATCHES, shape_of
 from .._trace.passes import compute_aside
+from .._trace.prices import SEARCH_NS
 from .._trace.state import Handle, Trace, dtype_of, type_behind
 from .calls import computed, is_large
 from .choices import known_values
@@ -182,6 +183,7 @@ def _search(trace: Trace, values: Any, edges: Any, side: str, may_fall: bool) ->
         after = edges_after(node, [constant(np.array(edge), edge) for edge in rising], side)
         return _as_index(after if falls else applied(np.subtract, [len(rising), after]))
 
+    trace.saved += SEARCH_NS * len(rising).bit_length() * type_behind(values).size
     return elementwise(trace, build, values)
 
 

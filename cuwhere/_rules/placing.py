@@ -7,28 +7,17 @@ from typing import Any
 import numpy as np
 
 from .._adapters.operations import defers, writes_nothing
-from .._graph.ufuncs import applied
 from .._graph.views import reshaped
 from .._plan.access import CUDA
-from .._plan.dtypes import is_number
 from .._trace.barrier import real_item
 from .._trace.state import Handle, Trace, dtype_of, type_behind
 from .assignment import assign, check_apart
 from .calls import computed
-from .elementwise import elementwise
+from .elementwise import truth
 from .gather import Declined, array_of, gather, is_number_object, is_selection, shaped_type
 from .indexing import get_item, set_item
 from .indices import by_kernels
 from .reductions import pending
-
-
-def _truth(trace: Trace, condition: Handle) -> Handle:
-    dtype = dtype_of(condition)
-    if not is_number(dtype):
-        raise Declined("its mask is not of numbers")
-    if dtype.kind == "b":
-        return condition
-    return elementwise(trace, lambda node: applied(np.not_equal, [node, 0]), condition)
 
 
 def _check(target: Any, mask: Any, values: object, cause: str) -> None:
@@ -48,7 +37,7 @@ def putmask(trace: Trace, a: Any, /, mask: Any, values: Any) -> None:
         values = item.reshape(())
     elif shaped_type(values, "putmask").shape not in ((), type_behind(a).shape):
         raise Declined("its values have another shape")
-    assign(trace, a, values, _truth(trace, mask))
+    assign(trace, a, values, truth(trace, mask))
 
 
 @defers(np.extract, written=writes_nothing)
@@ -56,7 +45,7 @@ def extract(trace: Trace, condition: Any, arr: Any) -> Any:
     shape = shaped_type(arr, "extract").shape
     if shaped_type(condition, "extract").shape != shape or not (shape and all(shape)):
         return by_kernels(np.extract, trace, condition, arr)
-    return get_item(trace, arr, _truth(trace, condition))
+    return get_item(trace, arr, truth(trace, condition))
 
 
 @defers(np.place)
@@ -65,13 +54,13 @@ def place(trace: Trace, arr: Any, mask: Any, vals: Any) -> None:
     _check(arr, mask, vals, "place")
     if is_number_object(vals):
         np.place(item := np.empty(1, dtype_of(arr)), [True], vals)
-        assign(trace, arr, item.reshape(()), _truth(trace, mask))
+        assign(trace, arr, item.reshape(()), truth(trace, mask))
     elif is_selection(vals):
-        set_item(trace, arr, _truth(trace, mask), vals)
+        set_item(trace, arr, truth(trace, mask), vals)
     elif type_behind(vals).size == 1 and len(type_behind(vals).shape) <= 1:
-        assign(trace, arr, vals, _truth(trace, mask))
+        assign(trace, arr, vals, truth(trace, mask))
     else:
-        assign(trace, arr, _for_every_item(trace, vals, _truth(trace, mask)))
+        assign(trace, arr, _for_every_item(trace, vals, truth(trace, mask)))
 
 
 def _for_every_item(trace: Trace, values: Handle, mask: Handle) -> Handle:

@@ -1,6 +1,6 @@
 """Sums, extremes and counts. Each is deferred, and shares the pass that makes its operand.
 
-`mean`, `std` and the `nan` family need no rule: NumPy builds them from these, in Python.
+NumPy builds its other statistics from these, in Python. `averages` has rules for the commonest.
 """
 
 from __future__ import annotations
@@ -136,7 +136,7 @@ def count_nonzero(trace: Trace, a: Any, axis: object = None, *, keepdims: bool =
     is_stored = array_or_none(a) is not None and not (trace.writers or trace.is_recording)
     if not is_number(dtype) or (is_whole and on_host and is_stored):
         raise Declined("")  # NumPy is as fast
-    if dtype.kind != "b":
+    if dtype.kind != "b":  # as NumPy's does: a cast and a comparison order a broadcast differently
         a = elementwise(trace, lambda node: cast(node, BOOL), a)
     total = reduce(np.add, trace, a, axis, INTP, keepdims=keepdims)
     if COUNT_TYPE is int and is_whole and on_host:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from .._adapters.operations import defers, writes_nothing
+from .._adapters.operations import Role, defers, writes_nothing
 from .._trace.parameters import INTEGERS
 from .._trace.state import Handle, Trace
 from .assignment import assign
@@ -20,7 +20,7 @@ from .indexing import get_item
 MOST_AXES = 3  # each doubles the patches
 
 
-@defers(np.roll, written=writes_nothing)
+@defers(np.roll, written=writes_nothing, role=Role.SHIFT)
 def roll(trace: Trace, a: object, shift: Any, axis: Any = None) -> Handle:
     shape = shaped_type(a, "roll").shape
     if axis is None and len(shape) != 1:

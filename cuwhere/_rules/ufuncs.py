@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._adapters.operations import Operation, writes_first, writes_nothing, writes_out
+from .._adapters.operations import Operation, Role, writes_first, writes_nothing, writes_out
 from .._graph.node import Node
 from .._graph.operations import Operand
 from .._graph.reductions import ABSENT
@@ -91,7 +91,9 @@ def _operator(function: Function) -> Operation:
     def rule(trace: Trace, *values: object) -> Handle:
         return elementwise(trace, build, *values)
 
-    return Operation(function.__name__, rule, writes_nothing)
+    is_arithmetic = function in (operator.add, operator.sub, operator.mul, operator.truediv)
+    role = Role.ARITHMETIC if is_arithmetic else None
+    return Operation(function.__name__, rule, writes_nothing, role)
 
 
 def _in_place(function: Function, in_place: Function) -> Operation:

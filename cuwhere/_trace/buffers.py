@@ -16,9 +16,10 @@ from .._plan.outputs import STORE
 from .._plan.overlap import overlaps_itself
 from .cutting import joined
 from .observer import Cause
+from .prices import write_price
 from .selections import trailing_shape
 from .settle import extract, settle, writers_meeting
-from .state import ARRAY_WORK, SELECTED, Buffer, Handle, Maker, Trace, array_or_none, type_behind
+from .state import ARRAY_WORK, Buffer, Handle, Maker, Trace, array_or_none, type_behind
 
 # A view of a formula computes it again, so beyond these costs it is stored first. Without a limit,
 # repeated stencils would grow exponentially.
@@ -120,7 +121,7 @@ def write(handle: Handle, node: Node) -> None:
         buffer.slot = 0
         trace.pending.append(weakref.ref(buffer))
         trace.writers.append(buffer)
-    trace.count(node, SELECTED if buffer.mask else 1)
+    trace.count(write_price(node), buffer)
     if view is None:
         buffer.node, buffer.patches, buffer.blank = node, None, None
     else:

@@ -232,7 +232,7 @@ def _new_array(at: int, trace: Trace, subjects: Subjects) -> Any:
 
 
 def _view_maker(
-    at: int, own: Node | None, view: View | None, make: Maker, part: str, is_frozen: bool
+    at: int, own: Node | None, view: View | None, make: Maker, part: str | None, is_frozen: bool
 ) -> Result:
     """Of the subject at this position. `own` is the leaf of its buffer, if it needs a new one."""
 

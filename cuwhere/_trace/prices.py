@@ -14,12 +14,15 @@ CALL_HOOKS = 30  # cost as much as following a function, a contained call, or fi
 SMALL_HOOKS = 4  # and as finding that a call has only small arrays
 # Of a step that is remembered: if it only makes a pending array, and otherwise.
 SHORT_STEP_NS, STEP_NS = 2_500, 7_000
-RULE_NS = 25_000
+RULE_NS = 40_000
+CALL_NS = 15_000  # of a fused function, beside its steps
 NODE_NS = 8_000  # of one that is remembered
 PASS_NS, OPERAND_NS = 20_000, 1_000
 BYTE_NS = 0.1  # that an operation of NumPy's writes
 CACHED = 1 << 22  # bytes, which take a third as long
-CHOICE_NS = 1.2  # for each item of NumPy's, whose loops branch
+CHOICE_NS = 1.0  # for each item of NumPy's, whose loops branch
+SCAN_NS = 0.25  # for each item of a mask
+SEARCH_NS = 1.0  # for each step of a binary search
 LOOP_NS = 10  # for each row that NumPy reduces
 ADDITION_NS = 0.08  # of one item within a pass
 COMPILED = 1 / 5  # of that, for the steps that are not NumPy's loops
@@ -38,7 +41,14 @@ def plain_price(node: Node) -> float:
     """Of its last operation in NumPy, which has one thread."""
     kind, op = node.type, node.rule and node.rule.op
     item = CHOICE_NS if op is CHOOSE else 2 * ADDITION_NS * (weight(op) - 1) if op else 0
-    return _writing(kind.size * max(kind.dtype.itemsize, 2)) + item * kind.size
+    read = [operand.type.dtype.itemsize // 2 for operand in node.operands if operand.type.size > 1]
+    return _writing(kind.size * max(kind.dtype.itemsize, 2, *read)) + item * kind.size
+
+
+def write_price(node: Node) -> float:
+    """Of a value that replaces another. NumPy only scans a mask that is nearly empty."""
+    is_masked = node.rule is not None and node.rule.op is CHOOSE
+    return SCAN_NS * node.type.size if is_masked else plain_price(node)
 
 
 def reduction_price(node: Node, fold: Fold) -> float:

@@ -137,7 +137,7 @@ class RememberingTrace(Trace):
         count = registers.count
         try:
             for value in values:  # the commonest operands need no call
-                kind = type(value)
+                kind: type = type(value)
                 if kind is self.stand_in and value._part is None and value._buffer.array is None:
                     key += (value._buffer.slot if value._trace is self else None,)
                 elif kind in NUMBERS:

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
+from .._adapters.operations import Role
 from .._graph.node import Node
 from .._graph.ufuncs import cost
 from .._plan.access import Array, Ints
 from .._plan.outputs import STORE
 from .._plan.overlap import bounds_meet
 from .cones import STORING, Cone, cone_of, meeting
+from .cutting import is_last_step
 from .observer import Cause
 from .passes import compute
 from .selections import take_out
@@ -102,6 +105,15 @@ def settle_with_like(trace: Trace, cause: Cause, wanted: Sequence[Buffer], _: ob
     """Other values of their shape may be wanted next, and can share the pass."""
     others = [buffer.node for buffer in trace.live() if buffer.type.shape == wanted[0].type.shape]
     settle(trace, cause, wanted, needed=others)
+
+
+def end_time_step(trace: Trace, role: Role, arrays: Sequence[Any]) -> None:
+    """If an operation on these starts another. With nothing pending then, every later step of the
+    loop finds the same remembered trace."""
+    buffers = (a._buffer if type(a) is trace.stand_in else trace.known_buffer(a) for a in arrays)
+    is_next = any(is_last_step(buffer, role is Role.SHIFT) for buffer in filter(None, buffers))
+    if is_next and not trace.is_recording:
+        trace.schedule(settle_all, "the start of another time step")
 
 
 def relieve(trace: Trace, cause: Cause, *_: object) -> None:

@@ -22,7 +22,7 @@ from .._plan.outputs import STORE
 from .._plan.overlap import bounds_meet
 from .._settings import settings
 from .observer import Blank, Cause, Observer
-from .prices import HOOK_NS, LOSS_NS, RULE_NS, plain_price
+from .prices import CALL_NS, HOOK_NS, LOSS_NS, RULE_NS, plain_price
 
 # Pending work is computed once it amounts to this many operations. An array that only a formula
 # may keep alive counts as many.
@@ -223,7 +223,7 @@ class Trace:
         self.is_paused = False  # whether unread code may be running, so that nothing can wait
         self.is_in_rule = False
         self.has_device_arrays = False
-        self.saved = 0.0  # nanoseconds against plain NumPy, but for the hooks
+        self.saved: float = -CALL_NS  # nanoseconds against plain NumPy, but for the hooks
         self.hooks = 0
         self.tolerated = -LOSS_NS  # of `saved`
         self.invested = 0.0  # in steps that later calls may find
@@ -234,13 +234,13 @@ class Trace:
         """A new array of this value."""
         buffer = Buffer(node, mask)
         self.pending.append(weakref.ref(buffer))
-        self.count(node, SELECTED if mask else 1)
+        self.count(plain_price(node), buffer)
         return self.stand_in(self, buffer)
 
-    def count(self, node: Node, share: float = 1) -> None:
-        """One more operation is deferred, which NumPy would do for this share of the items."""
+    def count(self, price: float, buffer: Buffer | None = None) -> None:
+        """One more operation is deferred, which NumPy would do for the items of this buffer."""
         self.work += 1
-        self.saved += share * plain_price(node)
+        self.saved += SELECTED * price if buffer and buffer.mask else price
 
     def adopt(self, array: Array) -> Handle:
         """The stand-in of a real array, however it was reached."""

@@ -16,7 +16,7 @@ from .state import Buffer
 # it looked at those, then the buffers that it has made.
 Subjects = list[Any]
 Key = tuple[Hashable, ...]  # the names of its keywords, and then a key for each operand
-Result = Callable[[Any, Subjects], Any]  # made from the trace and those
+Result = Callable[[Any, Any], Any]  # made from the trace and those
 Place = dict[int, dict[Key, list["Step"]]]  # the next steps, by their operation's id and their key
 
 
