@@ -179,7 +179,7 @@ EXTRACTING = {
     "measured": lambda x, y: (len(picked := (x * 2)[y > 0]), picked.strides, x * y),
     "summed": lambda x, y: ((x * y)[y > 0].sum(), x - y),
     "averaged": lambda x, y: (x * 1j)[y > 0].mean(),
-    "rows": lambda x, y: np.sort((x + y)[y[:, 0] > 0]),
+    "rows": lambda x, y: (x + y)[y[:, 0] > 0],
     "several": lambda x, y: [x[y > limit] for limit in (0.0, 0.5, 9.0)],
     "unlike": lambda x, y: x[y > 0] + y[~(y <= 0)],
 }
