@@ -8,7 +8,7 @@ import weakref
 import numpy as np
 import pytest
 from backends import assert_identical
-from fusing import X, Y, assert_same
+from fusing import X, Y, assert_same, raised
 
 from cuwhere import fuse
 from cuwhere._graph.node import Node
@@ -200,6 +200,28 @@ def test_a_repeated_extraction_builds_nothing(host, built, launches, name):
         built.clear(), launches.clear()
         checked(EXTRACTING[name], X, Y, backend=host)
     assert launches and not built
+
+
+TABLE = np.arange(9.0)
+LOOKING = {
+    "index": lambda x, edges: (x.__iadd__(1) is x, TABLE[(x * edges[0]).astype("i8")] + x),
+    "extreme": lambda x, edges: (x.__iadd__(1) is x, x[x > 9 * edges[0]].max() * x),
+    "edges": lambda x, edges: np.digitize(x * 2, edges) + np.isin(np.round(x), edges),
+}
+
+
+@pytest.mark.parametrize("name", LOOKING)
+def test_a_step_that_looks_at_items_holds_for_those_alone(host, built, name):
+    function, fused = LOOKING[name], fuse(LOOKING[name])
+    for turn, first in enumerate([0.25, 0.25, 0.25, 0.0, 50.0, 0.25]):
+        built.clear()
+        ours, theirs, edges = X.copy(), X.copy(), np.array([first, 60.0])
+        if error := raised(function, X.copy(), edges):
+            assert raised(fused, ours, edges) is raised(function, theirs, edges) is error
+        else:
+            assert_same(fused(ours, edges), function(theirs, edges))
+        assert_identical(ours, theirs)
+        assert turn not in (2, 5) or not built
 
 
 def test_few_lengths_of_an_extraction_are_learnt(host):

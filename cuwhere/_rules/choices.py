@@ -11,10 +11,9 @@ from .._adapters.operations import defers, writes_nothing, writes_out
 from .._graph.node import Node, constant
 from .._graph.operations import Operand, assigned, cast, chosen
 from .._graph.ufuncs import applied, clipped, is_among
-from .._trace.barrier import real_item
 from .._trace.buffers import ndim_of
+from .._trace.settle import items_of
 from .._trace.state import Handle, Trace, array_or_none, dtype_of
-from .calls import computed
 from .conversions import is_contiguous, like_scalar
 from .elementwise import elementwise, into
 from .gather import Declined, array_of, is_number_object, shaped_type
@@ -125,8 +124,7 @@ def known_values(trace: Trace, values: Any, cause: str) -> np.ndarray:
         if trace.is_recording and values._is_frozen and values._buffer.node.rule:
             (values,) = [operand.data for operand in values._buffer.node.operands]
         elif isinstance(array_or_none(values), np.ndarray):
-            computed(trace, cause, [values])
-            values = real_item(values)
+            values = items_of(values, cause)
     is_listed = type(values) in (list, tuple, range) and all(map(is_number_object, values))
     if not (is_listed or is_number_object(values) or isinstance(values, np.ndarray)):
         raise Declined("its values are not a plain list")

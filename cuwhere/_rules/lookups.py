@@ -19,12 +19,12 @@ from .._graph.views import viewed, whole
 from .._plan.access import CUDA
 from .._plan.dtypes import is_movable, is_number
 from .._plan.tape import CAST
-from .._trace.barrier import real_item
 from .._trace.buffers import MOST_PATCHES, shape_of
 from .._trace.passes import compute_aside
 from .._trace.prices import SEARCH_NS
+from .._trace.settle import items_of
 from .._trace.state import Handle, Trace, dtype_of, type_behind
-from .calls import computed, is_large
+from .calls import is_large
 from .choices import known_values
 from .elementwise import check_memory, elementwise
 from .gather import Declined, array_of, gather, is_number_object, is_selection
@@ -89,9 +89,7 @@ def _check(trace: Trace, codes: Handle, valid: range) -> None:
             observer.relied_on(index)
         return
     is_bad = applied(np.logical_and, [is_bad, mask]) if mask else is_bad
-    has_bad = pending(trace, np.logical_or, is_bad, None)
-    computed(trace, "the check of an index", [has_bad])
-    if real_item(has_bad):
+    if items_of(pending(trace, np.logical_or, is_bad, None), "the check of an index"):
         raise Declined("an index is out of range")
 
 

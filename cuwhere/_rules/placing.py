@@ -9,10 +9,9 @@ import numpy as np
 from .._adapters.operations import defers, writes_nothing
 from .._graph.views import reshaped
 from .._plan.access import CUDA
-from .._trace.barrier import real_item
+from .._trace.settle import items_of
 from .._trace.state import Handle, Trace, dtype_of, type_behind
 from .assignment import assign, check_apart
-from .calls import computed
 from .elementwise import truth
 from .gather import Declined, array_of, gather, is_number_object, is_selection, shaped_type
 from .indexing import get_item, set_item
@@ -69,7 +68,7 @@ def _for_every_item(trace: Trace, values: Handle, mask: Handle) -> Handle:
     can_look = kind.home is not CUDA and not trace.is_recording
     if can_look and type_behind(values).size == kind.size:
         is_full = pending(trace, np.logical_and, gather(trace, [mask])[0], None)
-        computed(trace, "place", [is_full])
-        if real_item(is_full) and (node := reshaped(gather(trace, [values])[0], kind.shape)):
+        node = items_of(is_full, "place") and reshaped(gather(trace, [values])[0], kind.shape)
+        if node:
             return trace.pend(node)
     raise Declined("its value has an item for each hit")

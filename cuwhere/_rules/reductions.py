@@ -20,6 +20,7 @@ from .._plan.folds import neutral
 from .._trace.barrier import real_item
 from .._trace.buffers import ndim_of, shape_of
 from .._trace.prices import plain_price, reduction_price
+from .._trace.settle import items_of
 from .._trace.state import Handle, Trace, array_or_none, dtype_of
 from .calls import computed
 from .elementwise import elementwise
@@ -88,8 +89,7 @@ def _of_selection(function: np.ufunc, trace: Trace, selection: Handle, dtype: An
     # An extreme of nothing is an error, which must come at this line.
     result = pending(trace, function, node, None, False, None, neutral(function, source), mask)
     has_items = pending(trace, np.logical_or, mask, None)
-    computed(trace, function.__name__, [result, has_items])
-    return result if real_item(has_items) else None
+    return result if items_of(has_items, function.__name__, result) else None
 
 
 for _function in FUNCTIONS:

@@ -17,10 +17,10 @@ from .observer import Blank, Done
 from .operands import LONGEST_LIST
 from .parameters import COMPLEX, NUMBERS, Use, may_be_shared
 from .prices import SHORT_STEP_NS, STEP_NS
-from .recording import Recording, Register, Registers
+from .recording import Action, Recording, Register, Registers
 from .shadows import Copies, copy_nodes, shadow_of_leaf
 from .state import Buffer, Handle, Maker, Trace, presented
-from .steps import Number, Outcome, Result, Step, Subjects, Tidied
+from .steps import Number, Outcome, Result, Step, Subjects, Tidied, Unexpected
 
 
 class Lesson(Recording):
@@ -37,6 +37,7 @@ class Lesson(Recording):
         self._operands: set[int] = set()  # the ids of the numbers that are operands of a formula
         self._uses: defaultdict[int, list[Use | None]] = defaultdict(list)  # by the same ids
         self._unchanged = Outcome((), trace.has_pieces, None)
+        self._has_looked = False
         self.is_repeatable = True
         self.size = 1  # roughly, in nodes
 
@@ -70,6 +71,15 @@ class Lesson(Recording):
         self._before_action()
         super().took_out(*given)
 
+    def looked_at(self, array: Any) -> None:
+        register = self.registers.numbers.get(id(array))
+        if register is None or array.size > LONGEST_LIST:
+            self.is_repeatable = False
+            return
+        self._before_action()
+        self._has_looked = True
+        self.actions.append(Action(functools.partial(_expect, array.tobytes()), [register], [0]))
+
     def _before_action(self) -> None:
         self._trace.live()  # they are subjects from now on, ahead of the results
         self._outcomes.append(self._whole_outcome() if self.actions else self._unchanged)
@@ -85,6 +95,7 @@ class Lesson(Recording):
         """Once the rule has given this. The `others` have the same key."""
         trace, step = self._trace, Step()
         step.result, step.is_declined = self._maker(result), type(result) is str
+        self.is_repeatable &= not (self._has_looked and step.is_declined)  # as for a bad index
         is_whole = self._live is not None or bool(self.actions)
         outcome = self._whole_outcome(has_ended=True) if is_whole else self._small_outcome()
         positions = [at for at, subject in enumerate(self._subjects) if type(subject) in NUMBERS]
@@ -225,6 +236,12 @@ class Lesson(Recording):
         array = handle._buffer.array if is_own else handle
         found = (at for at, given in enumerate(self._subjects) if given is handle or given is array)
         return next(found, None)
+
+
+def _expect(items: bytes, data: list[Any], *_: object) -> list[Any]:
+    if data[0].tobytes() != items:
+        raise Unexpected
+    return data
 
 
 def _new_array(at: int, trace: Trace, subjects: Subjects) -> Any:

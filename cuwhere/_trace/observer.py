@@ -87,6 +87,9 @@ class Observer:
     def saw_live(self, buffers: Sequence[Any]) -> None:
         """What follows may depend on which buffers the function has kept."""
 
+    def looked_at(self, array: Any) -> None:
+        """What follows depends on its items."""
+
     def took_operand(self, number: object) -> None:
         """An argument that is to be a constant of a formula."""
 

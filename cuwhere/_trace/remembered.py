@@ -30,7 +30,7 @@ from .prices import NODE_NS, RULE_NS
 from .recording import Registers
 from .shadows import Copies, make_real
 from .state import AGAIN, BUDGET, Buffer, Handle, Rule, Trace, leaf_over, presented
-from .steps import Key, Outcome, Place, Step, Subjects
+from .steps import Key, Outcome, Place, Step, Subjects, Unexpected
 
 MOST_NODES = 30_000  # beyond which the tree is dropped
 LONGEST_PATH = 8192  # in registers and slots
@@ -153,6 +153,8 @@ class RememberingTrace(Trace):
             registers.undo_since(count)
         except NoKey:
             registers.undo_since(count)
+        except Unexpected:
+            self.depart()
         except BaseException:
             self.depart()
             raise
@@ -182,7 +184,7 @@ class RememberingTrace(Trace):
                 key, subjects = keyed(self, self._registers, (*args, *kwargs.values()), (*kwargs,))
                 work = perform, self, rule, args, kwargs
                 return self._take(operation, key, subjects, work, count)
-            except NoKey:
+            except (NoKey, Unexpected):
                 pass
             except BaseException:
                 self.depart()
@@ -314,6 +316,7 @@ class RememberingTrace(Trace):
             for action, arrays in zip(step.actions, done):
                 self._registers.update(zip(action.results, arrays))
             self._become(step.outcomes[len(done)], subjects)
+            self.saved -= step.saved
             raise
         result = step.result(self, subjects)
         self._end(step)

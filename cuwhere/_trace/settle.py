@@ -16,7 +16,7 @@ from .cutting import is_last_step
 from .observer import Cause
 from .passes import compute
 from .selections import take_out
-from .state import ARRAY_WORK, BUDGET, Buffer, Trace
+from .state import ARRAY_WORK, BUDGET, Buffer, Handle, Trace, array_behind, array_or_none
 
 
 def settle(
@@ -72,6 +72,19 @@ def _extract(trace: Trace, cause: Cause, wanted: Sequence[Buffer], *_: object) -
     settle(trace, cause, needed=buffer.values())
     if buffer.mask is not None:
         take_out(trace, buffer, cause)
+
+
+def items_of(handle: Handle, cause: Cause, *companions: Handle) -> Any:
+    """For a rule whose course depends on them. A remembered step then holds for those alone."""
+    trace, array = handle._trace, array_or_none(handle)
+    if trace.observer:
+        trace.observer.needs_values(cause)
+    wanted = [handle._buffer] if array is None else writers_meeting(trace, [array])
+    if wanted:
+        settle(trace, cause, [*wanted, *(other._buffer for other in companions)])
+    for observer in trace.observers:
+        observer.looked_at(array_or_none(handle))
+    return array_behind(handle)
 
 
 def writers_meeting(trace: Trace, arrays: Sequence[Array]) -> list[Buffer]:

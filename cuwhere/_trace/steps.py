@@ -20,6 +20,10 @@ Result = Callable[[Any, Any], Any]  # made from the trace and those
 Place = dict[int, dict[Key, list["Step"]]]  # the next steps, by their operation's id and their key
 
 
+class Unexpected(Exception):
+    """A step has met other items than those on which its rule's course depended."""
+
+
 class Tidied(NamedTuple):
     registers: Sequence[int]  # that are still in use
     arrays: Sequence[int]  # those of them that hold no number
