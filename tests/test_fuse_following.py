@@ -8,6 +8,7 @@ import functools
 import gc
 import math
 import operator
+import pickle
 import typing
 import warnings
 import weakref
@@ -646,6 +647,17 @@ def test_a_warning_points_at_the_callers_line():
 def test_an_unbound_name_and_a_wrong_call_raise_as_usual(x):
     y = x + 1
     return [raised(call) for call in (lambda: y(), lambda: limited(), lambda: y.nothing)], y * 2
+
+
+def test_a_scalar_type_keeps_what_numpys_keeps(tmp_path):
+    def function(x):
+        same = np.float32(x) is x, np.asarray(x, "f4") is x
+        return same, type(np.float64(x)), np.float32(x).dtype.metadata
+
+    mapped = np.memmap(tmp_path / "map", "f4", "w+", shape=9)
+    labelled = np.ones(9, np.dtype("f4", metadata={"unit": "m"}))
+    for x in mapped, labelled, X, pickle.loads(pickle.dumps(X)), X:
+        assert fuse(function)(x) == function(x)
 
 
 @as_plain(passes=1)

@@ -114,5 +114,6 @@ def test_another_way_to_an_argument_is_that_argument(body):
 
 def test_a_stand_in_has_every_public_attribute_of_an_array(backend, tmp_path):
     arrays = backend.put(np.ones(2)), np.memmap(tmp_path / "map", "f4", "w+", shape=2)
-    names = {name for array in arrays for name in dir(array) if not name.startswith("_")}
+    values = *arrays, *(np.dtype(code).type(0) for code in "?bBlLefdFD")
+    names = {name for value in values for name in dir(value) if not name.startswith("_")}
     assert names <= {*dir(FusedArray)}

@@ -176,6 +176,41 @@ def test_a_selection_that_is_much_used_or_kept_takes_its_own_size(function, laun
     assert launches and peak < 1.5 * plain_peak + 3 * 2**20
 
 
+def ramps(x):
+    total = x * 2
+    for k in range(100):
+        total += np.linspace(0, k, x.size)
+    return total
+
+
+def tiles(x):
+    most = x * 2
+    for k in range(100):
+        most = np.maximum(most, np.full(100, k / 50).repeat(x.size // 100))
+    return most
+
+
+def items_of_slices(x):
+    return sum([np.arange(x.size)[1:][k] for k in range(100)]) * np.sin(x)
+
+
+def items_of_slices_while_a_value_waits(x):
+    return np.sin(x) * sum([np.arange(x.size)[1:][k] for k in range(100)])
+
+
+@pytest.mark.parametrize(
+    "function", [ramps, tiles, items_of_slices, items_of_slices_while_a_value_waits]
+)
+def test_arrays_that_are_made_from_small_ones_do_not_pile_up(function, launches):
+    x = LARGE.ravel()[:100_000]
+    for _ in range(3):  # the first may load kernels
+        tracemalloc.start()
+        result, peak = fuse(untried(function))(x), tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert_identical(result, function(x))
+    assert launches and peak < 15 * x.nbytes
+
+
 def by_rolls(u, steps):
     for _ in range(steps):
         u = u + 0.1 * (np.roll(u, 1, 0) + np.roll(u, -1, 0) + np.roll(u, 1, 1) - 3 * u)

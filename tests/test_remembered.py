@@ -1,7 +1,9 @@
 """A repeated call looks its steps up. It builds nothing, and is never served another's answer."""
 
 import concurrent.futures
+import contextlib
 import gc
+import itertools
 import sys
 import weakref
 
@@ -9,6 +11,7 @@ import numpy as np
 import pytest
 from backends import assert_identical
 from fusing import X, Y, assert_same, raised
+from interrupts import raising_at
 
 from cuwhere import fuse
 from cuwhere._graph.node import Node
@@ -200,6 +203,31 @@ def test_a_repeated_extraction_builds_nothing(host, built, launches, name):
         built.clear(), launches.clear()
         checked(EXTRACTING[name], X, Y, backend=host)
     assert launches and not built
+
+
+def test_an_interrupted_extraction_never_keeps_the_length_that_was_learnt(host):
+    @fuse
+    def function(x, mask):
+        picked = (x * 2)[mask]
+        with contextlib.suppress(KeyboardInterrupt):
+            len(picked)
+        found.append(picked + 1)
+
+    for turn in itertools.count():
+        found = []
+        function(X, X > 1), function(X, X > 1)
+        if (escaped := raising_at(turn, KeyboardInterrupt, function, X, X > 0)) is False:
+            break
+        if escaped is None:
+            assert_identical(found[-1], X[X > 0] * 2 + 1, note=turn)
+    assert turn > 50
+
+
+def test_a_selection_that_a_rule_has_made_is_extracted_once(host, launches):
+    for _ in range(3):
+        launches.clear()
+        checked(lambda x: np.array(x[x > 0], ndmin=2), X, backend=host)
+        assert len(launches) == 2
 
 
 TABLE = np.arange(9.0)

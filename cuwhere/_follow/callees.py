@@ -151,7 +151,7 @@ def _function(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Prep
     if package == "numpy" and _is_numpys_plain(function):
         arrays = arrays_in(trace, (*args, *kwargs.values()))
         if arrays is not None and not are_large(trace, arrays):
-            return contained(trace, function, args, kwargs, arrays, arrays)
+            return attempt(trace, Operation(function.__name__), function, args, kwargs)
         return followed(trace, function, args, kwargs, arrays)
     return followed(trace, function, args, kwargs)
 

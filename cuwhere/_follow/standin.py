@@ -288,7 +288,8 @@ class FusedArray(Handle):
 # allow it only that standard's indices.
 _OF_MAPS = "filename flush mode offset".split()
 _OF_CUPY = "cstruct get mdspan ptp reduced_view scatter_add scatter_max scatter_min set toDlpack"
-_PUBLIC = [name for name in (*dir(np.ndarray), *dir(np.float64)) if not name.startswith("_")]
+_OF_NUMPY = *dir(np.ndarray), *dir(np.float64), *dir(np.int64)
+_PUBLIC = [name for name in _OF_NUMPY if not name.startswith("_")]
 for _name in {*_PUBLIC, *_OF_MAPS, *_OF_CUPY.split(), "__dlpack__", "__dlpack_device__"}:
     if _name not in vars(FusedArray):
         setattr(FusedArray, _name, _attribute(_name))

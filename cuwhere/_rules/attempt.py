@@ -34,6 +34,7 @@ from .calls import (
     is_large,
     needs_no_wait,
     unread,
+    watched,
 )
 from .gather import Declined
 
@@ -52,7 +53,7 @@ def attempt(
     if are_small(trace, values) and not operation.makes:
         if needs_no_wait(trace, writes=bool(trace.pending and operation.written(args, kwargs))):
             trace.hooks += SMALL_HOOKS
-            return functools.partial(function, *args, **kwargs)
+            return watched(trace, functools.partial(function, *args, **kwargs))
     elif operation.rule and (recalled := trace.recall(operation.rule, values, (*kwargs,))):
         return recalled
     arrays = arrays_in(trace, values)
@@ -81,7 +82,8 @@ def attempt(
         if trace.observer and result and arrays:
             trace.observer.left(operation.name, result)
     written = operation.written(args, kwargs) if trace.pending else ()
-    return contained(trace, function, args, kwargs, arrays, written, operation.name)
+    call = contained(trace, function, args, kwargs, arrays, written, operation.name)
+    return call if any(is_large(trace, array) for array in arrays) else watched(trace, call)
 
 
 @functools.lru_cache(maxsize=512)

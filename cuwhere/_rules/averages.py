@@ -62,7 +62,8 @@ def average(trace: Trace, name: str, args: Args, kwargs: Keywords) -> Prepared |
     if sums is None:
         return None
     total, count = sums
-    result, has_too_few = _divided(trace, total, count), form.skips_nan and count.min() <= form.ddof
+    has_too_few = form.skips_nan and count.min() <= form.ddof
+    result = _divided(trace, total, count)
     if not is_mean:
         given = array, result, form.skips_nan, form.axes, form.keepdims
         squares = real(attempt(trace, _SQUARES, _declined, given)())
@@ -116,7 +117,7 @@ def _quotient_of_arrays(total: Any, count: Any) -> Any:
 
 
 def _declined(*_: object) -> None:
-    pass
+    """In place of a rule that declines. NumPy's code then starts from the beginning."""
 
 
 def _after_warning(function: Function, result: Any) -> Prepared:

@@ -16,7 +16,7 @@ from .._trace.barrier import barrier, real, real_item, swapped
 from .._trace.observer import Cause
 from .._trace.prices import CALL_HOOKS
 from .._trace.settle import wait_for
-from .._trace.state import ARRAY_WORK, Handle, Trace, array_or_none
+from .._trace.state import Handle, Trace, array_or_none
 from .._trace.values import HOST_ARRAYS, INERT, is_array
 
 Function = Callable[..., Any]
@@ -75,6 +75,21 @@ def needs_no_wait(trace: Trace, writes: bool) -> bool:
     if not trace.pending:
         return True
     return not (writes or trace.writers) and ignores_errors() and shows_warnings_as_usual()
+
+
+def watched(trace: Trace, call: Prepared) -> Prepared:
+    """A call that is given no large array may still make one, as `np.arange` does."""
+    if not (trace.pending or trace.memories):
+        return call
+
+    def counted(result: Any) -> Any:
+        first = result[0] if type(result) is tuple and result else result
+        if is_array(first) and is_large(trace, first):
+            trace.reads_items()
+            trace.count_array()
+        return result
+
+    return map(counted, map(operator.call, [call])).__next__  # in C, so with no frame of ours
 
 
 def unread(
@@ -162,8 +177,7 @@ def contained(
         if not (trace.is_recording or shows_warnings_as_usual()):
             return unread(trace, function, args, kwargs, "a warning may run the program's handler")
         if any(is_large(trace, array) for array in arrays):  # its result may be as large
-            trace.work += ARRAY_WORK
-            trace.arrays_made += 1
+            trace.count_array()
     computed(trace, cause or function, arrays, written and items_in(written, NESTS))
     if trace.stand_in in map(type, arrays):
         args = [value if type(value) in INERT else swapped(value, real_item) for value in args]

@@ -136,11 +136,14 @@ def asarray(
     return array(trace, a, dtype, order=order, copy=keywords.get("copy"), like=keywords.get("like"))
 
 
-def _to_type(kind: type, trace: Trace, a: object) -> Handle:
-    """`np.uint8(image)` converts as `asanyarray` does, but may give a scalar for a single item."""
-    if shaped_type(a, "a conversion").size < 2:
+def _to_type(kind: type, trace: Trace, a: Any) -> Handle:
+    """`np.uint8(image)` converts as `asarray` does, but for a single item, a memory map, or a dtype
+    that is only equal to its own."""
+    size, own = shaped_type(a, "a conversion").size, array_or_none(a)
+    dtype = dtype_of(a) if own is None else own.dtype
+    if size < 2 or type(own) is np.memmap or (dtype == kind and not dtype.isbuiltin):
         raise Declined("")
-    return asanyarray(trace, a, kind)
+    return asarray(trace, a, kind)
 
 
 SCALAR_TYPES = {

@@ -15,7 +15,7 @@ from .._trace.buffers import shape_of
 from .._trace.passes import store_pieces
 from .._trace.prices import PASS_NS
 from .._trace.settle import settle
-from .._trace.state import ARRAY_WORK, Handle, Trace
+from .._trace.state import Handle, Trace
 from .calls import Function
 from .elementwise import truth
 from .gather import Declined, array_of, gather, shaped_type
@@ -37,8 +37,7 @@ def by_kernels(function: Function, trace: Trace, *arrays: object) -> Any:
         raise Declined("its arrays have different shapes")
     if trace.observer:
         trace.observer.extracted(cause)
-    trace.work += ARRAY_WORK
-    trace.arrays_made += 1
+    trace.count_array()
     trace.saved -= PASS_NS
     return result
 

@@ -89,7 +89,8 @@ def _of_newcomer(registers: Registers, array: Any) -> Hashable:
     key: tuple[object, ...]
     if isinstance(array, np.ndarray):
         dtype = array.dtype
-        spelt = dtype.num if dtype.isbuiltin else spelling(dtype)
+        # A conversion tells an unpickled dtype from the builtin one.
+        spelt = dtype.num if dtype.isbuiltin else (spelling(dtype),)
         key = type(array), dtype, spelt, array.shape, array.strides, array.flags.num
     else:
         key = (signature.device_fields(array),)

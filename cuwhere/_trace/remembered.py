@@ -112,9 +112,11 @@ class RememberingTrace(Trace):
         if self._registers:
             self._restart()
 
-    def has_extracted(self) -> None:
-        if self._lesson is not None:
+    def has_extracted(self, buffer: Buffer) -> None:
+        if self._lesson is not None and buffer.slot:
             raise _Extracted
+        if self._lesson is not None:  # the rule has made it, and would only make it again
+            self.depart()
 
     def arrays_meeting(self, arrays: Sequence[Array]) -> list[Array]:
         if self._place is _NOWHERE:
@@ -146,7 +148,8 @@ class RememberingTrace(Trace):
                     key += (register,)
                 else:
                     subjects = [*values] if subjects is values else subjects
-                    key += (key_of(self, registers, subjects, len(key) - len(keywords)),)
+                    position = len(key) - len(keywords)
+                    key += (key_of(self, registers, subjects, position),)
             for step in choices.get(key, ()):
                 if not step.is_declined and (given := self._repeated(step, subjects)):
                     return given.pop
@@ -210,10 +213,10 @@ class RememberingTrace(Trace):
             except BaseException:
                 self.depart()
                 raise
-            if wanted and not (overwritten or any(buffer.is_pending for buffer in wanted)):
+            waiting = [buffer for buffer in wanted if buffer.is_pending]
+            if wanted and not (waiting or overwritten):  # it was the last that was asked for
                 return
-            wanted = [buffer for buffer in wanted if buffer.is_pending]
-            overwritten = overwritten and self.arrays_meeting(overwritten)
+            wanted, overwritten = waiting, overwritten and self.arrays_meeting(overwritten)
         super().schedule(perform, cause, wanted, overwritten)
 
     def _take(
@@ -345,8 +348,7 @@ class RememberingTrace(Trace):
             array = self._registers[shadow.leaf.source]  # type: ignore[index]
             if not (buffer.unmade or shadow.is_pending):  # it is then as good as its array
                 kind = shadow.type if buffer.mask is None else leaf_over(array).type
-                buffer.array, buffer.type, buffer.is_scalar = array, kind, shadow.is_scalar
-                buffer.close()
+                buffer.close_over(array, kind, shadow.is_scalar)
                 return buffer
             self.hold(buffer, array, shadow.leaf)
         if buffer.node is None:
@@ -359,6 +361,7 @@ class RememberingTrace(Trace):
         return buffer
 
     def _end(self, step: Step) -> None:
+        """A repeated step that only makes an array or a view needs none of this."""
         if step.only_gives and not self.pending:  # more views of the same arrays tend to follow
             self._shadows = None
         elif not self.pending:

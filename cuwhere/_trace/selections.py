@@ -57,7 +57,7 @@ def take_out(trace: Trace, buffer: Buffer, cause: Cause) -> None:
         trace.hold(buffer, _items(trace, node, mask, trailing))
     trace.epoch += 1
     trace.work += ARRAY_WORK
-    trace.has_extracted()
+    trace.has_extracted(buffer)
 
 
 def _items(trace: Trace, node: Node, mask: Node, trailing: Ints) -> Array:

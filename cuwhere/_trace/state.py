@@ -113,7 +113,12 @@ class Buffer:
 
     def close(self) -> None:
         """Unread code may change its array in any way, even its shape."""
+        self.close_over(self.array, self.type, self.is_scalar)
+
+    def close_over(self, array: Any, kind: Type, is_scalar: bool) -> None:
+        """With no call, so that no interrupt finds it half done."""
         self.node = self.leaf = self.mask = self.patches = self.blank = None  # type: ignore[assignment]
+        self.array, self.type, self.is_scalar = array, kind, is_scalar
         self.memory, self.slot = None, 0
 
 
@@ -241,6 +246,12 @@ class Trace:
         """One more operation is deferred, which NumPy would do for the items of this buffer."""
         self.work += 1
         self.saved += SELECTED * price if buffer and buffer.mask else price
+
+    def count_array(self) -> None:
+        """The library has made a large one, which the trace may be the last to hold."""
+        if self.pending:
+            self.work += ARRAY_WORK
+            self.arrays_made += 1
 
     def adopt(self, array: Array) -> Handle:
         """The stand-in of a real array, however it was reached."""
@@ -399,7 +410,7 @@ class Trace:
     def reads_items(self) -> None:
         """Before an array's items are looked at, perhaps by a rule."""
 
-    def has_extracted(self) -> None:
+    def has_extracted(self, buffer: Buffer) -> None:
         """What comes next may depend on the number of a selection's items."""
 
     def depart(self) -> None:

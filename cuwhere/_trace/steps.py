@@ -64,7 +64,7 @@ class Step:
     actions: Sequence[Action]
     outcomes: Sequence[Outcome]  # before each action, in case that fails, and at the end
     result: Result
-    is_declined: bool
+    is_declined: bool  # or to be started `AGAIN`: either way, `attempt` has more to do
     made: Buffer | None  # the shadow of its result, if a new pending array is all that it does
     only_gives: bool  # whether its result, a view, is all that it does
     count: int  # of registers and slots so far
