@@ -71,6 +71,14 @@ def test_an_empty_slice_warns_where_numpy_does(launches, function):
     assert launches
 
 
+def test_a_slice_with_no_freedom_left_is_nan(launches):
+    x = X.copy()
+    x[2:, 5] = np.nan
+    with pytest.warns(RuntimeWarning, match="Degrees of freedom"):
+        variances = fuse(of_a_leaf)(np.nanvar, x, 0, {"ddof": 2})
+    assert launches and np.flatnonzero(np.isnan(variances)).tolist() == [5]
+
+
 @pytest.mark.parametrize("function", [np.mean, np.std, np.nanmean, np.nanvar])
 @pytest.mark.parametrize(
     "axis, keywords",

@@ -215,7 +215,8 @@ def test_an_interrupted_extraction_never_keeps_the_length_that_was_learnt(host):
 
     for turn in itertools.count():
         found = []
-        function(X, X > 1), function(X, X > 1)
+        forget()
+        function(X, X > 1)
         if (escaped := raising_at(turn, KeyboardInterrupt, function, X, X > 0)) is False:
             break
         if escaped is None:
@@ -290,7 +291,7 @@ def test_an_array_is_not_kept_alive_for_having_been_sliced():
     def function(x):
         alive = []
         for _ in range(3):
-            x = np.sort(x[::-1])
+            x = x[::-1].argsort()
             alive.append(weakref.ref(x))
         return [array() is not None for array in alive]
 
