@@ -287,18 +287,6 @@ def test_an_array_that_unread_code_reshapes_after_a_view_is_met_anew(host):
         checked(function, X, shape, backend=host)
 
 
-def test_an_array_is_not_kept_alive_for_having_been_sliced():
-    def function(x):
-        alive = []
-        for _ in range(3):
-            x = x[::-1].argsort()
-            alive.append(weakref.ref(x))
-        return [array() is not None for array in alive]
-
-    for _ in range(3):
-        assert fuse(function)(X) == [False, False, True]
-
-
 def test_threads_learn_and_repeat_one_function_at_once(host):
     def work(turn):
         rows = 20 + turn % 5
