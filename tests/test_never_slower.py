@@ -198,10 +198,28 @@ def items_of_slices_while_a_value_waits(x):
     return np.sin(x) * sum([np.arange(x.size)[1:][k] for k in range(100)])
 
 
+def rows_of_temporaries(x):
+    image = total = x.reshape(250, -1)
+    for _ in range(100):
+        total = total - image.cumsum(axis=0)[-1]
+    return total
+
+
+def nearly_large_temporaries(x):
+    total, row = x.reshape(4, -1) * 2, x[: x.size // 4].copy()
+    for k in range(300):
+        total += row * k
+    return total
+
+
 @pytest.mark.parametrize(
-    "function", [ramps, tiles, items_of_slices, items_of_slices_while_a_value_waits]
+    "function",
+    [
+        *(ramps, tiles, items_of_slices, items_of_slices_while_a_value_waits),
+        *(rows_of_temporaries, nearly_large_temporaries),
+    ],
 )
-def test_arrays_that_are_made_from_small_ones_do_not_pile_up(function, launches):
+def test_the_arrays_that_a_loop_makes_do_not_pile_up(function, launches):
     x = LARGE.ravel()[:100_000]
     for _ in range(3):  # the first may load kernels
         tracemalloc.start()

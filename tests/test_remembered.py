@@ -253,6 +253,13 @@ def test_a_step_that_looks_at_items_holds_for_those_alone(host, built, name):
         assert turn not in (2, 5) or not built
 
 
+def test_a_step_that_keeps_meeting_other_items_is_learnt_anew(host, built):
+    for first in [0.5] + [0.75] * (remembered.MOST_FAILURES + 2):
+        built.clear()
+        checked(LOOKING["edges"], X, np.array([first, 60.0]), backend=host)
+    assert not built
+
+
 def test_few_lengths_of_an_extraction_are_learnt(host):
     def function(x, y):
         waiting = x * y

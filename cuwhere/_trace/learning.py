@@ -104,7 +104,7 @@ class Lesson(Recording):
         step.fixed = [(number, item) for number, item in self._fixed if number < self._first_slot]
         step.has_guards = bool(step.equal or step.fixed) or step.live is not None
         step.actions, step.outcomes = self.actions, [*self._outcomes, outcome]
-        step.count = self.registers.count
+        step.count, step.failures = self.registers.count, 0
         step.on_device = any(shadow.type.home is CUDA for _, shadow in outcome.changes)
         step.work, step.saved = trace.work - self._work, trace.saved - self._saved
         is_new = isinstance(result, Handle) and result._buffer.slot >= self._first_slot

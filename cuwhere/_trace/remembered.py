@@ -36,6 +36,7 @@ MOST_NODES = 30_000  # beyond which the tree is dropped
 LONGEST_PATH = 8192  # in registers and slots
 MOST_ALTERNATIVES = 16  # of steps with one key
 MOST_LENGTHS = 2  # of what has been extracted, for which the steps that follow are learnt
+MOST_FAILURES = 8  # of a step, after which it is learnt anew
 
 
 class _Tree:
@@ -297,6 +298,8 @@ class RememberingTrace(Trace):
         return [self._rest_of(step, [*subjects])]
 
     def _holds(self, step: Step, subjects: Subjects) -> bool:
+        if step.failures >= MOST_FAILURES:
+            return False
         if (step.equal or step.fixed) and not step.holds_for(self._registers):
             return False
         if step.live is not None:
@@ -320,6 +323,7 @@ class RememberingTrace(Trace):
                 self._registers.update(zip(action.results, arrays))
             self._become(step.outcomes[len(done)], subjects)
             self.saved -= step.saved
+            step.failures += 1
             raise
         result = step.result(self, subjects)
         self._end(step)

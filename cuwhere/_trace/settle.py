@@ -16,7 +16,16 @@ from .cutting import is_last_step
 from .observer import Cause
 from .passes import compute
 from .selections import take_out
-from .state import ARRAY_WORK, BUDGET, Buffer, Handle, Trace, array_behind, array_or_none
+from .state import (
+    ARRAY_WORK,
+    BUDGET,
+    Buffer,
+    Handle,
+    Trace,
+    array_behind,
+    array_or_none,
+    work_of_reading,
+)
 
 
 def settle(
@@ -133,10 +142,11 @@ def relieve(trace: Trace, cause: Cause, *_: object) -> None:
     """Once `work` is over the budget. Much of it may have been on values that have died since."""
     live = trace.live()
     cone = cone_of([node for buffer in live for node in buffer.values()])
-    # Arrays that only a formula may be keeping, in multiples of the largest.
-    sizes = [memory.array.nbytes for memory in cone.reads]
-    held = min(sum(sizes) // max([1, *sizes]), trace.arrays_made)
-    trace.work = len(cone.steps) + ARRAY_WORK * held
+    arrays: list[Any] = [memory.array for memory in cone.reads]
+    # Arrays that only a formula may be keeping, in multiples of the largest. A view keeps its base.
+    kept = sum([max(array.nbytes, getattr(array.base, "nbytes", 0)) for array in arrays])
+    held = min(kept // max([1, *(array.nbytes for array in arrays)]), trace.arrays_made)
+    trace.work = len(cone.steps) + ARRAY_WORK * held + sum(map(work_of_reading, arrays))
     if trace.work > BUDGET * 3 // 4:
         settle(trace, cause, live)
     trace.tidy(live)

@@ -27,6 +27,8 @@ from .prices import CALL_NS, HOOK_NS, LOSS_NS, RULE_NS, plain_price
 # Pending work is computed once it amounts to this many operations. An array that only a formula
 # may keep alive counts as many.
 BUDGET, ARRAY_WORK = 512, 64
+# Any array beyond a page counts too, as a pass that reads very many is slow.
+LEAF_WORK, PAGE = 12, 4096
 SELECTED = 1 / 4  # of the items, by guess
 HOLDERS_KEPT = 64  # before those that the function has let go of are looked for
 
@@ -120,6 +122,10 @@ class Buffer:
         self.node = self.leaf = self.mask = self.patches = self.blank = None  # type: ignore[assignment]
         self.array, self.type, self.is_scalar = array, kind, is_scalar
         self.memory, self.slot = None, 0
+
+
+def work_of_reading(array: Any) -> int:
+    return LEAF_WORK if array.nbytes > PAGE else 0
 
 
 def leaf_over(array: Array, memory: Memory | None = None) -> Node:
@@ -255,6 +261,8 @@ class Trace:
 
     def adopt(self, array: Array) -> Handle:
         """The stand-in of a real array, however it was reached."""
+        known = self.memories.get(id(array))
+        self.work += 0 if known and known() else work_of_reading(array)
         return self.stand_in(self, self.buffer_of(array))
 
     def buffer_of(self, array: Array, shadow: Node | None = None) -> Buffer:

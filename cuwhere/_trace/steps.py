@@ -52,7 +52,7 @@ class Step:
     __slots__ = (
         *("actions", "constants", "count", "equal", "fixed", "live", "made", "next", "numbers"),
         *("has_guards", "is_declined", "on_device", "operation", "outcomes", "result", "saved"),
-        *("only_gives", "work"),
+        *("failures", "only_gives", "work"),
     )
     operation: object  # which must last for as long as a place has its id
     numbers: Sequence[Number]
@@ -68,6 +68,7 @@ class Step:
     made: Buffer | None  # the shadow of its result, if a new pending array is all that it does
     only_gives: bool  # whether its result, a view, is all that it does
     count: int  # of registers and slots so far
+    failures: int  # so far, mostly by `Unexpected`
     work: int
     saved: float
     on_device: bool
