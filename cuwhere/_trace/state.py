@@ -28,7 +28,7 @@ from .prices import CALL_NS, HOOK_NS, LOSS_NS, RULE_NS, plain_price
 # may keep alive counts as many.
 BUDGET, ARRAY_WORK = 512, 64
 # Any array beyond a page counts too, as a pass that reads very many is slow.
-LEAF_WORK, PAGE = 12, 4096
+LEAF_WORK, PAGE = 24, 4096
 SELECTED = 1 / 4  # of the items, by guess
 HOLDERS_KEPT = 64  # before those that the function has let go of are looked for
 
