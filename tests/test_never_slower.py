@@ -84,6 +84,18 @@ def test_a_helper_that_loses_rests_while_its_caller_is_fused(launches):
     assert "scale_of, as following it has cost more" in function.explain(LARGE)
 
 
+def test_explain_sends_no_helper_to_rest_that_gains_when_it_is_remembered():
+    def horner(x):
+        value = x
+        for _ in range(30):
+            value = value * x + 0.5
+        return value
+
+    function, x = fuse(lambda x: horner(x)), LARGE[:100].copy()
+    assert "paused" not in function.explain(x) + function.explain(x)
+    assert not reading_of(horner).worth.rests
+
+
 def test_functions_behind_one_decorator_rest_apart(launches):
     def decorated(function):
         return lambda x: function(x)

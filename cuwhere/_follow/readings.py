@@ -70,9 +70,11 @@ def entered() -> tuple[float, float, int | None, Sizes | None]:
 @hook
 def left(entry: tuple[float, float, int | None, Sizes | None], worth: Worth) -> None:
     trace, (saved, invested, epoch, sizes) = current.get(), entry
+    if trace.observer:  # which makes it slower than other calls
+        return
+    if epoch is not None and epoch != trace.epoch:  # it has paid for its caller's passes
+        saved = min(saved, 0)
     if sizes is None:
         worth.is_sure &= trace.gain() >= saved and trace.invested == invested
     elif trace.min_size and not trace.has_device_arrays:
-        if epoch not in (None, trace.epoch):  # it has paid for passes that its caller deferred
-            saved = min(saved, 0)
         worth.note(sizes, trace.gain() - saved, trace.invested - invested)

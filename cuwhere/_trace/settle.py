@@ -146,7 +146,7 @@ def relieve(trace: Trace, cause: Cause, *_: object) -> None:
     # Arrays that only a formula may be keeping, in multiples of the largest. A view keeps its base.
     kept = sum([max(array.nbytes, getattr(array.base, "nbytes", 0)) for array in arrays])
     held = min(kept // max([1, *(array.nbytes for array in arrays)]), trace.arrays_made)
-    trace.work = len(cone.steps) + ARRAY_WORK * held + sum(map(work_of_reading, arrays))
+    trace.work = max(len(cone.steps) + ARRAY_WORK * held, sum(map(work_of_reading, arrays)))
     if trace.work > BUDGET * 3 // 4:
         settle(trace, cause, live)
     trace.tidy(live)

@@ -393,8 +393,12 @@ class Trace:
     ) -> Any:
         """Defers an operation on plain data. `perform` takes the trace and the last three. If the
         result is `AGAIN`, a selection has been extracted, and the operation is yet to be done."""
-        self.saved -= RULE_NS
+        self._pay_for_rule()
         return replaced(perform(self, rule, args, kwargs), presented)
+
+    def _pay_for_rule(self) -> None:
+        """An observed call is judged as the others will be, which remember their steps."""
+        self.saved -= 0 if self.observer else RULE_NS
 
     def schedule(
         self,
@@ -404,7 +408,7 @@ class Trace:
         overwritten: Sequence[Array] = (),
     ) -> None:
         """Computes values, for a cause that is no rule. `arrays_meeting` gives `overwritten`."""
-        self.saved -= RULE_NS
+        self._pay_for_rule()
         perform(self, cause, wanted, overwritten)
 
     def arrays_meeting(self, arrays: Sequence[Array]) -> list[Array]:
