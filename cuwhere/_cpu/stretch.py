@@ -14,7 +14,7 @@ import numpy as np
 
 from .._plan.layout import CACHE_LINE
 from .._plan.tape import CHOOSE, Branch, Step, Tape, Ufunc, branches, with_leaves
-from .cache import register_bytes
+from .cache import has_feature, register_bytes
 from .exact import rule_for
 from .records import AHEAD
 from .vectors import Vector, Writer, element_of
@@ -49,7 +49,9 @@ class Stretch(NamedTuple):
     def lanes(self) -> int:
         """Two registers of the widest value, so that one's latency hides the other's."""
         dtypes = [step.dtype for step in self.tape] + [i.dtype for i in self.inputs if not i.lone]
-        return 2 * register_bytes() // max(dtype.itemsize for dtype in dtypes)
+        lanes = 2 * register_bytes() // max(dtype.itemsize for dtype in dtypes)
+        # Without mask registers, LLVM takes a longer mask past a jump as so many scalars.
+        return lanes if has_feature("avx512bw") else min(lanes, 32)
 
 
 def source(stretch: Stretch) -> str:
