@@ -1,4 +1,4 @@
-"""Five more programs, from other fields. They show what `fuse` gains where nobody has tuned it.
+"""Five more programs, from other fields. They show what `fuse` gains with next to no tuning.
 
 `CASES[name](side)` gives a function and its arguments, of about side * side items each.
 """

@@ -93,7 +93,7 @@ def real(value: Any) -> Any:
     """With each stand-in's array in its place, once those are computed. A tuple is built anew."""
     if not issubclass(type(value), tuple):
         return real_item(value)
-    for item in items_in(value, TUPLES) if type(value) is tuple else items_in([value], TUPLES):
+    for item in items_in(value if type(value) is tuple else [value], TUPLES):
         if real_item(item) is not item:
             return _rebuilt(value, real)
     return value

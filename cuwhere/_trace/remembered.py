@@ -28,9 +28,10 @@ from .operands import NoKey, key_of, keyed
 from .parameters import NUMBERS
 from .prices import NODE_NS, RULE_NS
 from .recording import Registers
+from .repeating import repeated_in_full
 from .shadows import Copies, make_real
-from .state import AGAIN, BUDGET, Buffer, Handle, Rule, Trace, leaf_over, presented
-from .steps import Key, Outcome, Place, Step, Subjects, Unexpected
+from .state import AGAIN, BUDGET, Buffer, Handle, Rule, Trace, presented
+from .steps import Key, Place, Step, Subjects, Unexpected
 
 MOST_NODES = 30_000  # beyond which the tree is dropped
 LONGEST_PATH = 8192  # in registers and slots
@@ -295,7 +296,9 @@ class RememberingTrace(Trace):
             return [self.stand_in(self, buffer)]
         if step.only_gives:
             return [step.result(self, subjects)]
-        return [self._rest_of(step, [*subjects])]
+        given = [repeated_in_full(self, registers, step, [*subjects])]
+        self._end(step)
+        return given
 
     def _holds(self, step: Step, subjects: Subjects) -> bool:
         if step.failures >= MOST_FAILURES:
@@ -308,61 +311,6 @@ class RememberingTrace(Trace):
                 return False
             subjects += live
         return True
-
-    def _rest_of(self, step: Step, subjects: Subjects) -> Any:
-        made: list[list[Array]] = []
-        self.epoch += len(step.actions)
-        try:
-            for action in step.actions:
-                made.append([])
-                action.run(self._registers, made[-1])
-            self._become(step.outcomes[-1], subjects)
-        except BaseException:  # such as Ctrl-C: a pass that has written must not run again
-            done = [*filter(None, made)]
-            for action, arrays in zip(step.actions, done):
-                self._registers.update(zip(action.results, arrays))
-            self._become(step.outcomes[len(done)], subjects)
-            self.saved -= step.saved
-            step.failures += 1
-            raise
-        result = step.result(self, subjects)
-        self._end(step)
-        return result
-
-    def _become(self, outcome: Outcome, subjects: Subjects) -> None:
-        """Doing this twice does no harm."""
-        changed = []
-        for at, shadow in outcome.changes:
-            while len(subjects) <= at:
-                subjects.append(Buffer(shadow.node))
-            changed.append(self._changed(subjects[at], shadow))
-        self.has_pieces = outcome.has_pieces
-        if outcome.tidied:
-            self.work, self.arrays_made = outcome.tidied.work, outcome.tidied.arrays_made
-            self.tidy(changed)
-
-    def _changed(self, subject: Any, shadow: Buffer) -> Buffer:
-        if type(subject) is Buffer:
-            buffer = subject
-        elif isinstance(subject, Handle):
-            buffer = subject._buffer
-        else:
-            buffer = self.buffer_of(subject, shadow.leaf)
-        if shadow.leaf and buffer.array is None:
-            array = self._registers[shadow.leaf.source]  # type: ignore[index]
-            if not (buffer.unmade or shadow.is_pending):  # it is then as good as its array
-                kind = shadow.type if buffer.mask is None else leaf_over(array).type
-                buffer.close_over(array, kind, shadow.is_scalar)
-                return buffer
-            self.hold(buffer, array, shadow.leaf)
-        if buffer.node is None:
-            return buffer
-        if shadow.is_pending and not (buffer.slot and buffer.is_pending):
-            self.pending.append(weakref.ref(buffer))
-        if shadow.leaf and shadow.is_pending and buffer not in self.writers:
-            self.writers.append(buffer)
-        buffer.take_on(shadow)
-        return buffer
 
     def _end(self, step: Step) -> None:
         """A repeated step that only makes an array or a view needs none of this."""
