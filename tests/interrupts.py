@@ -1,5 +1,6 @@
 """Raises an exception at each point where a signal handler could run, in turn."""
 
+import gc
 import itertools
 import opcode
 import os
@@ -31,6 +32,8 @@ def raising_at(turn, error, function, *arguments):
             has_raised = True
             raise error
 
+    # The collector would close generators that earlier turns have left, and ignore their errors.
+    gc.disable()
     sys.setprofile(profile)
     try:
         function(*arguments)
@@ -38,4 +41,5 @@ def raising_at(turn, error, function, *arguments):
         return escaped
     finally:
         sys.setprofile(None)
+        gc.enable()
     return None if has_raised else False
