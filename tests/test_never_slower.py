@@ -127,10 +127,104 @@ def broadcast(x):
     return np.sin(x) * np.arange(3.0)[:, None, None]
 
 
-@pytest.mark.parametrize("function", [counted_often, reduced_and_then_used, broadcast])
+def smoothed(x):
+    wave = np.sin(x)
+    return sum(wave[i : 698 + i, j : 698 + j] for i in range(3) for j in range(3))
+
+
+def differenced(x):
+    return np.diff(np.sin(x), axis=0)
+
+
+def rolled(x):
+    wave = np.sin(x)
+    return np.roll(wave, 1, 0) + np.roll(wave, -1, 1)
+
+
+def summed_both_ways(x):
+    wave = np.sin(x)
+    return wave.sum(axis=0), wave.sum(axis=1)
+
+
+def sliced_and_then_written(x):
+    wave = np.sin(x)
+    first, second = wave[1:] * 2, wave[:-1] * 3
+    wave[::2] = 0
+    return first + second, wave
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        *(counted_often, reduced_and_then_used, broadcast, smoothed, differenced, rolled),
+        *(summed_both_ways, sliced_and_then_written),
+    ],
+)
 def test_a_costly_value_is_computed_once(function, items_through):
     assert items_through("sin", function, LARGE) == LARGE.size
-    assert_same(fuse(function)(LARGE), function(LARGE))
+    for _ in range(2):
+        assert_same(fuse(untried(function))(LARGE), function(LARGE))
+
+
+def test_a_costly_value_is_not_computed_again_for_each_window(items_through):
+    def function(x):
+        phase = x % 0.3
+        return [float(phase[k:].max()) for k in range(20)]
+
+    assert items_through("remainder", function, LARGE) <= 2 * LARGE.size
+
+
+def test_a_costly_value_is_not_stored_for_views_that_do_not_overlap(launches):
+    def function(x):
+        wave = np.sin(x)
+        return wave[::2] + wave[1::2]
+
+    assert_identical(fuse(function)(LARGE), function(LARGE))
+    assert len(launches) == 1
+
+
+def test_a_chain_of_divisions_is_not_computed_again_in_every_round(items_through):
+    def balanced(x):
+        for _ in range(5):
+            x = x / x.sum(axis=1, keepdims=True)
+            x = x / x.sum(axis=0, keepdims=True)
+        return x
+
+    assert items_through("divide", balanced, LARGE) <= 25 * LARGE.size
+
+
+def bounding_box(x):
+    is_set = x > 0.9
+    return np.flatnonzero(is_set.any(axis=1))[0], np.flatnonzero(is_set.any(axis=0))[0]
+
+
+@pytest.mark.parametrize(
+    ("function", "gains"),
+    [
+        (bounding_box, False),
+        (lambda x: np.concatenate([x, x]), False),
+        (lambda x: np.pad(x, 1), False),
+        (lambda x: (x > 0.5).any(), False),
+        (lambda x: np.count_nonzero(x > 0.5), False),
+        (lambda x: (x > 0.5).sum(), True),
+        (lambda x: np.nonzero(x > 0.999), True),
+        (lambda x: np.maximum(x, 0), True),
+        (lambda x: x % 0.3, True),
+    ],
+)
+def test_a_function_rests_unless_it_spares_traffic_or_a_slow_loop(function, gains):
+    x = np.tile(LARGE, 2)
+    fuse(function)(x)
+    assert bool(reading_of(function).worth.rests) != gains
+
+
+def test_a_selection_is_judged_by_the_mask_of_its_own_call():
+    def above(x, limit):
+        return x[x > limit]
+
+    for limit, gains in (0.51, True), (0.9999, False), (0.52, True):
+        fuse(untried(above))(LARGE[:400], limit)
+        assert bool(reading_of(above).worth.rests) != gains
 
 
 def test_a_cheap_value_is_computed_once_for_many_rows(items_through):

@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._plan.costs import DIVIDING
 from .._plan.layout import CACHE_LINE
-from .._plan.tape import CHOOSE, Branch, Step, Tape, Ufunc, branches, with_leaves
+from .._plan.tape import CHOOSE, Branch, Step, Tape, branches, with_leaves
 from .cache import has_feature, register_bytes
 from .exact import rule_for
 from .records import AHEAD
@@ -23,7 +24,6 @@ SYMBOL = "stretch"
 # In the time of one addition. A branch that costs a misprediction is jumped over, when no lane of
 # a vector selects it.
 SLOW_STEP, STREAM, MISPREDICTION = 12, 12, 12
-_SLOW = ("divide", "sqrt", "reciprocal")
 
 
 class Input(NamedTuple):
@@ -78,8 +78,7 @@ class _Loop:
     def _cost(self, value: int) -> int:
         if value < 0:
             return STREAM * self._facts[value].streams
-        op = self._tape[value].op
-        return SLOW_STEP if isinstance(op, Ufunc) and op.function.__name__ in _SLOW else 1
+        return SLOW_STEP if str(self._tape[value].op) in DIVIDING else 1
 
     def text(self) -> str:
         w, count = self._writer, len(self._inputs)

@@ -14,6 +14,7 @@ import numpy as np
 from .._rules.attempt import attempt
 from .._rules.calls import Prepared, contained, giving, unread
 from .._rules.views import VIEW_ATTRIBUTES
+from .._trace.prices import SMALL_HOOKS
 from .._trace.state import Trace, array_or_none, current
 from .._trace.values import ARRAYS, INERT, arrays_in, is_array
 from . import labelled
@@ -49,6 +50,7 @@ def get_attribute(owner: Any, name: str) -> Prepared:
         return functools.partial(getattr, owner, name)
     if is_array(owner):
         return _of_array(trace, owner, name)
+    trace.hooks += SMALL_HOOKS
     found = labelled.attribute(trace, owner, name) or _of_object(trace, owner, name)
     return found or unread(trace, getattr, (owner, name), why=f"its .{name} runs other code")
 

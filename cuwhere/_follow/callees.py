@@ -24,7 +24,7 @@ from .._rules.attempt import are_large, attempt
 from .._rules.calls import Args, Function, Keywords, Prepared, contained, is_large, unread
 from .._rules.special import KERNELS
 from .._rules.ufuncs import OPERATOR_OPERATIONS, ufunc_operation
-from .._trace.prices import BYTE_NS, CALL_HOOKS, PASS_NS
+from .._trace.prices import CALL_HOOKS, PASS_NS, SMALL_HOOKS, bytes_of, moving_price
 from .._trace.state import Trace, current
 from .._trace.values import ARRAYS, HOST_ARRAYS, arrays_in, is_array, is_inert
 from . import containers, labelled, versions
@@ -88,7 +88,7 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Prepared:
 
 
 def prepared(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Prepared:
-    trace.hooks += 1
+    trace.hooks += SMALL_HOOKS
     handler = UNDERSTOOD.get(id(function)) or BY_TYPE.get(type(function)) or _other
     return handler(trace, function, args, kwargs) or unread(trace, function, args, kwargs)
 
@@ -117,7 +117,7 @@ def followed(
 
 def _cost_of_barrier(trace: Trace) -> float:
     kinds = [buffer.type for buffer in trace.live()] if trace.pending else []
-    return sum([PASS_NS + 2 * BYTE_NS * kind.size * kind.dtype.itemsize for kind in kinds])
+    return sum([PASS_NS + moving_price(4 * bytes_of(kind), kind.size) for kind in kinds])
 
 
 def if_plain(trace: Trace, function: Function, args: Args, kwargs: Keywords) -> Prepared | None:

@@ -28,6 +28,7 @@ from .._rules.indexing import GET_ITEM, SET_ITEM
 from .._rules.ufuncs import IN_PLACE, OPERATOR_OPERATIONS
 from .._trace.barrier import real
 from .._trace.parameters import INTEGERS
+from .._trace.prices import SMALL_HOOKS
 from .._trace.state import Trace, array_or_none, current, dtype_of
 from .._trace.values import ARRAYS, INERT, arrays_in, is_array, is_inert
 from . import containers, labelled
@@ -209,6 +210,7 @@ def delete_item(owner: Any, index: Any) -> Prepared:
 
 def _subscript(trace: Trace, function: Function, args: Args) -> Prepared:
     owner, name = args[0], f"__{function.__name__}__"
+    trace.hooks += SMALL_HOOKS
     found = None
     if type(owner) is trace.stand_in or is_array(owner):
         if function is not operator.delitem:

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from .._plan.access import CONSTANT, CPU
-from .._plan.costs import TRANSCENDENTAL
+from .._plan.costs import COSTLY_ON_HOST, DIVIDING
 from .._plan.dtypes import BOOL, is_modest, is_number, silent_cast, spelling
 from .._plan.interrupts import silent
 from .._plan.shapes import as_array, stride_order
-from .._plan.special import SPECIAL, is_special, reports_errors
+from .._plan.special import is_special, reports_errors
 from .._plan.tape import Op, Ufunc
 from .node import CACHED, Constants, Node, Rule, Type, constant
 from .operations import Operand, OperandType, cast, result_type, types_of
@@ -49,7 +49,7 @@ OPERATORS: dict[Callable[..., object], np.ufunc] = {
 COMPARISONS = {np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal}
 # Arithmetic on times may raise on overflow.
 _SAFE_ON_TIMES = {*COMPARISONS, np.isnat, np.isnan, np.isfinite, np.maximum, np.minimum}
-COSTLY = 17
+COSTLY, DIVISION = 17, 4  # additions
 CONSTANTS_KEPT = 64  # for each loop
 SHORT_LIST = 32  # np.isin compares with each of up to this many values
 
@@ -202,6 +202,17 @@ def _is_natural(exponent: Node, result: Type) -> bool:
     return True
 
 
+def is_costly(op: Op | Ufunc) -> bool:
+    return str(op) in COSTLY_ON_HOST
+
+
+def weight(op: Op | Ufunc) -> int:
+    """In additions."""
+    if str(op) in DIVIDING:
+        return DIVISION
+    return COSTLY if is_costly(op) else 1
+
+
 def cost(root: Node, limit: int, stored: Collection[Node] = ()) -> int:
     """Roughly, in additions for each item. The count stops once it is over the limit."""
     total, nodes, seen = 0, [root], {*stored}
@@ -210,10 +221,9 @@ def cost(root: Node, limit: int, stored: Collection[Node] = ()) -> int:
             continue
         seen.add(node)
         nodes += node.operands
-        name = str(node.rule.op)
-        if name == "power" and node.operands[1].type.size > 1:
+        if str(node.rule.op) == "power" and node.operands[1].type.size > 1:
             return limit + 1  # in a slice the exponent could be one item, and round otherwise
-        total += COSTLY if name in TRANSCENDENTAL or name in SPECIAL else 1
+        total += weight(node.rule.op)
     return total
 
 

@@ -7,7 +7,8 @@ TRANSCENDENTAL = frozenset(
     tan arcsin arccos arctan arctan2 sinh cosh tanh arcsinh arccosh arctanh""".split()
 )
 _COSTLY = TRANSCENDENTAL | SPECIAL | {"floor_divide", "remainder", "fmod", "gcd", "lcm", "ldexp"}
+DIVIDING = frozenset({"divide", "reciprocal", "sqrt"})
 # The host divides and takes roots in vectors, unless the items are complex.
 COSTLY_ON_HOST = _COSTLY | {"nextafter", "spacing"}
-COSTLY_ON_HOST_IF_COMPLEX = frozenset({"absolute", "divide", "reciprocal", "sign", "sqrt"})
-COSTLY_ON_DEVICE = _COSTLY | {"divide", "reciprocal", "sqrt", "frexp", "modf"}
+COSTLY_ON_HOST_IF_COMPLEX = DIVIDING | {"absolute", "sign"}
+COSTLY_ON_DEVICE = _COSTLY | DIVIDING | {"frexp", "modf"}

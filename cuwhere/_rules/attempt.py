@@ -62,7 +62,7 @@ def attempt(
         return unread(trace, function, args, kwargs, "an operand is neither an array nor a number")
     if _starts_with_small_results(trace, arrays):
         return attempt(trace, operation, function, *with_small_results(trace, args, kwargs, arrays))
-    if trace.saved < trace.tolerated and trace.min_size and not trace.has_device_arrays:
+    if trace.has_lost_too_much() and trace.min_size and not trace.has_device_arrays:
         _defer_less(trace)
     if are_large(trace, arrays) or operation.makes:
         result = "it cannot be deferred"

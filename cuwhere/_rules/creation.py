@@ -16,6 +16,7 @@ from .._graph.operations import assigned, axes_of_copy, new_array_type
 from .._plan.access import CPU, CUDA, Access
 from .._plan.shapes import memory_order
 from .._trace.observer import Blank
+from .._trace.prices import plain_price
 from .._trace.state import Handle, Trace, dtype_of
 from .._trace.values import is_traced
 from .elementwise import check_memory
@@ -41,6 +42,8 @@ def filled(trace: Trace, kind: Type, value: Any) -> Handle:
     item = np.zeros((), kind.dtype) if value is UNSET else np.full((), value, kind.dtype)
     result = trace.pend(assigned(constant(item, value), kind))
     result._buffer.blank = Blank.UNSET if value is UNSET else _filling(kind, item)
+    if value is UNSET:  # NumPy writes nothing either
+        trace.saved -= plain_price(result._buffer.node)
     for observer in trace.observers if result._buffer.blank is Blank.FILLED else ():
         observer.took_operand(value)
     return result

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._graph.node import Node, Type
 from .._graph.operations import Operand, assigned, assigned_where
-from .._graph.ufuncs import COSTLY, applied, cost, minds_strides
+from .._graph.ufuncs import COSTLY, applied, cost, minds_strides, weight
 from .._plan.access import CUDA
 from .._plan.dtypes import is_number
 from .._plan.shapes import broadcast_shape
@@ -17,7 +17,7 @@ from .._plan.tape import Ufunc
 from .._trace.buffers import HUGE, is_writable, write
 from .._trace.cones import STORING
 from .._trace.passes import compute_aside
-from .._trace.prices import ADDITION_NS, PASS_NS, weight
+from .._trace.prices import ADDITION_NS, PASS_NS
 from .._trace.selections import LONG
 from .._trace.settle import extract, settle
 from .._trace.state import ARRAY_WORK, Buffer, Handle, Trace, dtype_of, type_behind

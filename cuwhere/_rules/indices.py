@@ -13,7 +13,7 @@ from .._graph.operations import cast
 from .._plan.dtypes import is_number
 from .._trace.buffers import shape_of
 from .._trace.passes import store_pieces
-from .._trace.prices import PASS_NS
+from .._trace.prices import INDEX_NS, PASS_NS
 from .._trace.settle import settle
 from .._trace.state import Handle, Trace
 from .calls import Function
@@ -49,6 +49,7 @@ def nonzero(trace: Trace, a: object) -> tuple[Handle, ...]:
     if not (kind.shape and kind.size and is_number(kind.dtype)):
         raise Declined("")
     (mask,) = gather(trace, [truth(trace, array_of(a))])
+    trace.saved += INDEX_NS * kind.size * (len(kind.shape) > 1)
     shared = cast(mask, np.dtype(np.intp))
     results = [trace.pend(shared, mask) for _ in kind.shape]
     for axis, result in enumerate(results):

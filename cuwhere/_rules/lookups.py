@@ -21,7 +21,7 @@ from .._plan.dtypes import is_movable, is_number
 from .._plan.tape import CAST
 from .._trace.buffers import MOST_PATCHES, shape_of
 from .._trace.passes import compute_aside
-from .._trace.prices import SEARCH_NS
+from .._trace.prices import LOOP_NS, SEARCH_NS
 from .._trace.settle import items_of
 from .._trace.state import Handle, Trace, dtype_of, type_behind
 from .calls import is_large
@@ -49,6 +49,7 @@ def look_up(trace: Trace, table: Handle, codes: Handle, order: str = "K") -> Han
     node = looked_up(_as_leaf(trace, items), index, "C" if index.type.home is CUDA else order)
     check_memory(node.type)
     trace.has_pieces |= has_rows
+    trace.saved += LOOP_NS * index.type.size * has_rows
     return trace.pend(node, codes._buffer.mask)
 
 

@@ -19,7 +19,7 @@ from .._plan.dtypes import BOOL, COUNT_TYPE, is_number
 from .._plan.folds import neutral
 from .._trace.barrier import real_item
 from .._trace.buffers import ndim_of, shape_of
-from .._trace.prices import plain_price, reduction_price
+from .._trace.prices import CAST_NS, plain_price, reduction_price
 from .._trace.settle import items_of
 from .._trace.state import Handle, Trace, array_or_none, dtype_of
 from .calls import computed
@@ -139,6 +139,8 @@ def count_nonzero(trace: Trace, a: Any, axis: object = None, *, keepdims: bool =
     if dtype.kind != "b":  # as NumPy's does: a cast and a comparison order a broadcast differently
         a = elementwise(trace, lambda node: cast(node, BOOL), a)
     total = reduce(np.add, trace, a, axis, INTP, keepdims=keepdims)
+    if is_whole:  # NumPy counts with no conversion
+        trace.saved -= CAST_NS * a._buffer.type.size
     if COUNT_TYPE is int and is_whole and on_host:
         computed(trace, "count_nonzero", [total])
         return int(real_item(total))

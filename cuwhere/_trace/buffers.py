@@ -7,13 +7,14 @@ import weakref
 
 import numpy as np
 
-from .._graph.node import Node, Type
-from .._graph.operations import complex_part
-from .._graph.ufuncs import cost
+from .._graph.node import Node, Type, in_order
+from .._graph.operations import assigned, complex_part
+from .._graph.ufuncs import COSTLY, cost, is_costly
 from .._graph.views import View, viewed, whole
-from .._plan.access import Array, Ints
+from .._plan.access import CPU, Array, Ints
 from .._plan.outputs import STORE
 from .._plan.overlap import overlaps_itself
+from .cones import STORING
 from .cutting import joined
 from .observer import Cause
 from .prices import write_price
@@ -57,12 +58,25 @@ def _through_patches(trace: Trace, buffer: Buffer) -> Node:
 
 
 def _viewed(trace: Trace, buffer: Buffer, node: Node, view: View) -> Node:
-    if node.rule is not None:
-        limit = TURNED if view.size == buffer.type.size else SLICED
-        if cost(node, limit) > limit:
-            settle(trace, "a slice of a costly value", [buffer])
-            node = buffer.node
+    limit = TURNED if view.size == buffer.type.size else SLICED
+    if node.rule and (cost(node, limit) > limit or _repeats_a_costly_step(buffer, node, view)):
+        earlier = {seen: made for (source, seen), made in trace.views.items() if source is node}
+        settle(trace, "a slice of a costly value", [buffer])
+        node = buffer.node
+        for seen, made in earlier.items():
+            if made.rule:  # it is still waiting, and need not compute the value either
+                reading = assigned(viewed(node, seen, trace.views), made.type)
+                made.rule, made.operands = reading.rule, reading.operands
     return viewed(node, view, trace.views)
+
+
+def _repeats_a_costly_step(buffer: Buffer, node: Node, view: View) -> bool:
+    """Whether its views overlap by now, as a stencil's do. A device has time to spare for that."""
+    steps = [step for step in in_order([node]) if step.rule and not step.type.uniform]
+    if node.type.home is not CPU or not any(is_costly(step.rule.op) for step in steps):  # type: ignore[union-attr]
+        return False
+    buffer.spent += COSTLY * view.size // max(buffer.type.size, 1)
+    return buffer.spent > COSTLY + STORING
 
 
 def _meets_patch(buffer: Buffer, view: View | None) -> bool:

@@ -13,14 +13,14 @@ from .._graph.lowering import Result, lower
 from .._graph.node import Node, in_order
 from .._graph.operations import cast
 from .._graph.views import View, viewed, whole
-from .._plan.access import Access, Array
+from .._plan.access import Access, Array, Ints
 from .._plan.outputs import MOST_OUTPUTS, STORE, Kind
 from .._plan.overlap import bounds_meet
 from .._run import run_whole
 from .cones import worth_storing
 from .cutting import cut, in_pieces, is_pieces, joined, next_to_store
 from .observer import Blank, Cause, Done
-from .prices import pass_price
+from .prices import moving_price, pass_price, reading_price
 from .state import Buffer, Memory, Trace, leaf_over
 
 MANY_AXES = 8  # beyond this, a kernel's parameters have room for few outputs
@@ -94,6 +94,7 @@ def allocate(access: Access, blank: Blank) -> Array:
 
 def _give_memory(trace: Trace, buffer: Buffer, blank: Blank) -> None:
     array = allocate(buffer.type.access, blank)
+    trace.saved -= 0 if blank is Blank.UNSET else moving_price(array.nbytes, array.size)
     for observer in trace.observers:
         observer.allocated(array, buffer.type.access, blank)
     trace.hold(buffer, array)
@@ -145,11 +146,14 @@ def _own_node(node: Node) -> Node:
 
 
 def _by_shape(jobs: Sequence[Job]) -> Iterator[list[Job]]:
-    """With the stores first."""
+    """With the stores first. Reductions along other axes than the first one's go apart."""
     groups: dict[object, list[Job]] = {}
+    first_axes: dict[object, Ints] = {}
     for job in sorted(jobs, key=lambda job: job.kind is not STORE):
-        access = job.node.type.access
-        groups.setdefault((access.shape, access.home, access.device), []).append(job)
+        access, fold = job.node.type.access, job.kind.fold
+        place = access.shape, access.home, access.device
+        is_apart = fold and first_axes.setdefault(place, fold.axes) != fold.axes
+        groups.setdefault((place, fold.axes if fold and is_apart else None), []).append(job)
     for group in groups.values():
         most = MOST_OUTPUTS if len(group[0].node.type.shape) <= MANY_AXES else 2
         for start in range(0, len(group), most):
@@ -206,6 +210,7 @@ def _meet(target: Node, leaf: Node) -> bool:
 def _run(trace: Trace, cause: Cause, jobs: Sequence[Job]) -> list[Array]:
     results: Sequence[Result] = jobs  # type: ignore[assignment]  # a job starts as a result does
     call, data = lower(results)
+    reading = reading_price([job.node for job in jobs])
     # NumPy may round a rim's few strided items otherwise than it would the whole.
     min_size = 0 if trace.has_pieces else None
     arrays: list[Array] = []
@@ -217,7 +222,7 @@ def _run(trace: Trace, cause: Cause, jobs: Sequence[Job]) -> list[Array]:
     except BaseException:  # such as Ctrl-C: a pass that has written must not run again
         _finish(trace, jobs, arrays)
         raise
-    trace.saved -= pass_price(call, sum([array.nbytes for array in arrays]))
+    trace.saved -= reading + pass_price(call, sum([array.nbytes for array in arrays]))
     return arrays
 
 

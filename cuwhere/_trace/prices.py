@@ -1,48 +1,70 @@
-"""Rough costs in nanoseconds, from which a trace estimates what it has saved against NumPy."""
+"""Rough costs in nanoseconds, from which a trace estimates what it has saved against NumPy.
+
+Both pay alike for each byte that they read or write. So a pass gains by the temporaries that it
+spares, by the loops in which NumPy is slow, and by giving costly steps to a second thread.
+"""
 
 from __future__ import annotations
 
-from .._graph.node import Node
-from .._graph.ufuncs import COSTLY, TRANSCENDENTAL
+from collections.abc import Iterable
+
+from .._graph.node import Node, Type, in_order
+from .._graph.ufuncs import is_costly
 from .._plan.folds import Fold, nest_of
-from .._plan.tape import CHOOSE, Op, Ufunc
+from .._plan.tape import CHOOSE, LOOK_UP
 from .._run import Call
 
 LOSS_NS = 2e6  # after which a call defers less
 HOOK_NS = 400
 CALL_HOOKS = 30  # cost as much as following a function, a contained call, or finding a rule
-SMALL_HOOKS = 4  # and as finding that a call has only small arrays
+SMALL_HOOKS = 4  # and as sorting out a callee, an object or a container, or a call on small arrays
 # Of a step that is remembered: if it only makes a pending array, and otherwise.
 SHORT_STEP_NS, STEP_NS = 2_500, 7_000
 RULE_NS = 40_000
 CALL_NS = 15_000  # of a fused function, beside its steps
 NODE_NS = 8_000  # of one that is remembered
 PASS_NS, OPERAND_NS = 20_000, 1_000
-BYTE_NS = 0.1  # that an operation of NumPy's writes
-CACHED = 1 << 22  # bytes, which take a third as long
-CHOICE_NS = 1.0  # for each item of NumPy's, whose loops branch
-SCAN_NS = 0.25  # for each item of a mask
-SEARCH_NS = 1.0  # for each step of a binary search
-LOOP_NS = 10  # for each row that NumPy reduces
+
+CACHED = 1_500_000  # items, beyond which arrays no longer stay in the cache
+CACHED_BYTE_NS, BYTE_NS = 0.017, 0.045
+SHARED = 0.75  # of that, for a pass's threads beyond the cache
+
+# For each item, in NumPy.
+COSTLY_NS = 0.2  # and for each byte of it
+UNVECTORISED_NS = 1.0  # of a choice, a lookup, or an extreme against a scalar
+SCAN_NS = 0.25  # of a mask
+BRANCH_NS = 3.0  # of the rarer kind in a mask, at which a selection's loop takes a wrong turn
+INDEX_NS = 2.0  # of a mask of several axes, whose indices are wanted
+SEARCH_NS = 1.0  # and for each step of a binary search
+FOLD_NS, CAST_NS = 0.1, 0.5  # that is reduced, and that is first converted for that
+LOOP_NS = 10  # for each row that NumPy reduces or looks up
+
 ADDITION_NS = 0.08  # of one item within a pass
 COMPILED = 1 / 5  # of that, for the steps that are not NumPy's loops
 
 
-def weight(op: Op | Ufunc) -> int:
-    """In additions."""
-    return COSTLY if str(op) in TRANSCENDENTAL else 1
+def moving_price(count: float, items: int) -> float:
+    """Of reading or writing this many bytes, of arrays with this many items."""
+    return count * (CACHED_BYTE_NS if items < CACHED else BYTE_NS)
 
 
-def _writing(count: float) -> float:
-    return BYTE_NS * count / (3 if count < CACHED else 1)
+def bytes_of(kind: Type) -> int:
+    return kind.size * kind.dtype.itemsize
 
 
 def plain_price(node: Node) -> float:
     """Of its last operation in NumPy, which has one thread."""
-    kind, op = node.type, node.rule and node.rule.op
-    item = CHOICE_NS if op is CHOOSE else 2 * ADDITION_NS * (weight(op) - 1) if op else 0
-    read = [operand.type.dtype.itemsize // 2 for operand in node.operands if operand.type.size > 1]
-    return _writing(kind.size * max(kind.dtype.itemsize, 2, *read)) + item * kind.size
+    traffic = sum([bytes_of(value.type) for value in (node, *node.operands)])
+    return moving_price(traffic, node.type.size) + _plain_loop_price(node) * node.type.size
+
+
+def _plain_loop_price(node: Node) -> float:
+    if node.rule is None:
+        return 0
+    op, has_scalar = node.rule.op, any(operand.type.size == 1 for operand in node.operands)
+    if op is CHOOSE or op is LOOK_UP or (has_scalar and str(op) in ("maximum", "minimum")):
+        return UNVECTORISED_NS
+    return COSTLY_NS * node.type.dtype.itemsize if is_costly(op) else 0
 
 
 def write_price(node: Node) -> float:
@@ -55,21 +77,34 @@ def reduction_price(node: Node, fold: Fold) -> float:
     """Of reducing its value in NumPy."""
     kind, nest = node.type, nest_of(node.type.shape, fold.axes, fold.order)
     rows = kind.size // (nest.line if nest.line > 1 else nest.width) if nest else 0
-    return _writing(kind.size * max(kind.dtype.itemsize, 4)) + LOOP_NS * rows
+    item = CAST_NS if kind.dtype != fold.dtype else 0 if kind.dtype.kind == "b" else FOLD_NS
+    return moving_price(bytes_of(kind), kind.size) + item * kind.size + LOOP_NS * rows
+
+
+def reading_price(roots: Iterable[Node]) -> float:
+    """In a pass. The views of one array, as in a stencil, find each other's items in the cache."""
+    leaves = {(node.base or node).key: node.type for node in in_order(roots) if node.rule is None}
+    return sum([_shared_price(bytes_of(kind), kind.size) for kind in leaves.values()])
 
 
 def pass_price(call: Call, written: int) -> float:
-    """`written` counts bytes, which the threads share once they are beyond the cache."""
-    ops = [step.op for step in call.statement.tape]
-    share = 1 / 3 if CHOOSE in ops else 1  # a costly step runs only on the items that are chosen
+    """But for its reading. `written` counts bytes."""
+    tape = call.statement.tape
+    costly = [COSTLY_NS * step.dtype.itemsize for step in tape if is_costly(step.op)]
     folds = sum([output.kind.fold is not None for output in call.statement.outputs])
-    additions = sum([share * n if n > 1 else COMPILED for n in map(weight, ops)]) + 2 * folds
+    # Two threads share a costly step, which runs only on the items that are chosen.
+    share = 1 / 6 if any(step.op is CHOOSE for step in tape) else 1 / 2
+    item = ADDITION_NS * (COMPILED * (len(tape) - len(costly)) + folds) + share * sum(costly)
     start = PASS_NS * (1 + folds) + OPERAND_NS * len(call.signatures)
-    writing = _writing(written) / (1 if written < CACHED else 2)
-    return start + writing + ADDITION_NS * additions * call.size
+    writing = _shared_price(written, call.size) * (1 if tape else 2)  # memcpy is that much faster
+    return start + writing + item * call.size
 
 
-def extraction_price(node: Node, additions: int) -> float:
-    """Two passes, which each read about as much as an operation writes."""
-    item = BYTE_NS * node.type.dtype.itemsize + ADDITION_NS * additions
-    return 2 * (2 * PASS_NS + item * node.type.size / 2)
+def _shared_price(count: float, items: int) -> float:
+    return moving_price(count, items) * (1 if items < CACHED else SHARED)
+
+
+def extraction_price(node: Node, mask: Node, additions: int) -> float:
+    """Of the pass that marks the items, and the one that takes them."""
+    steps = ADDITION_NS * additions * node.type.size / 2
+    return 4 * PASS_NS + reading_price([mask]) + reading_price([node]) + steps

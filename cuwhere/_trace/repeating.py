@@ -53,6 +53,8 @@ def _changed(trace: Trace, registers: Registers, subject: Any, shadow: Buffer) -
         buffer = trace.buffer_of(subject, shadow.leaf)
     if shadow.leaf and buffer.array is None:
         array = registers[shadow.leaf.source]  # type: ignore[index]
+        if buffer.mask is not None:
+            trace.count_selected(buffer.type.size, array.size)
         if not (buffer.unmade or shadow.is_pending):  # it is then as good as its array
             kind = shadow.type if buffer.mask is None else leaf_over(array).type
             buffer.close_over(array, kind, shadow.is_scalar)

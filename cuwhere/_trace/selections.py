@@ -44,8 +44,8 @@ def take_out(trace: Trace, buffer: Buffer, cause: Cause) -> None:
     node, mask = buffer.values()
     for other in others:  # of which this may have been made
         other.spent += LONG // 2 * (other.mask is mask)
-    trace.saved -= extraction_price(node, cost(mask, LONG) + cost(node, COSTLY))
-    trailing = trailing_shape(buffer)
+    trace.saved -= extraction_price(node, mask, cost(mask, LONG) + cost(node, COSTLY))
+    items, trailing = node.type.size, trailing_shape(buffer)
     is_costly = not trailing and cost(node, COSTLY) > COSTLY
     if buffer.index_axis is not None:
         trace.depart()
@@ -55,6 +55,7 @@ def take_out(trace: Trace, buffer: Buffer, cause: Cause) -> None:
         buffer.node, buffer.type, buffer.mask = compact, compact.type, None
     else:
         trace.hold(buffer, _items(trace, node, mask, trailing))
+    trace.count_selected(items, buffer.type.size)
     trace.epoch += 1
     trace.work += ARRAY_WORK
     trace.has_extracted(buffer)

@@ -22,7 +22,7 @@ from .._plan.outputs import STORE
 from .._plan.overlap import bounds_meet
 from .._settings import settings
 from .observer import Blank, Cause, Observer
-from .prices import CALL_NS, HOOK_NS, LOSS_NS, RULE_NS, plain_price
+from .prices import BRANCH_NS, CALL_NS, HOOK_NS, LOSS_NS, RULE_NS, plain_price
 
 # Pending work is computed once it amounts to this many operations. An array that only a formula
 # may keep alive counts as many.
@@ -210,7 +210,7 @@ class Trace:
         *("_most_holders", "arrays_made", "barriers", "entering", "epoch", "has_device_arrays"),
         *("has_pieces", "holders", "invested", "is_paused", "is_recording", "lock", "memories"),
         *("min_size", "observer", "observers", "pending", "saved", "stand_in", "views", "work"),
-        *("hooks", "is_in_rule", "tolerated", "twins", "writers"),
+        *("by_masks", "hooks", "is_in_rule", "tolerated", "twins", "writers"),
     )
 
     def __init__(self, stand_in: type[Handle], observer: Observer | None) -> None:
@@ -235,8 +235,9 @@ class Trace:
         self.is_in_rule = False
         self.has_device_arrays = False
         self.saved: float = -CALL_NS  # nanoseconds against plain NumPy, but for the hooks
+        self.by_masks = 0.0  # saved too, but by this call's items, so no step remembers it
         self.hooks = 0
-        self.tolerated = -LOSS_NS  # of `saved`
+        self.tolerated = -LOSS_NS  # of those savings
         self.invested = 0.0  # in steps that later calls may find
         self.entering: Any = None  # the sizes of the arguments of the function about to be followed
         self.lock = threading.RLock()  # a closure may show a stand-in to another thread
@@ -252,6 +253,10 @@ class Trace:
         """One more operation is deferred, which NumPy would do for the items of this buffer."""
         self.work += 1
         self.saved += SELECTED * price if buffer and buffer.mask else price
+
+    def count_selected(self, items: int, selected: int) -> None:
+        """They have been extracted."""
+        self.by_masks += BRANCH_NS * min(selected, items - selected)
 
     def count_array(self) -> None:
         """The library has made a large one, which the trace may be the last to hold."""
@@ -361,11 +366,14 @@ class Trace:
             self.has_pieces = False
 
     def gain(self) -> float:
-        return self.saved - HOOK_NS * self.hooks
+        return self.saved + self.by_masks - HOOK_NS * self.hooks
+
+    def has_lost_too_much(self) -> bool:
+        return self.saved + self.by_masks < self.tolerated
 
     def raise_min_size(self) -> None:
         """Once it has lost too much, it leaves more to NumPy. Nothing may be pending."""
-        self.min_size, self.tolerated = 4 * self.min_size, self.saved - LOSS_NS
+        self.min_size, self.tolerated = 4 * self.min_size, self.saved + self.by_masks - LOSS_NS
 
     # A trace that remembers does more in each of these.
 
