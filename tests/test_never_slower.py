@@ -218,6 +218,29 @@ def test_a_function_rests_unless_it_spares_traffic_or_a_slow_loop(function, gain
     assert bool(reading_of(function).worth.rests) != gains
 
 
+@pytest.mark.parametrize(
+    ("function", "x"),
+    [
+        (lambda x: x * 2 - x, LARGE[:400].astype("f2")),
+        (lambda x: np.ascontiguousarray(x[..., ::-1]), np.ones((300, 300, 3), "u1")),
+    ],
+)
+def test_half_floats_and_short_rows_are_worth_following(function, x):
+    fuse(function)(x)
+    assert not reading_of(function).worth.rests
+
+
+def test_calls_of_xarray_are_not_worth_following_on_small_arrays():
+    xr = pytest.importorskip("xarray")
+
+    def fahrenheit(x):
+        return ((x - 273.15) * 1.8 + 32).where(x > 0.3)
+
+    for rows, gains in (700, True), (100, False):
+        fuse(untried(fahrenheit))(xr.DataArray(LARGE[:rows]))
+        assert bool(reading_of(fahrenheit).worth.rests) != gains
+
+
 def test_a_selection_is_judged_by_the_mask_of_its_own_call():
     def above(x, limit):
         return x[x > limit]

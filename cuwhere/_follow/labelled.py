@@ -18,6 +18,7 @@ from .._graph.ufuncs import OPERATORS
 from .._rules.attempt import with_small_results
 from .._rules.calls import Args, Function, Keywords, Prepared, computed, giving, is_large
 from .._rules.ufuncs import OPERATOR_OPERATIONS
+from .._trace.prices import XARRAY_NS
 from .._trace.state import Trace
 from .._trace.values import arrays_in, is_array, is_traced
 
@@ -68,6 +69,7 @@ def call(
     values = [*args, *kwargs.values()]
     lent = [_lent(trace, value) for value in values]
     trace.is_paused = False
+    trace.saved -= XARRAY_NS
     result = function(*lent[: len(args)], **dict(zip(kwargs, lent[len(args) :])))
     return giving(_taken_back(trace, result, lent, values))
 

@@ -6,7 +6,7 @@ spares, by the loops in which NumPy is slow, and by giving costly steps to a sec
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from .._graph.node import Node, Type, in_order
 from .._graph.ufuncs import is_costly
@@ -22,6 +22,7 @@ SMALL_HOOKS = 4  # and as sorting out a callee, an object or a container, or a c
 SHORT_STEP_NS, STEP_NS = 2_500, 7_000
 RULE_NS = 40_000
 CALL_NS = 15_000  # of a fused function, beside its steps
+XARRAY_NS = 100_000  # that a call of xarray takes longer with a stand-in
 NODE_NS = 8_000  # of one that is remembered
 PASS_NS, OPERAND_NS = 20_000, 1_000
 
@@ -31,13 +32,14 @@ SHARED = 0.75  # of that, for a pass's threads beyond the cache
 
 # For each item, in NumPy.
 COSTLY_NS = 0.2  # and for each byte of it
-UNVECTORISED_NS = 1.0  # of a choice, a lookup, or an extreme against a scalar
+UNVECTORISED_NS = 1.0  # in a loop that takes them one by one
 SCAN_NS = 0.25  # of a mask
 BRANCH_NS = 3.0  # of the rarer kind in a mask, at which a selection's loop takes a wrong turn
 INDEX_NS = 2.0  # of a mask of several axes, whose indices are wanted
 SEARCH_NS = 1.0  # and for each step of a binary search
 FOLD_NS, CAST_NS = 0.1, 0.5  # that is reduced, and that is first converted for that
 LOOP_NS = 10  # for each row that NumPy reduces or looks up
+SHORT_ROW = 8  # items
 
 ADDITION_NS = 0.08  # of one item within a pass
 COMPILED = 1 / 5  # of that, for the steps that are not NumPy's loops
@@ -61,10 +63,23 @@ def plain_price(node: Node) -> float:
 def _plain_loop_price(node: Node) -> float:
     if node.rule is None:
         return 0
-    op, has_scalar = node.rule.op, any(operand.type.size == 1 for operand in node.operands)
-    if op is CHOOSE or op is LOOK_UP or (has_scalar and str(op) in ("maximum", "minimum")):
+    op, kinds = node.rule.op, [operand.type for operand in node.operands]
+    is_clamp = str(op) in ("maximum", "minimum") and any(kind.size == 1 for kind in kinds)
+    has_halves = any(kind.dtype.char == "e" for kind in (node.type, *kinds))
+    if op is CHOOSE or op is LOOK_UP or is_clamp or has_halves:
         return UNVECTORISED_NS
-    return COSTLY_NS * node.type.dtype.itemsize if is_costly(op) else 0
+    if is_costly(op):
+        return COSTLY_NS * node.type.dtype.itemsize
+    return UNVECTORISED_NS if _has_short_loops(node.type, kinds) else 0
+
+
+def _has_short_loops(result: Type, operands: Sequence[Type]) -> bool:
+    """As over colour channels, where one operand is broadcast or does not lie in one run."""
+    shape, strides = result.shape, result.access.strides
+    if len(shape) < 2 or not 1 < shape[-1] < SHORT_ROW or strides[-1] != result.dtype.itemsize:
+        return False
+    arrays = [kind.access for kind in operands if kind.size > 1]
+    return not all(a.shape[-2:] == shape[-2:] and a.joins(-2, -1, shape[-1]) for a in arrays)
 
 
 def write_price(node: Node) -> float:
