@@ -23,7 +23,7 @@ LARGE = np.random.default_rng(0).random((700, 700))
 
 @pytest.fixture(autouse=True)
 def _defaults(_everything_goes_to_the_kernels):
-    with cuwhere.options(min_size=32768):
+    with cuwhere.options(min_size=32768, threads=2):
         yield
 
 
@@ -174,6 +174,14 @@ def test_a_costly_value_is_not_computed_again_for_each_window(items_through):
     assert items_through("remainder", function, LARGE) <= 2 * LARGE.size
 
 
+def test_a_quotient_is_not_computed_again_for_each_point_of_a_stencil(items_through):
+    def function(x):
+        ratio = x / (x + 1)
+        return sum(ratio[i : 696 + i, j : 696 + j] for i in range(5) for j in range(5))
+
+    assert items_through("divide", function, LARGE) == LARGE.size
+
+
 def test_a_costly_value_is_not_stored_for_views_that_do_not_overlap(launches):
     def function(x):
         wave = np.sin(x)
@@ -239,6 +247,29 @@ def test_calls_of_xarray_are_not_worth_following_on_small_arrays():
     for rows, gains in (700, True), (100, False):
         fuse(untried(fahrenheit))(xr.DataArray(LARGE[:rows]))
         assert bool(reading_of(fahrenheit).worth.rests) != gains
+
+
+def test_one_costly_step_is_worth_following_only_for_a_second_thread():
+    def wave(x):
+        return np.sin(x)
+
+    for threads, gains in (2, True), (1, False):
+        forget()
+        with cuwhere.options(threads=threads):
+            fuse(untried(wave))(LARGE)
+        assert bool(reading_of(wave).worth.rests) != gains
+
+
+def test_a_small_gain_does_not_repay_a_new_shape_at_every_call():
+    def scaled(x):
+        return x * 2 + 1
+
+    values, function = np.tile(LARGE, 2).ravel(), fuse(scaled)
+    function(values)
+    assert not reading_of(scaled).worth.rests
+    for shorter in range(1, 2 * worth.LESSONS):
+        function(values[shorter:])
+    assert reading_of(scaled).worth.rests
 
 
 def test_a_selection_is_judged_by_the_mask_of_its_own_call():

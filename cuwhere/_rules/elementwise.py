@@ -96,7 +96,7 @@ def _repays_storing(buffer: Buffer, items: int) -> bool:
         return False
     additions = cost(buffer.node, COSTLY)
     saved = (additions - 1) * (items - size) - STORING * size
-    return additions >= COSTLY or saved * ADDITION_NS > 2 * PASS_NS
+    return additions >= COSTLY or saved * ADDITION_NS > 4 * PASS_NS
 
 
 def check_memory(result: Type) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._graph.node import Node, Type, in_order
 from .._graph.operations import assigned, complex_part
-from .._graph.ufuncs import COSTLY, cost, is_costly
+from .._graph.ufuncs import cost, weight
 from .._graph.views import View, viewed, whole
 from .._plan.access import CPU, Array, Ints
 from .._plan.outputs import STORE
@@ -59,7 +59,7 @@ def _through_patches(trace: Trace, buffer: Buffer) -> Node:
 
 def _viewed(trace: Trace, buffer: Buffer, node: Node, view: View) -> Node:
     limit = TURNED if view.size == buffer.type.size else SLICED
-    if node.rule and (cost(node, limit) > limit or _repeats_a_costly_step(buffer, node, view)):
+    if node.rule and (cost(node, limit) > limit or _repeats_slow_steps(buffer, node, view)):
         earlier = {seen: made for (source, seen), made in trace.views.items() if source is node}
         settle(trace, "a slice of a costly value", [buffer])
         node = buffer.node
@@ -70,13 +70,14 @@ def _viewed(trace: Trace, buffer: Buffer, node: Node, view: View) -> Node:
     return viewed(node, view, trace.views)
 
 
-def _repeats_a_costly_step(buffer: Buffer, node: Node, view: View) -> bool:
-    """Whether its views overlap by now, as a stencil's do. A device has time to spare for that."""
-    steps = [step for step in in_order([node]) if step.rule and not step.type.uniform]
-    if node.type.home is not CPU or not any(is_costly(step.rule.op) for step in steps):  # type: ignore[union-attr]
+def _repeats_slow_steps(buffer: Buffer, node: Node, view: View) -> bool:
+    """Whether its views, such as a stencil's, have cost more than storing it. Not on a device."""
+    ops = [step.rule.op for step in in_order([node]) if step.rule and not step.type.uniform]
+    slow = sum([additions for additions in map(weight, ops) if additions > 1])
+    if node.type.home is not CPU or not slow:
         return False
-    buffer.spent += COSTLY * view.size // max(buffer.type.size, 1)
-    return buffer.spent > COSTLY + STORING
+    buffer.spent += slow * view.size // max(buffer.type.size, 1)
+    return buffer.spent > slow + STORING
 
 
 def _meets_patch(buffer: Buffer, view: View | None) -> bool:

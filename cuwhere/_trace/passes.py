@@ -20,7 +20,7 @@ from .._run import run_whole
 from .cones import worth_storing
 from .cutting import cut, in_pieces, is_pieces, joined, next_to_store
 from .observer import Blank, Cause, Done
-from .prices import moving_price, pass_price, reading_price
+from .prices import PLAN_NS, moving_price, pass_price, reading_price
 from .state import Buffer, Memory, Trace, leaf_over
 
 MANY_AXES = 8  # beyond this, a kernel's parameters have room for few outputs
@@ -210,7 +210,7 @@ def _meet(target: Node, leaf: Node) -> bool:
 def _run(trace: Trace, cause: Cause, jobs: Sequence[Job]) -> list[Array]:
     results: Sequence[Result] = jobs  # type: ignore[assignment]  # a job starts as a result does
     call, data = lower(results)
-    reading = reading_price([job.node for job in jobs])
+    reading, is_new = reading_price([job.node for job in jobs]), call.launch is None
     # NumPy may round a rim's few strided items otherwise than it would the whole.
     min_size = 0 if trace.has_pieces else None
     arrays: list[Array] = []
@@ -223,6 +223,7 @@ def _run(trace: Trace, cause: Cause, jobs: Sequence[Job]) -> list[Array]:
         _finish(trace, jobs, arrays)
         raise
     trace.saved -= reading + pass_price(call, sum([array.nbytes for array in arrays]))
+    trace.invested += PLAN_NS if is_new and call.launch else 0
     return arrays
 
 

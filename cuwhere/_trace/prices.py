@@ -1,7 +1,7 @@
 """Rough costs in nanoseconds, from which a trace estimates what it has saved against NumPy.
 
 Both pay alike for each byte that they read or write. So a pass gains by the temporaries that it
-spares, by the loops in which NumPy is slow, and by giving costly steps to a second thread.
+spares, by the loops in which NumPy is slow, and by a second thread. No more are counted on.
 """
 
 from __future__ import annotations
@@ -9,10 +9,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from .._graph.node import Node, Type, in_order
-from .._graph.ufuncs import is_costly
+from .._graph.ufuncs import is_costly, weight
 from .._plan.folds import Fold, nest_of
 from .._plan.tape import CHOOSE, LOOK_UP
-from .._run import Call
+from .._run import Call, thread_count
 
 LOSS_NS = 2e6  # after which a call defers less
 HOOK_NS = 400
@@ -21,9 +21,10 @@ SMALL_HOOKS = 4  # and as sorting out a callee, an object or a container, or a c
 # Of a step that is remembered: if it only makes a pending array, and otherwise.
 SHORT_STEP_NS, STEP_NS = 2_500, 7_000
 RULE_NS = 40_000
-CALL_NS = 15_000  # of a fused function, beside its steps
+CALL_NS = 60_000  # of a fused function beside its steps, with cold caches and threads to wake
 XARRAY_NS = 100_000  # that a call of xarray takes longer with a stand-in
-NODE_NS = 8_000  # of one that is remembered
+NODE_NS = 16_000  # of one that is remembered
+PLAN_NS = 400_000  # of a pass over a new shape
 PASS_NS, OPERAND_NS = 20_000, 1_000
 
 CACHED = 1_500_000  # items, beyond which arrays no longer stay in the cache
@@ -34,6 +35,7 @@ SHARED = 0.75  # of that, for a pass's threads beyond the cache
 COSTLY_NS = 0.2  # and for each byte of it
 UNVECTORISED_NS = 1.0  # in a loop that takes them one by one
 SCAN_NS = 0.25  # of a mask
+MASKED_NS = 0.45  # of a write: far less if the mask is empty, and far more if it is noisy
 BRANCH_NS = 3.0  # of the rarer kind in a mask, at which a selection's loop takes a wrong turn
 INDEX_NS = 2.0  # of a mask of several axes, whose indices are wanted
 SEARCH_NS = 1.0  # and for each step of a binary search
@@ -41,7 +43,7 @@ FOLD_NS, CAST_NS = 0.1, 0.5  # that is reduced, and that is first converted for 
 LOOP_NS = 10  # for each row that NumPy reduces or looks up
 SHORT_ROW = 8  # items
 
-ADDITION_NS = 0.08  # of one item within a pass
+ADDITION_NS = 0.16  # of one item within a pass, on one thread
 COMPILED = 1 / 5  # of that, for the steps that are not NumPy's loops
 
 
@@ -83,9 +85,9 @@ def _has_short_loops(result: Type, operands: Sequence[Type]) -> bool:
 
 
 def write_price(node: Node) -> float:
-    """Of a value that replaces another. NumPy only scans a mask that is nearly empty."""
+    """Of a value that replaces another."""
     is_masked = node.rule is not None and node.rule.op is CHOOSE
-    return SCAN_NS * node.type.size if is_masked else plain_price(node)
+    return MASKED_NS * node.type.size if is_masked else plain_price(node)
 
 
 def reduction_price(node: Node, fold: Fold) -> float:
@@ -107,19 +109,20 @@ def pass_price(call: Call, written: int) -> float:
     tape = call.statement.tape
     costly = [COSTLY_NS * step.dtype.itemsize for step in tape if is_costly(step.op)]
     folds = sum([output.kind.fold is not None for output in call.statement.outputs])
-    # Two threads share a costly step, which runs only on the items that are chosen.
-    share = 1 / 6 if any(step.op is CHOOSE for step in tape) else 1 / 2
-    item = ADDITION_NS * (COMPILED * (len(tape) - len(costly)) + folds) + share * sum(costly)
+    # A costly step runs only on the items that are chosen.
+    share = 1 / 3 if any(step.op is CHOOSE for step in tape) else 1
+    additions = sum([weight(step.op) for step in tape if not is_costly(step.op)])
+    item = ADDITION_NS * (COMPILED * additions + 2 * folds) + share * sum(costly)
     start = PASS_NS * (1 + folds) + OPERAND_NS * len(call.signatures)
     writing = _shared_price(written, call.size) * (1 if tape else 2)  # memcpy is that much faster
-    return start + writing + item * call.size
+    return start + writing + item * call.size / min(thread_count(), 2)
 
 
 def _shared_price(count: float, items: int) -> float:
-    return moving_price(count, items) * (1 if items < CACHED else SHARED)
+    return moving_price(count, items) * (SHARED if items >= CACHED and thread_count() > 1 else 1)
 
 
 def extraction_price(node: Node, mask: Node, additions: int) -> float:
     """Of the pass that marks the items, and the one that takes them."""
-    steps = ADDITION_NS * additions * node.type.size / 2
+    steps = COMPILED * ADDITION_NS * additions * node.type.size
     return 4 * PASS_NS + reading_price([mask]) + reading_price([node]) + steps
