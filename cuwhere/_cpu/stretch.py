@@ -150,17 +150,24 @@ class _Loop:
         self._vectors[value] = computed._replace(name=w.let(either))
 
     def _store(self, result: Result, pointer: str, in_place: str | None) -> None:
-        """In place, a vector that is unchanged goes to the stack, so that its page stays clean."""
+        """In place, a vector that is unchanged is not written, so that its page stays clean. A jump
+        is faster than choosing the address, for which later loads would wait."""
         w, dtype = self._writer, self._tape[result.value].dtype
         vector = w.stored(self._vectors[result.value])
         address = self._address(pointer, dtype, result.streams)
-        if in_place:
-            new = w.as_integers(vector)
-            source = w.let(f"select i1 {in_place}, ptr {address}, ptr %spare")
-            changed = w.any(w.compare("ne", new, self._load(source, new.element)))
-            kept = w.let(f"select i1 {changed}, i1 false, i1 {in_place}")
-            address = w.let(f"select i1 {kept}, ptr %spare, ptr {address}, !unpredictable !{{}}")
+        if not in_place:
+            w.do(f"store {vector}, ptr {address}, align 1")
+            return
+        new = w.as_integers(vector)
+        source = w.let(f"select i1 {in_place}, ptr {address}, ptr %spare")
+        changed = w.any(w.compare("ne", new, self._load(source, new.element)))
+        kept = w.let(f"select i1 {changed}, i1 false, i1 {in_place}")
+        write, after = w.label(), w.label()
+        w.do(f"br i1 {kept}, label %{after}, label %{write}")
+        w.begin(write)
         w.do(f"store {vector}, ptr {address}, align 1")
+        w.do(f"br label %{after}")
+        w.begin(after)
 
     def _may_stay(self, result: Result) -> bool:
         return result.exists and self._tape[result.value].op is CHOOSE
