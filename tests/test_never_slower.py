@@ -9,7 +9,7 @@ from fusing import assert_same, untried
 from sources import executed
 
 import cuwhere
-from asv_bench.benchmarks.unpromising import peel, solve_rare
+from asv_bench.benchmarks.unpromising import balanced, bounding_box, peel, solve_rare
 from cuwhere import fuse
 from cuwhere._follow import worth
 from cuwhere._follow.readings import reading_of
@@ -192,18 +192,7 @@ def test_a_costly_value_is_not_stored_for_views_that_do_not_overlap(launches):
 
 
 def test_a_chain_of_divisions_is_not_computed_again_in_every_round(items_through):
-    def balanced(x):
-        for _ in range(5):
-            x = x / x.sum(axis=1, keepdims=True)
-            x = x / x.sum(axis=0, keepdims=True)
-        return x
-
     assert items_through("divide", balanced, LARGE) <= 25 * LARGE.size
-
-
-def bounding_box(x):
-    is_set = x > 0.9
-    return np.flatnonzero(is_set.any(axis=1))[0], np.flatnonzero(is_set.any(axis=0))[0]
 
 
 @pytest.mark.parametrize(

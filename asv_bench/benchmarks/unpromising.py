@@ -170,9 +170,36 @@ def one_addition(x):
     return x[:200, :200] + 1
 
 
+def bounding_box(x):
+    is_set = x > 0.9
+    rows, columns = np.flatnonzero(is_set.any(axis=1)), np.flatnonzero(is_set.any(axis=0))
+    return rows[[0, -1]], columns[[0, -1]]
+
+
+def framed(x):
+    return np.pad(np.concatenate([x, x[::-1]]), 1)
+
+
+def nothing_to_repair(x):
+    x[np.isnan(x)] = 0
+
+
+def log_returns(x):
+    returns = np.diff(np.log(x + 1), axis=0)
+    return returns.mean(axis=0) / returns.std(axis=0)
+
+
+def balanced(x):
+    for _ in range(5):
+        x = x / x.sum(axis=1, keepdims=True)
+        x = x / x.sum(axis=0, keepdims=True)
+    return x
+
+
 FUNCTIONS = [
     *(smooth_columns, relax, solve_rare, exceedances, peel, harmonics, diagonal_shift),
     *(waves, tridiagonal, eliminate, word_counts, transect, survivors, unused, tiles),
     *(scattered_writes, power_iteration, ranks, history, one_addition),
+    *(bounding_box, framed, nothing_to_repair, log_returns, balanced),
 ]
 CASES = {f.__name__: lambda side, f=f: (f, field(side, 0, 1, "f8")) for f in FUNCTIONS}
