@@ -280,6 +280,20 @@ def test_a_captured_call_reads_a_small_global_where_it_lies(device, cudasim, cap
     assert_identical(device.get(x), X * X[1])
 
 
+def test_a_recording_repeats_a_slow_step_so_that_it_can_be_captured(device, capturing):
+    def steps(x):
+        level = x % 7 // 2
+        return level[1:] - level[:-1]
+
+    function, x = fuse(trace_once=True)(steps), device.put(X)
+    function(x)
+    capturing.begin_capture()
+    result = function(x)
+    capturing.end_capture().launch(capturing)
+    capturing.synchronize()
+    assert_identical(device.get(result), steps(X))
+
+
 def test_a_first_call_of_trace_once_during_a_capture_records_nothing_false(device, capturing):
     x, weights = device.put(X), device.put(Y[0])
 

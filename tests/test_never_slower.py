@@ -182,6 +182,17 @@ def test_a_quotient_is_not_computed_again_for_each_point_of_a_stencil(items_thro
     assert items_through("divide", function, LARGE) == LARGE.size
 
 
+def test_a_mask_stays_equal_to_its_twin_when_their_value_is_stored(launches):
+    def function(x, y):
+        wave = np.exp(x)
+        y[wave[1:] > 1.5] = wave[:-1][wave[1:] > 1.5]
+
+    ours, theirs = np.zeros((2, 699, 700))
+    fuse(function)(LARGE, ours), function(LARGE, theirs)
+    assert_identical(ours, theirs)
+    assert len(launches) == 2
+
+
 def test_a_costly_value_is_not_stored_for_views_that_do_not_overlap(launches):
     def function(x):
         wave = np.sin(x)
@@ -203,6 +214,7 @@ def test_a_chain_of_divisions_is_not_computed_again_in_every_round(items_through
         (lambda x: np.pad(x, 1), False),
         (lambda x: (x > 0.5).any(), False),
         (lambda x: np.count_nonzero(x > 0.5), False),
+        (lambda x: np.count_nonzero((np.sin(x) > 0.5)[:99]), True),
         (lambda x: (x > 0.5).sum(), True),
         (lambda x: np.nonzero(x > 0.999), True),
         (lambda x: np.maximum(x, 0), True),

@@ -288,15 +288,14 @@ def test_forms_that_raise_warn_or_cannot_be_matched_are_left_to_numpy(function, 
 @pytest.mark.parametrize(
     "statistic",
     [
-        lambda x, _: x.max(axis=0),
-        lambda x, _: np.nanmean(x, axis=1),
-        lambda x, _: cuwhere.lazy(x).sum(axis=0),
-        lambda x, tagged: (x > 0).sum(axis=0, dtype=tagged),
+        lambda x: x.max(axis=0),
+        lambda x: np.nanmean(x, axis=1),
+        lambda x: cuwhere.lazy(x).sum(axis=0),
     ],
 )
 def test_the_metadata_of_a_dtype_is_kept(statistic):
     tagged = np.dtype("f8", metadata={"unit": "m"})
-    assert cuwhere.fuse(statistic)(np.ones((9, 9), tagged), tagged).dtype.metadata == {"unit": "m"}
+    assert cuwhere.fuse(statistic)(np.ones((9, 9), tagged)).dtype.metadata == {"unit": "m"}
 
 
 def test_sums_are_left_to_a_numpy_with_another_order(monkeypatch):

@@ -313,3 +313,12 @@ def test_constants_and_scalars_are_replayed_as_they_were(function, launches):
 def test_a_result_that_no_replay_could_give_is_refused(results, why):
     with pytest.raises(TypeError, match=why):
         once(lambda x: (x + 1, results))(X)
+
+
+def test_masks_that_are_spelt_twice_from_a_costly_row_are_equal():
+    def function(x, y):
+        y[x > np.exp(x[0])] = x[x > np.exp(x[0])]
+
+    ours, theirs = Y.copy(), Y.copy()
+    once(function)(X, ours), function(X, theirs)
+    assert_identical(ours, theirs)

@@ -76,21 +76,11 @@ class Node:
     def __init__(self, result: Type, rule: Rule | None, operands: Sequence[Node]) -> None:
         self.type, self.rule, self.operands = result, rule, operands
 
-    def become_leaf(
-        self,
-        result: Type,
-        data: object,
-        key: Hashable,
-        *,
-        source: object = None,
-        memory: object = None,
-        base: Node | None = None,
-        view: View | None = None,
-    ) -> Node:
-        """Once its value is in an array. Whatever reads the node then reads that."""
-        self.type, self.rule, self.operands = result, None, ()
-        self.data, self.key, self.source = data, key, source
-        self.memory, self.base, self.view = memory, base, view
+    def become(self, stored: Node) -> Node:
+        """Once its value is in this leaf's array. Whatever reads the node then reads that."""
+        self.type, self.rule, self.operands = stored.type, None, ()
+        self.data, self.key, self.source = stored.data, stored.key, None
+        self.memory, self.base, self.view = stored.memory, stored.base, stored.view
         return self
 
 
@@ -104,7 +94,7 @@ def leaf(
     base: Node | None = None,
     view: View | None = None,
 ) -> Node:
-    node = Node.__new__(Node)  # a call of `become_leaf` would double the time
+    node = Node.__new__(Node)
     node.type, node.rule, node.operands = result, None, ()
     node.data, node.key, node.source = data, key, source
     node.memory, node.base, node.view = memory, base, view

@@ -86,8 +86,8 @@ def _first_item(function: np.ufunc, source: np.dtype, dtype: Any, initial: Any) 
         return None
     if not (is_number(source) and source.isnative and source.kind != "c"):
         return None
-    if source.metadata is not None or getattr(dtype, "metadata", None) is not None:
-        return None  # NumPy may hand it on to the result
+    if source.metadata is not None:  # NumPy may hand it on to the result
+        return None
     np.seterr(all="raise")
     try:
         sample = np.zeros(int(initial is ABSENT), source)

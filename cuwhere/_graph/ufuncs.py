@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from .._plan.access import CONSTANT, CPU
-from .._plan.costs import COSTLY_ON_HOST, DIVIDING
+from .._plan.access import CONSTANT, CPU, CUDA
+from .._plan.costs import COSTLY_ON_HOST, DIVIDING, TRANSCENDENTAL
 from .._plan.dtypes import BOOL, is_modest, is_number, silent_cast, spelling
 from .._plan.interrupts import silent
 from .._plan.shapes import as_array, stride_order
-from .._plan.special import is_special, reports_errors
+from .._plan.special import SPECIAL, is_special, reports_errors
 from .._plan.tape import Op, Ufunc
 from .node import CACHED, Constants, Node, Rule, Type, constant
 from .operations import Operand, OperandType, cast, result_type, types_of
@@ -202,15 +202,14 @@ def _is_natural(exponent: Node, result: Type) -> bool:
     return True
 
 
-def is_costly(op: Op | Ufunc) -> bool:
-    return str(op) in COSTLY_ON_HOST
-
-
-def weight(op: Op | Ufunc) -> int:
-    """In additions."""
-    if str(op) in DIVIDING:
-        return DIVISION
-    return COSTLY if is_costly(op) else 1
+def weight(op: Op | Ufunc, on_device: bool = False) -> int:
+    """In additions. A device would rather repeat a step, as a CUDA graph can have no temporary."""
+    name = str(op)
+    if name in TRANSCENDENTAL or name in SPECIAL:
+        return COSTLY
+    if on_device:
+        return 1
+    return COSTLY if name in COSTLY_ON_HOST else DIVISION if name in DIVIDING else 1
 
 
 def cost(root: Node, limit: int, stored: Collection[Node] = ()) -> int:
@@ -223,7 +222,7 @@ def cost(root: Node, limit: int, stored: Collection[Node] = ()) -> int:
         nodes += node.operands
         if str(node.rule.op) == "power" and node.operands[1].type.size > 1:
             return limit + 1  # in a slice the exponent could be one item, and round otherwise
-        total += weight(node.rule.op)
+        total += weight(node.rule.op, node.type.home is CUDA)
     return total
 
 

@@ -44,7 +44,7 @@ def elementwise(trace: Trace, build: Build, *values: object) -> Handle:
     result = trace.pend(node, None if selection is None else selection._buffer.mask)
     result._buffer.is_scalar = is_scalar
     if selection is not None and node.rule:
-        result._buffer.spent = spent + weight(node.rule.op)
+        result._buffer.spent = spent + weight(node.rule.op, node.type.home is CUDA)
     return result
 
 
@@ -82,10 +82,11 @@ def _extract_the_much_used(trace: Trace, values: Sequence[Any]) -> int:
 
 
 def _store_spread_operands(trace: Trace, values: tuple[object, ...], result: Type) -> bool:
-    """A pass would compute each anew for every row that it is broadcast to."""
+    """A pass would compute each anew for every row that it is broadcast to. A recording leaves
+    that to the plan, since it must still find two masks equal that were made of such values."""
     buffers = [value._buffer for value in values if isinstance(value, Handle)]
     spread = [buffer for buffer in buffers if _repays_storing(buffer, result.size)]
-    if must_store := bool(spread) and result.home is not CUDA:
+    if must_store := bool(spread) and result.home is not CUDA and not trace.is_recording:
         settle(trace, "a value that is broadcast", spread)
     return must_store
 

@@ -21,7 +21,7 @@ from .._trace.barrier import real_item
 from .._trace.buffers import ndim_of, shape_of
 from .._trace.prices import CAST_NS, plain_price, reduction_price
 from .._trace.settle import items_of
-from .._trace.state import Handle, Trace, array_or_none, dtype_of
+from .._trace.state import Handle, Trace, array_or_none, dtype_of, type_behind
 from .calls import computed
 from .elementwise import elementwise
 from .gather import Declined, array_of, gather, is_number_object, is_selection
@@ -140,7 +140,7 @@ def count_nonzero(trace: Trace, a: Any, axis: object = None, *, keepdims: bool =
         a = elementwise(trace, lambda node: cast(node, BOOL), a)
     total = reduce(np.add, trace, a, axis, INTP, keepdims=keepdims)
     if is_whole:  # NumPy counts with no conversion
-        trace.saved -= CAST_NS * a._buffer.type.size
+        trace.saved -= CAST_NS * type_behind(a).size
     if COUNT_TYPE is int and is_whole and on_host:
         computed(trace, "count_nonzero", [total])
         return int(real_item(total))

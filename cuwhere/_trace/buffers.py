@@ -8,7 +8,7 @@ import weakref
 import numpy as np
 
 from .._graph.node import Node, Type, in_order
-from .._graph.operations import assigned, complex_part
+from .._graph.operations import complex_part
 from .._graph.ufuncs import cost, weight
 from .._graph.views import View, viewed, whole
 from .._plan.access import CPU, Array, Ints
@@ -58,26 +58,32 @@ def _through_patches(trace: Trace, buffer: Buffer) -> Node:
 
 
 def _viewed(trace: Trace, buffer: Buffer, node: Node, view: View) -> Node:
+    if node.rule is None:
+        return viewed(node, view, trace.views)
     limit = TURNED if view.size == buffer.type.size else SLICED
-    if node.rule and (cost(node, limit) > limit or _repeats_slow_steps(buffer, node, view)):
-        earlier = {seen: made for (source, seen), made in trace.views.items() if source is node}
-        settle(trace, "a slice of a costly value", [buffer])
-        node = buffer.node
-        for seen, made in earlier.items():
-            if made.rule:  # it is still waiting, and need not compute the value either
-                reading = assigned(viewed(node, seen, trace.views), made.type)
-                made.rule, made.operands = reading.rule, reading.operands
+    slow = 0 if trace.is_recording else _slow_additions(node)
+    buffer.spent += slow * view.size // max(buffer.type.size, 1)
+    overlaps_others = slow and buffer.spent > slow + STORING  # as in a stencil
+    if overlaps_others or cost(node, limit) > limit:
+        node = _stored_for_views(trace, buffer, node)
     return viewed(node, view, trace.views)
 
 
-def _repeats_slow_steps(buffer: Buffer, node: Node, view: View) -> bool:
-    """Whether its views, such as a stencil's, have cost more than storing it. Not on a device."""
-    ops = [step.rule.op for step in in_order([node]) if step.rule and not step.type.uniform]
-    slow = sum([additions for additions in map(weight, ops) if additions > 1])
-    if node.type.home is not CPU or not slow:
-        return False
-    buffer.spent += slow * view.size // max(buffer.type.size, 1)
-    return buffer.spent > slow + STORING
+def _slow_additions(root: Node) -> int:
+    """The weight of its steps that the host would rather not repeat."""
+    steps = [node for node in in_order([root]) if node.type.home is CPU and not node.type.uniform]
+    weights = [weight(step.rule.op) for step in steps if step.rule]
+    return sum([additions for additions in weights if additions > 1])
+
+
+def _stored_for_views(trace: Trace, buffer: Buffer, formula: Node) -> Node:
+    """Its leaf. The views that have been taken of the formula then read that too."""
+    earlier = {view: node for (source, view), node in trace.views.items() if source is formula}
+    settle(trace, "a slice of a costly value", [buffer])
+    for view, node in earlier.items():
+        if node.rule:
+            node.become(viewed(buffer.node, view))
+    return buffer.node
 
 
 def _meets_patch(buffer: Buffer, view: View | None) -> bool:

@@ -247,4 +247,4 @@ def _replace(node: Node, stored: Node) -> Node:
     """Whatever still waits for the node now reads the array instead."""
     if node.rule is None:
         return stored
-    return node.become_leaf(stored.type, stored.data, stored.key, memory=stored.memory)
+    return node.become(stored)

@@ -1,7 +1,7 @@
 """Rough costs in nanoseconds, from which a trace estimates what it has saved against NumPy.
 
-Both pay alike for each byte that they read or write. So a pass gains by the temporaries that it
-spares, by the loops in which NumPy is slow, and by a second thread. No more are counted on.
+A byte that is read or written costs a pass as much as it costs NumPy. So a pass gains by the
+temporaries that it spares, by the loops in which NumPy is slow, and by at most one more thread.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from .._graph.node import Node, Type, in_order
-from .._graph.ufuncs import is_costly, weight
+from .._graph.ufuncs import COSTLY, weight
 from .._plan.folds import Fold, nest_of
 from .._plan.tape import CHOOSE, LOOK_UP
 from .._run import Call, thread_count
@@ -70,7 +70,7 @@ def _plain_loop_price(node: Node) -> float:
     has_halves = any(kind.dtype.char == "e" for kind in (node.type, *kinds))
     if op is CHOOSE or op is LOOK_UP or is_clamp or has_halves:
         return UNVECTORISED_NS
-    if is_costly(op):
+    if weight(op) == COSTLY:
         return COSTLY_NS * node.type.dtype.itemsize
     return UNVECTORISED_NS if _has_short_loops(node.type, kinds) else 0
 
@@ -100,18 +100,20 @@ def reduction_price(node: Node, fold: Fold) -> float:
 
 def reading_price(roots: Iterable[Node]) -> float:
     """In a pass. The views of one array, as in a stencil, find each other's items in the cache."""
-    leaves = {(node.base or node).key: node.type for node in in_order(roots) if node.rule is None}
-    return sum([_shared_price(bytes_of(kind), kind.size) for kind in leaves.values()])
+    leaves = [node for node in in_order(roots) if node.rule is None]
+    leaves.sort(key=lambda leaf: leaf.type.size)
+    largest = {(leaf.base or leaf).key: leaf.type for leaf in leaves}
+    return sum([_shared_price(bytes_of(kind), kind.size) for kind in largest.values()])
 
 
 def pass_price(call: Call, written: int) -> float:
-    """But for its reading. `written` counts bytes."""
+    """Without the `reading_price`. `written` counts bytes."""
     tape = call.statement.tape
-    costly = [COSTLY_NS * step.dtype.itemsize for step in tape if is_costly(step.op)]
+    costly = [COSTLY_NS * step.dtype.itemsize for step in tape if weight(step.op) == COSTLY]
     folds = sum([output.kind.fold is not None for output in call.statement.outputs])
     # A costly step runs only on the items that are chosen.
     share = 1 / 3 if any(step.op is CHOOSE for step in tape) else 1
-    additions = sum([weight(step.op) for step in tape if not is_costly(step.op)])
+    additions = sum([weight(step.op) for step in tape if weight(step.op) < COSTLY])
     item = ADDITION_NS * (COMPILED * additions + 2 * folds) + share * sum(costly)
     start = PASS_NS * (1 + folds) + OPERAND_NS * len(call.signatures)
     writing = _shared_price(written, call.size) * (1 if tape else 2)  # memcpy is that much faster

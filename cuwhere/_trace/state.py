@@ -235,9 +235,9 @@ class Trace:
         self.is_in_rule = False
         self.has_device_arrays = False
         self.saved: float = -CALL_NS  # nanoseconds against plain NumPy, but for the hooks
-        self.by_masks = 0.0  # saved too, but by this call's items, so no step remembers it
+        self.by_masks = 0.0  # saved in extractions; it varies with the items, so no step has it
         self.hooks = 0
-        self.tolerated = -LOSS_NS  # of those savings
+        self.tolerated = -LOSS_NS  # of `saved` and `by_masks` together
         self.invested = 0.0  # in steps that later calls may find
         self.entering: Any = None  # the sizes of the arguments of the function about to be followed
         self.lock = threading.RLock()  # a closure may show a stand-in to another thread
@@ -255,7 +255,7 @@ class Trace:
         self.saved += SELECTED * price if buffer and buffer.mask else price
 
     def count_selected(self, items: int, selected: int) -> None:
-        """They have been extracted."""
+        """Once they are extracted. NumPy would have taken wrong turns among them."""
         self.by_masks += BRANCH_NS * min(selected, items - selected)
 
     def count_array(self) -> None:
