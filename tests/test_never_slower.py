@@ -214,7 +214,7 @@ def test_a_chain_of_divisions_is_not_computed_again_in_every_round(items_through
         (lambda x: np.pad(x, 1), False),
         (lambda x: (x > 0.5).any(), False),
         (lambda x: np.count_nonzero(x > 0.5), False),
-        (lambda x: np.count_nonzero((np.sin(x) > 0.5)[:99]), True),
+        (lambda x: np.count_nonzero((x * 2 > 0.5)[:99]), True),
         (lambda x: (x > 0.5).sum(), True),
         (lambda x: np.nonzero(x > 0.999), True),
         (lambda x: np.maximum(x, 0), True),
