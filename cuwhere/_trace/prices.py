@@ -34,7 +34,7 @@ SHARED = 0.75  # of that, for a pass's threads beyond the cache
 # For each item, in NumPy.
 COSTLY_NS = 0.2  # and for each byte of it
 UNVECTORISED_NS = 1.0  # in a loop that takes them one by one
-SCAN_NS = 0.25  # of a mask
+SCAN_NS = 0.1  # of a mask that selects
 MASKED_NS = 0.45  # of a write: far less if the mask is empty, and far more if it is noisy
 BRANCH_NS = 3.0  # of the rarer kind in a mask, at which a selection's loop takes a wrong turn
 INDEX_NS = 2.0  # of a mask of several axes, whose indices are wanted
@@ -110,12 +110,13 @@ def pass_price(call: Call, written: int) -> float:
     """Without the `reading_price`. `written` counts bytes."""
     tape = call.statement.tape
     costly = [COSTLY_NS * step.dtype.itemsize for step in tape if weight(step.op) == COSTLY]
-    folds = sum([output.kind.fold is not None for output in call.statement.outputs])
+    folded = [output.dtype for output in call.statement.outputs if output.kind.fold]
     # A costly step runs only on the items that are chosen.
     share = 1 / 3 if any(step.op is CHOOSE for step in tape) else 1
     additions = sum([weight(step.op) for step in tape if weight(step.op) < COSTLY])
-    item = ADDITION_NS * (COMPILED * additions + 2 * folds) + share * sum(costly)
-    start = PASS_NS * (1 + folds) + OPERAND_NS * len(call.signatures)
+    loops = sum([2 for dtype in folded if dtype.kind != "b"])  # bools go by whole words
+    item = ADDITION_NS * (COMPILED * additions + loops) + share * sum(costly)
+    start = PASS_NS * (1 + len(folded)) + OPERAND_NS * len(call.signatures)
     writing = _shared_price(written, call.size) * (1 if tape else 2)  # memcpy is that much faster
     return start + writing + item * call.size / min(thread_count(), 2)
 
