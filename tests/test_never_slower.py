@@ -9,7 +9,7 @@ from fusing import assert_same, untried
 from sources import executed
 
 import cuwhere
-from asv_bench.benchmarks.unpromising import balanced, bounding_box, exceedances, peel, solve_rare
+from asv_bench.benchmarks.unpromising import balanced, bounding_box, peel, solve_rare
 from cuwhere import fuse
 from cuwhere._follow import worth
 from cuwhere._follow.readings import reading_of
@@ -216,7 +216,7 @@ def test_a_chain_of_divisions_is_not_computed_again_in_every_round(items_through
         (lambda x: np.count_nonzero(x > 0.5), False),
         (lambda x: np.count_nonzero((x * 2 > 0.5)[:99]), True),
         (lambda x: (x > 0.5).sum(), True),
-        (exceedances, True),
+        (lambda x: ((x > 0.2) & (x < 0.8)).any(), True),
         (lambda x: np.nonzero(x > 0.999), True),
         (lambda x: np.maximum(x, 0), True),
         (lambda x: x % 0.3, True),
