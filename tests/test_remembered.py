@@ -5,6 +5,7 @@ import contextlib
 import gc
 import itertools
 import sys
+import time
 import weakref
 
 import numpy as np
@@ -321,6 +322,40 @@ def test_no_array_is_kept_alive(launches):
             alive = [*map(weakref.ref, arrays)]
             del arrays
             assert launches and [array() for array in alive] == [None] * 5
+    finally:
+        gc.enable()
+
+
+def in_a_closure(x):
+    doubled = x * 2
+    return (lambda: doubled)()
+
+
+def after_a_barrier(x):
+    pair = x * 2, x + 1
+    time.time()
+    return pair[0]
+
+
+@pytest.mark.parametrize(
+    ("function", "take"),
+    [
+        (lambda x: (x * 2, x + 1), lambda pair: pair[0]),
+        (lambda x: [(x * 2, 1)], lambda pairs: pairs[0][0]),
+        (lambda x: {"doubled": x * 2}, lambda named: named["doubled"]),
+        (lambda x: np.gradient(x * 2), lambda slopes: slopes[0]),
+        (in_a_closure, lambda array: array),
+        (after_a_barrier, lambda array: array),
+    ],
+)
+def test_a_result_is_freed_without_the_collector(function, take):
+    fuse(function)(X)  # loading kernels may leave cycles
+    forget()
+    gc.disable()
+    try:
+        for _ in range(3):
+            result = weakref.ref(take(fuse(function)(X)))
+            assert result() is None
     finally:
         gc.enable()
 

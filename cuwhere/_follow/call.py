@@ -93,6 +93,7 @@ def _traced_call(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> A
         raise
     finally:
         current.set(outer)  # type: ignore[arg-type]
+        trace.twins.clear()  # their stand-ins hold the trace, so the results would wait for `gc`
     if reading and trace.min_size and not (trace.has_device_arrays or trace.observer):
         worth, gain = reading.worth, trace.gain()  # with its last passes
         if gain < 0 or trace.invested or not worth.is_sure:
