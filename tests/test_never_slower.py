@@ -240,15 +240,17 @@ def test_half_floats_and_short_rows_are_worth_following(function, x):
     assert not reading_of(function).worth.rests
 
 
-def test_calls_of_xarray_are_not_worth_following_on_small_arrays():
+def test_calls_of_xarray_rest_on_small_arrays_alone(launches):
     xr = pytest.importorskip("xarray")
 
     def fahrenheit(x):
         return ((x - 273.15) * 1.8 + 32).where(x > 0.3)
 
-    for rows, gains in (700, True), (100, False):
-        fuse(untried(fahrenheit))(xr.DataArray(LARGE[:rows]))
-        assert bool(reading_of(fahrenheit).worth.rests) != gains
+    for rows, followed in (100, 1), (700, 3):
+        launches.clear()
+        for _ in range(3):
+            fuse(fahrenheit)(xr.DataArray(LARGE[:rows]))
+        assert len(launches) == followed
 
 
 def test_one_costly_step_is_worth_following_only_for_a_second_thread():

@@ -360,6 +360,19 @@ def test_a_result_is_freed_without_the_collector(function, take):
         gc.enable()
 
 
+def test_an_operation_that_raises_keeps_no_array_alive():
+    x = X.copy()
+    alive = weakref.ref(x)
+    gc.disable()
+    try:
+        with contextlib.suppress(TypeError):
+            fuse(lambda x: ~(x * 2))(x)
+        del x
+        assert alive() is None
+    finally:
+        gc.enable()
+
+
 def nodes_in_memory():
     """Those of remembered traces, and whatever else outlives the bounded caches."""
     for clear in call_caches:

@@ -11,6 +11,7 @@ from itertools import islice
 from types import CellType, FunctionType
 from typing import Any
 
+from .._adapters import xarray
 from .._trace.state import Handle
 from .._trace.values import ARRAYS, HOST_ARRAYS, INERT, is_array
 from .classes import own_attributes
@@ -44,7 +45,7 @@ def sizes_of(function: Any, arguments: Iterable[Any]) -> Sizes:
             most = max(most, _bytes_of(argument))
         elif kind not in INERT:
             reached += id(kind)
-            for value in (argument, *islice(_held_by(argument), LOOKED_AT)):
+            for value in (xarray.data_of(argument), *islice(_held_by(argument), LOOKED_AT)):
                 if type(value) not in INERT:
                     most = max(most, _bytes_of(value))
     return most.bit_length(), count.bit_length(), reached

@@ -174,7 +174,7 @@ def _by_rule(trace: Trace, rule: Function, args: Args, kwargs: Keywords) -> Any:
         return str(declined)
     except _LIKE_NUMPYS as error:
         # NumPy words its own errors best, but CuPy would not raise them at all.
-        is_within_rule = error.__traceback__ and error.__traceback__.tb_next
+        is_within_rule = bool(error.__traceback__ and error.__traceback__.tb_next)
         if is_interruption(error) or (is_within_rule and (on_device or trace.is_recording)):
             raise
         return "it cannot be deferred with these arguments"
