@@ -12,6 +12,7 @@ from types import CellType, FunctionType
 from typing import Any
 
 from .._adapters import xarray
+from .._trace.prices import bytes_of
 from .._trace.state import Handle
 from .._trace.values import ARRAYS, HOST_ARRAYS, INERT, is_array
 from .classes import own_attributes
@@ -77,7 +78,7 @@ def _bytes_of(value: Any) -> int:
     if type(value) in HOST_ARRAYS:
         return value.nbytes
     if issubclass(type(value), Handle):
-        return value._buffer.type.size * value._buffer.type.dtype.itemsize
+        return bytes_of(value._buffer.type)
     return ON_DEVICE if is_array(value) else 0
 
 

@@ -209,7 +209,9 @@ def weight(op: Op | Ufunc, on_device: bool = False) -> int:
         return COSTLY
     if on_device:
         return 1
-    return COSTLY if name in COSTLY_ON_HOST else DIVISION if name in DIVIDING else 1
+    if name in COSTLY_ON_HOST:
+        return COSTLY
+    return DIVISION if name in DIVIDING else 1
 
 
 def cost(root: Node, limit: int, stored: Collection[Node] = ()) -> int:

@@ -173,8 +173,9 @@ def _by_rule(trace: Trace, rule: Function, args: Args, kwargs: Keywords) -> Any:
     except Declined as declined:
         return str(declined)
     except _LIKE_NUMPYS as error:
-        # NumPy words its own errors best, but CuPy would not raise them at all.
+        # A bool, as a traceback kept in this frame would hold the arrays in a cycle.
         is_within_rule = bool(error.__traceback__ and error.__traceback__.tb_next)
+        # NumPy words its own errors best, but CuPy would not raise them at all.
         if is_interruption(error) or (is_within_rule and (on_device or trace.is_recording)):
             raise
         return "it cannot be deferred with these arguments"

@@ -94,7 +94,8 @@ def reduction_price(node: Node, fold: Fold) -> float:
     """Of reducing its value in NumPy."""
     kind, nest = node.type, nest_of(node.type.shape, fold.axes, fold.order)
     rows = kind.size // (nest.line if nest.line > 1 else nest.width) if nest else 0
-    item = CAST_NS if kind.dtype != fold.dtype else 0 if kind.dtype.kind == "b" else FOLD_NS
+    unconverted = 0 if kind.dtype.kind == "b" else FOLD_NS
+    item = unconverted if kind.dtype == fold.dtype else CAST_NS
     return moving_price(bytes_of(kind), kind.size) + item * kind.size + LOOP_NS * rows
 
 
@@ -109,11 +110,12 @@ def reading_price(roots: Iterable[Node]) -> float:
 def pass_price(call: Call, written: int) -> float:
     """Without the `reading_price`. `written` counts bytes."""
     tape = call.statement.tape
-    costly = [COSTLY_NS * step.dtype.itemsize for step in tape if weight(step.op) == COSTLY]
+    weights = [weight(step.op) for step in tape]
+    costly = [COSTLY_NS * step.dtype.itemsize for step, n in zip(tape, weights) if n == COSTLY]
     folded = [output.dtype for output in call.statement.outputs if output.kind.fold]
     # A costly step runs only on the items that are chosen.
     share = 1 / 3 if any(step.op is CHOOSE for step in tape) else 1
-    additions = sum([weight(step.op) for step in tape if weight(step.op) < COSTLY])
+    additions = sum([n for n in weights if n < COSTLY])
     loops = sum([2 for dtype in folded if dtype.kind != "b"])  # bools go by whole words
     item = ADDITION_NS * (COMPILED * additions + loops) + share * sum(costly)
     start = PASS_NS * (1 + len(folded)) + OPERAND_NS * len(call.signatures)
