@@ -63,7 +63,7 @@ PEERS ?= jax torch==2.13.0 pandas xarray "dask[array]"
 peers: .venv/bench.installed
 	$(if $(PEERS),$(BIN)/pip install --quiet $(PEERS))
 
-# Installs nothing: it uses the Python that has CuPy.
+# Installs nothing: it uses the Python that has CuPy. docs/performance.md lists its variables.
 gpu:
 	PYTHON=$(PYTHON) sh asv_bench/gpu.sh $(STEPS)
 

@@ -4,17 +4,15 @@ import math
 import os
 import random
 
-import ml_dtypes
 import numpy as np
 
-BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
-DTYPES = [
-    *map(
-        np.dtype,
-        ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "c8", "c16"],
-    ),
-    BFLOAT16,
-]
+try:
+    from ml_dtypes import bfloat16, finfo
+except ImportError:  # `make gpu` installs nothing
+    bfloat16, finfo = None, np.finfo
+
+BFLOATS = [np.dtype(bfloat16)] if bfloat16 else []
+DTYPES = [*map(np.dtype, "? i1 u1 i2 u2 i4 u4 i8 u8 f2 f4 f8 c8 c16".split()), *BFLOATS]
 WIDTHS = [*map(np.dtype, ["u1", "f2", "f4", "i8", "c16"])]
 
 
@@ -60,7 +58,7 @@ def edge_values(dtype):
     if dtype.kind == "c":
         parts = edge_values(np.dtype(dtype.char.lower()))[:9]
         return np.stack(np.meshgrid(parts, parts), -1).view(dtype).ravel()
-    tiny = float(ml_dtypes.finfo(dtype).smallest_subnormal)
+    tiny = float(finfo(dtype).smallest_subnormal)
     values = [0.0, -0.0, 1.0, -1.0, np.nan, np.inf, -np.inf, tiny, -tiny, 65519.99, 65520, 1e-40]
     values += [1 + 2.0**-b + c for b in (8, 11, 24) for c in (-(2.0**-40), 0, 2.0**-40)]
     values += [2.0**-25, 2.0**-25 + 2.0**-60, 3 * 2.0**-25, 2.0**-14 - 2.0**-26, 3.4e38, 1e300]

@@ -21,6 +21,7 @@ tiers.forced = os.environ.get("CUWHERE_TEST_TIER")  # else a formula is compiled
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="count a skipped test as failed")
     parser.addoption("--no-pool", action="store_true", help="allocate device arrays one by one")
+    parser.addoption("--shard", default="1/1", help="as 2/8: every eighth test, from the second")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -41,10 +42,14 @@ def pytest_runtest_call(item):
     return result
 
 
-def pytest_collection_modifyitems(items):
+@pytest.hookimpl(wrapper=True)
+def pytest_collection_modifyitems(config, items):
     for item in items:
         if "device" in item.fixturenames:
             item.add_marker(pytest.mark.gpu)
+    yield  # to -m and -k
+    shard, count = map(int, config.getoption("--shard").split("/"))
+    items[:] = items[shard - 1 :: count]
 
 
 def pytest_collection_finish():

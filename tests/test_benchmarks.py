@@ -3,6 +3,8 @@
 import math
 import re
 import shutil
+import subprocess
+import sys
 from xml.etree import ElementTree
 
 import numpy as np
@@ -95,6 +97,32 @@ def test_the_device_report(device, tmp_path):
     assert "| Prepared |" in page
     # A simulator has no speeds to publish.
     assert ("/ memcpy |" in page) == ("cudasim" not in output)
+
+
+def test_make_gpu_collects_every_test_without_the_extras():
+    code = """
+    import importlib.metadata, re, sys
+    import pytest
+
+    needed = "numpy numba llvmlite pytest pluggy iniconfig packaging pygments cuwhere cupy cuda nv"
+    for module, (name, *_) in importlib.metadata.packages_distributions().items():
+        if not re.match(needed.replace(" ", "|"), name.lower()):
+            sys.modules.setdefault(module, None)
+    sys.exit(pytest.main(["--collect-only", "-qq", "-p", "no:cacheprovider", "-m", "gpu"]))
+    """
+    assert "test_values.py" in run(code, prelude="", PYTEST_DISABLE_PLUGIN_AUTOLOAD=1)
+
+
+@pytest.mark.parametrize("chosen, verdict", [("test_an_item_is_a_view", "done"), ("nil", "FAILED")])
+def test_make_gpu_reports_into_a_folder(device, tmp_path, chosen, verdict):
+    folder = tmp_path / "the results"
+    variables = f"PYTHON={sys.executable}", f"RESULTS={folder}", "JOBS=2", "STEPS=tests"
+    command = ["make", "gpu", *variables, f"PYTEST=tests/test_fuse_device.py -k '{chosen}'"]
+    made = subprocess.run(command, cwd=ROOT, capture_output=True)
+    assert (made.returncode == 0) == (verdict == "done")
+    assert (folder / "summary.txt").read_text().startswith(f"tests: {verdict}")
+    assert (folder / "log.txt").read_text().count("1 passed") == (verdict == "done")
+    assert (folder / "performance.md").exists()
 
 
 def test_the_pages_have_a_block_for_each_section():

@@ -14,13 +14,15 @@ import sys
 import threading
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
 from processes import ROOT, run
 
 from asv_bench.benchmarks import gpu, host
 from asv_bench.dashboard import offline
 from asv_bench.dashboard.__main__ import DOWNLOADS, configure, publish
 from asv_bench.dashboard.sections import SECTIONS
+
+sync_api = pytest.importorskip("playwright.sync_api")
+expect = sync_api.expect
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = pytest.mark.skipif(
@@ -57,7 +59,7 @@ def page(site):
         problems.append(route.request.url)
         route.abort()
 
-    with sync_playwright() as playwright:
+    with sync_api.sync_playwright() as playwright:
         context = playwright.chromium.launch(executable_path=CHROMIUM).new_context()
         context.route(re.compile(f"^(?!{re.escape(site)})"), refuse)
         context.on("console", lambda line: line.type == "error" and problems.append(line.text))

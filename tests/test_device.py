@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from arrays import BFLOAT16, mask, values
+from arrays import BFLOATS, mask, values
 from backends import assert_identical
 
 import cuwhere
@@ -61,8 +61,9 @@ def test_exported_arrays_are_viewed(device):
     assert_identical(device.get(out.array), expected)
     with pytest.raises(ValueError, match="read-only"):
         cuwhere.where(c, x, 0, out=Exported(out.array, data=(out.array.data.ptr, True)))
-    with pytest.raises(TypeError, match="V2"):
-        cuwhere.where(c, Exported(device.xp.zeros(32, BFLOAT16)), 0)
+    for opaque in BFLOATS:
+        with pytest.raises(TypeError, match="V2"):
+            cuwhere.where(c, Exported(device.xp.zeros(32, opaque)), 0)
 
 
 def test_an_exported_array_overlapping_out(device):

@@ -9,7 +9,7 @@ import arrays
 import formulas
 import numpy as np
 import pytest
-from arrays import BFLOAT16, edge_values, examples, mask, values
+from arrays import BFLOATS, edge_values, examples, finfo, mask, values
 from backends import assert_identical, outcome
 
 import cuwhere
@@ -88,7 +88,7 @@ ZERO_OF_EITHER_SIGN = ["maximum", "minimum", "fmax", "fmin"]
 
 
 @pytest.mark.parametrize(
-    "dtype", ["?", "i1", "u4", "i8", "f2", "f4", "f8", "c8", BFLOAT16], ids=str
+    "dtype", ["?", "i1", "u4", "i8", "f2", "f4", "f8", "c8", *BFLOATS], ids=str
 )
 @pytest.mark.kernels
 def test_every_ufunc_on_every_edge_value(backend, dtype):
@@ -143,9 +143,7 @@ def test_every_ufunc_on_every_edge_value(backend, dtype):
 
 
 def assert_close(actual, expected, name):
-    import ml_dtypes
-
-    limits = ml_dtypes.finfo(expected.dtype)
+    limits = finfo(expected.dtype)
     wide = "c16" if expected.dtype.kind == "c" else "f8"
     tolerances = {"rtol": 8 * float(limits.eps), "atol": 2 * float(limits.smallest_subnormal)}
     if expected.dtype.kind == "c":  # which part of an overflowed product is NaN is arbitrary

@@ -4,7 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
-from arrays import BFLOAT16, mask, values
+from arrays import BFLOATS, mask, values
 from backends import assert_identical
 from test_outputs import one_pass, select, where
 
@@ -127,13 +127,13 @@ def test_every_pair_of_bytes(device, launches, dtype):
     assert launches == ["cuda"]
 
 
-@pytest.mark.parametrize("dtype", ["f2", BFLOAT16, "f4", "f8"], ids=str)
+@pytest.mark.parametrize("dtype", ["f2", *BFLOATS, "f4", "f8"], ids=str)
 def test_a_nan_keeps_its_sign(device, dtype):
     a = np.array([np.nan, -np.nan, 1, -1] * 8).astype(dtype)
     signs, x = np.signbit(a), lazy(device.put(a))
     assert signs[:2].tolist() == [False, True]
     keeping = [x, np.positive(x), np.copysign(abs(x), x), np.copysign(np.float64(1), x)]
-    keeping += [x.astype(other) for other in ("f2", BFLOAT16, "f4", "f8")]
+    keeping += [x.astype(other) for other in ("f2", *BFLOATS, "f4", "f8")]
     *kept, flipped, cleared = one_pass([np.signbit(v) for v in (*keeping, -x, np.fabs(x))])
     for at, actual in enumerate(kept):
         assert_identical(device.get(actual), signs, note=f"formula {at}:")

@@ -7,7 +7,7 @@ import pickle
 import arrays
 import numpy as np
 import pytest
-from arrays import DTYPES, WIDTHS, edge_values, examples, mask, values
+from arrays import BFLOATS, DTYPES, WIDTHS, edge_values, examples, mask, values
 from backends import assert_identical, outcome
 
 import cuwhere
@@ -129,7 +129,7 @@ def test_random_comparisons(backend):
         "c8 c8",
         "c16 f4",
         "? ?",
-        "bfloat16 i1",
+        *(f"{dtype} i1" for dtype in BFLOATS),
     ],
 )
 def test_comparisons_of_all_edge_values(backend, pair):

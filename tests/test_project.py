@@ -128,6 +128,10 @@ def test_examples_in_the_docs_run(page, extra, request, launches, capsys):
             if {name for line, name in NEEDS.items() if line in block} <= {extra}:
                 executed(block, namespace, "example.py")
                 assert capsys.readouterr().out == printed
+    except ModuleNotFoundError as error:
+        if extra != "cupy":
+            raise
+        pytest.skip(f"{error}, and `make gpu` installs nothing")
     finally:
         cuwhere.uninstall()
     assert ("cuda" if "cupy" in namespace else "cpu") in launches

@@ -1,9 +1,8 @@
 """Dtypes, scalars and special values."""
 
-import ml_dtypes
 import numpy as np
 import pytest
-from arrays import BFLOAT16, DTYPES, WIDTHS, mask, values
+from arrays import BFLOATS, DTYPES, WIDTHS, mask, values
 from backends import assert_identical, outcome
 
 import cuwhere
@@ -17,7 +16,7 @@ STRONG_SCALARS = [np.float64(0.1), np.int16(-7), np.array(3, "u4"), np.bool_(Tru
 def branches(first, second, target):
     """ml_dtypes casts a bool byte of 2 to 2.0, where NumPy's own casts and cuwhere give 1."""
     pair = values(N, first, 1), values(N, second, 2)
-    return [a.view("u1") != 0 if (a.dtype, target) == (bool, BFLOAT16) else a for a in pair]
+    return [a.view("u1") != 0 if a.dtype == bool and target in BFLOATS else a for a in pair]
 
 
 @pytest.mark.parametrize("first", DTYPES, ids=str)
@@ -38,7 +37,7 @@ def test_every_cast_that_dtype_allows(backend, target):
         assert_identical(backend.get(actual), expected, any_nan=True)
 
 
-@pytest.mark.parametrize("short", [np.dtype("f2"), BFLOAT16], ids=str)
+@pytest.mark.parametrize("short", [np.dtype("f2"), *BFLOATS], ids=str)
 def test_every_16_bit_float_widens_and_its_neighbourhood_narrows(backend, short):
     every = np.arange(2**16, dtype="u2").view(short)
     backend.check(np.ones(2**16, bool), every, np.float32(0))
@@ -63,7 +62,7 @@ def test_selected_bits_are_untouched(backend, dtype):
     backend.check(C, x, x[::-1].copy())
 
 
-@pytest.mark.parametrize("dtype", ["?", "i1", "u2", "u8", "f2", "f4", BFLOAT16], ids=str)
+@pytest.mark.parametrize("dtype", ["?", "i1", "u2", "u8", "f2", "f4", *BFLOATS], ids=str)
 def test_scalars_give_numpys_values_warnings_and_errors(backend, dtype):
     array = values(N, dtype)
     placed = backend.put(C), backend.put(array)
@@ -113,8 +112,9 @@ def test_overflow_obeys_errstate(backend):
         backend.check(C, values(N, "f2"), -1e9)
 
 
-@pytest.mark.parametrize("dtype", ["M8[s]", "m8[ns]", ml_dtypes.float8_e4m3fn, np.longdouble])
+@pytest.mark.parametrize("dtype", ["M8[s]", "m8[ns]", "float8_e4m3fn", np.longdouble])
 def test_other_shared_dtypes_run_on_the_host(host, dtype):
+    pytest.importorskip("ml_dtypes")
     x = values(N * np.dtype(dtype).itemsize, "u1").view(dtype)
     host.check(C, x, x[::-1])
 
