@@ -71,6 +71,7 @@ def run(
     wanted = Statement(statement.tape, (*outputs, *masks.values())) if masks else statement
     values = evaluate(wanted, data, apply)
     wheres = dict(zip(masks, values[len(outputs) :])) if masks else {}
+    targets = [data[output.target] for output in outputs if output.target is not None]
     for output, value, new in zip(outputs, values, allocations):
         is_leaf = output.value < 0
         if fold := output.kind.fold:
@@ -90,21 +91,29 @@ def run(
             out = value if is_ready else _assign(empty(new, xp), value, xp)
         else:
             assert output.target is not None
-            targets = [data[o.target] for o in outputs if o.target is not None]
-            if is_leaf and any([bounds_meet(value, target) for target in targets]):
-                value = value.copy()  # or a write would change it
-            out = data[output.target]
-            writes.append(functools.partial(_assign, out, value, xp))
+            out, value = data[output.target], _apart(value, targets) if is_leaf else value
+            if output.mask is None:
+                writes.append(functools.partial(_assign, out, value, xp))
+            else:
+                where = xp.asarray(_apart(wheres[output], targets))
+                writes.append(functools.partial(xp.copyto, out, xp.asarray(value), where=where))
         made.append(out)
     finish(writes, made, results)
     return made
 
 
+def _apart(value: Array, targets: Sequence[Array]) -> Array:
+    """Return the value, or a copy if a write to one of the targets may change it."""
+    return value.copy() if any([bounds_meet(value, target) for target in targets]) else value
+
+
 def _masks(statement: Statement) -> dict[Output, Output]:
-    """The `where` of each reduction that needs its own."""
+    """Return an output for the `where` of each masked store, and of each reduction that has one."""
     masks = {}
     for output in statement.outputs:
-        if output.kind.fold and output.kind.fold.masked and output.value >= 0:
+        if output.mask is not None:
+            masks[output] = output._replace(value=output.mask, mask=None)
+        elif output.kind.fold and output.kind.fold.masked and output.value >= 0:
             masks[output] = output._replace(value=statement.tape[output.value].arguments[0])
     return masks
 

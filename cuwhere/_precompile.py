@@ -32,6 +32,8 @@ def _use(dtype: np.dtype) -> None:
     lazy = cuwhere.lazy(x)
     for angles in (lazy, lazy.astype("f8")):  # a costly step, on some items
         cuwhere.where(lazy == 1, np.sin(angles), 0)
+    for out in (x.copy(), x.repeat(2, 1)[:, ::2]):
+        cuwhere.fuse(np.copyto)(out, x, where=mask)
     for name in ("marks.count", "select.commit"):  # what a pass with several outputs adds
         cache.kernel(name)
     for target in ("int64", "float32", "float64"):

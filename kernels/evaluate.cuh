@@ -21,10 +21,11 @@ struct Operands {
   FOR_OUTPUTS(OUTPUT_FIELD)
 };
 
-// For each output, COUNT packs of N items. One that need not be written has `changes` false.
+// For each output and then each mask, COUNT packs of N items. A pack that need not be written has
+// `changes` false.
 #define RESULT_FIELDS(k) Pack<Result##k, N> value##k[COUNT]; bool changes##k[COUNT];
 template <int N, int COUNT> struct Results {
-  FOR_OUTPUTS(RESULT_FIELDS)
+  FOR_RESULTS(RESULT_FIELDS)
 };
 
 // For BODY: `name` is `expression` for each pack that is `wanted`.

@@ -44,8 +44,12 @@ INLINE auto store(const Geometry& g, const Operands& data, const Place (&at)[COU
   const auto results = evaluate<N, COUNT>(g, data, at, live);
 #define WRITE(k) \
   EACH if (results.changes##k[p]) Writer##k::write<N>(g, data.out##k, at[p], results.value##k[p]);
+#define WRITE_WHERE(k, mask) \
+  EACH if (live[p])          \
+    Writer##k::write_where<N>(g, data.out##k, at[p], results.value##k[p], results.value##mask[p]);
 #define ADD(k) add_to_count(k, results.value##k, live);
   FOR_STORES(WRITE)
+  FOR_MASKED_STORES(WRITE_WHERE)
   FOR_COUNTS(ADD)
   return results;
 }

@@ -93,17 +93,32 @@ struct Strided {
     }
   }
 
-  template <int N>
-  static INLINE void write(const Geometry& g, Data data, const Place& at, Pack<T, N> pack) {
+  // Stores the items of a pack for which `is_chosen(i)`, which `all` are or not.
+  template <int N, class C>
+  static INLINE void write(const Geometry& g, Data data, const Place& at, Pack<T, N> pack, bool all,
+                           C is_chosen) {
     const bool together = LINEAR || in_row<N>(g, at);
     char* to = data + offset(g, at);
-    if (N > 1 && STEP == 1 && together && (ALIGNED || u64(to) % pack.BYTES == 0))
+    if (all && N > 1 && STEP == 1 && together && (ALIGNED || u64(to) % pack.BYTES == 0))
       return pack.template store<pack.BYTES>(to);
+    const Offset step = STEP == 1 ? SIZE : Offset(g.maps[SLOT].strides[LAST]);
     UNROLL for (int i = 0; i < N; i++) {
-      char* cell = together ? to + i * Offset(g.maps[SLOT].strides[LAST])
-                            : data + offset(g, g.locate(at.flat + i));
-      Pack<T, 1>::filled(pack.get(i)).template store<BYTEWISE ? 1 : SIZE>(cell);
+      char* cell = together ? to + i * step : data + offset(g, g.locate(at.flat + i));
+      if (is_chosen(i)) Pack<T, 1>::filled(pack.get(i)).template store<BYTEWISE ? 1 : SIZE>(cell);
     }
+  }
+
+  template <int N>
+  static INLINE void write(const Geometry& g, Data data, const Place& at, Pack<T, N> pack) {
+    write<N>(g, data, at, pack, true, [](int) { return true; });
+  }
+
+  // Other streams may be writing the items that the mask leaves out.
+  template <int N>
+  static INLINE void write_where(const Geometry& g, Data data, const Place& at, Pack<T, N> pack,
+                                 Mask<N> mask) {
+    if (any_of(mask))
+      write<N>(g, data, at, pack, all_of(mask), [&](int i) { return mask.get(i) != NO; });
   }
 };
 

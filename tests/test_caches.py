@@ -149,7 +149,7 @@ def test_a_generic_processor():
 
 @pytest.mark.parametrize("lacks", ["avx512", "avx2"])
 def test_a_processor_with_fewer_features(lacks, tmp_path):
-    """Look-ups, gathers and compiled loops have three forms. A machine takes only its best."""
+    """Look-ups, gathers, masked stores and compiled loops have a form for each."""
     features = llvmlite.binding.get_host_cpu_features()
     for name in features:
         features[name] &= not name.startswith((lacks, "avx512", "avx10"))
@@ -162,10 +162,15 @@ def test_a_processor_with_fewer_features(lacks, tmp_path):
     keys = X.astype("i4").astype("u1")
     assert np.array_equal(chain(cuwhere.lazy(keys)).materialize(), chain(keys))
 
+    for x in (X.copy(), keys):
+        expected = np.where(C, 7, x)
+        cuwhere.fuse(np.putmask)(x, C, 7)
+        assert np.array_equal(x, expected)
+
     from cuwhere._cpu import tiers
     tiers.forced = "compiled"
     for x in (X, X.astype("f8")):
         assert np.array_equal(*(np.where(C, np.log(v) / 3, 0) for v in (cuwhere.lazy(x), x)))
     """
     run(code, NUMBA_CPU_FEATURES=features.flatten(), NUMBA_CACHE_DIR=tmp_path)
-    assert [*tmp_path.rglob("*look_up*")]
+    assert [*tmp_path.rglob("*look_up*")] and [*tmp_path.rglob("*masked_put*")]

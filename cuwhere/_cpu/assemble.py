@@ -11,7 +11,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from .._plan.dtypes import BOOL, is_number, name_of
-from .._plan.outputs import COUNT, EXTRACT, STORE, Output
+from .._plan.outputs import COUNT, EXTRACT, STORE, Output, roots_of, with_roots
 from .._plan.tape import CAST, CHOOSE, LOOK_UP, Branch, Op, Step, Tape, Ufunc, branches, with_leaves
 from . import records
 from .cache import has_feature, kernel, register_bytes
@@ -39,7 +39,7 @@ class Assembler:
     def __init__(self, tape: Tape, outputs: Sequence[Output], leaves: Sequence[Value]) -> None:
         self.leaves, self.outputs = leaves, outputs
         self.moving = [leaf for leaf in leaves if not leaf.uniform]
-        self.tape, self.roots = tape, tuple(output.value for output in outputs)
+        self.tape, self.roots = tape, roots_of(outputs)
         if len(outputs) > 1 and any(output.target is not None for output in outputs):
             self._copy_leaves_first()
         self.values = self._described()
@@ -76,14 +76,16 @@ class Assembler:
         if self.outputs[0].kind is EXTRACT:
             self._extract(outs[0])
             return self.code
-        for output, root, out in reversed([*zip(self.outputs, self.roots, outs)]):
-            computed = output.kind is STORE and root >= 0 and not self.values[root].uniform
+        outputs = with_roots(self.outputs, self.roots)
+        for output, out in reversed([*zip(outputs, outs)]):
+            root, is_whole = output.value, output.kind is STORE and output.mask is None
+            computed = is_whole and root >= 0 and not self.values[root].uniform
             if computed and (output.target is None or self.writes_last(root)):
                 self.values[root] = out
         self._compute()
-        for output, root, out in zip(self.outputs, self.roots, outs):
-            if self.values[root] is not out and not output.kind.fold:
-                self._deliver(output, self.values[root], out)
+        for output, out in zip(outputs, outs):
+            if self.values[output.value] is not out and not output.kind.fold:
+                self._deliver(output, self.values[output.value], out)
         return self.code
 
     def writes_last(self, root: int) -> bool:
@@ -95,12 +97,10 @@ class Assembler:
 
     def _deliver(self, output: Output, value: Value, out: Value) -> None:
         if output.kind is not STORE:
-            mask = self._mask(value)
-            if mask.uniform:
-                mask = self._copy(mask, _buffer(BOOL, False))
-            self.call(
-                kernel_loop("marks.count" if output.kind is COUNT else "marks.deposit"), mask, out
-            )
+            name = "marks.count" if output.kind is COUNT else "marks.deposit"
+            self.call(kernel_loop(name), self._run_of_flags(value), out)
+        elif output.mask is not None:
+            self.call(_put(out.dtype), self._run_of_flags(self.values[output.mask]), value, out)
         elif output.target is None or value.uniform or value in self.leaves:
             self._copy(value, out)
         else:
@@ -201,6 +201,10 @@ class Assembler:
         """A byte for each item, zero where the item is."""
         return value if value.dtype.itemsize == 1 else self._cast(value, _like(value, BOOL))
 
+    def _run_of_flags(self, value: Value) -> Value:
+        mask = self._mask(value)
+        return self._copy(mask, _buffer(BOOL, False)) if mask.uniform else mask
+
     def _cast(self, value: Value, to: Value) -> Value:
         source = value.dtype
         if source == to.dtype or not is_number(source):
@@ -261,6 +265,11 @@ def _look_up_bytes() -> Loop:
 def _take(width: int, index: str) -> Loop:
     for_bytes = _look_up_bytes().function if (width, index) == (1, "u1") else 0
     return kernel_loop("table.take", width, index)._replace(context=for_bytes)
+
+
+def _put(dtype: np.dtype) -> Loop:
+    widths = (1, 2, 4, 8) if has_feature("avx512bw") else (4, 8) if has_feature("avx2") else ()
+    return _mover("masked.put", dtype, dtype.itemsize in widths)
 
 
 def _select(dtype: np.dtype) -> Loop:

@@ -39,7 +39,7 @@ class Launcher:
         outputs, strides = self._pass.outputs, self._pass.strides(shape, signatures)
         folding = Folding(self._pass, shape) if self._reduces else None
         run = self._runner(shape, signatures, strides, folding)
-        _, kind, dtype, _, _, target = outputs[0]
+        _, kind, dtype, _, _, target, _ = outputs[0]
 
         def store(data: Arrays, threads: int | None, results: Outputs | None = None) -> Outputs:
             out = np.ndarray(shape, dtype, None, 0, strides[0]) if target is None else data[target]

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from .._plan.access import Access
 from .._plan.layout import CACHE_LINE
-from .._plan.outputs import COUNT, EXTRACT, STORE, Output
+from .._plan.outputs import COUNT, EXTRACT, STORE, Output, with_roots
 from .._plan.structure import Pass
 from .._plan.tape import Tape, Ufunc, in_float32
 from . import records
-from .assemble import FOUND, TABLE, Assembler, out_name
+from .assemble import FOUND, TABLE, Assembler, out_name, piece_of
 from .cache import has_feature, kernel
 from .folding import is_reduced_in_place
 from .instructions import Instruction, Value, allocate, listing
@@ -34,10 +34,10 @@ def formula(one_pass: Pass) -> tuple[Tape, Sequence[Output], Sequence[Value]]:
     ]
     tape, roots = in_float32(one_pass.tape, one_pass.roots, [a.dtype for a in inputs], is_widened)
     outputs = []
-    for out, root in zip(one_pass.outputs, roots):
+    for out in with_roots(one_pass.outputs, roots):
         # What is reduced is first stored, in a window of scratch.
         is_stored = out.kind.fold and not is_reduced_in_place(one_pass, out)
-        outputs.append(out._replace(value=root, kind=STORE if is_stored else out.kind))
+        outputs.append(out._replace(kind=STORE) if is_stored else out)
     return tape, outputs, leaves
 
 
@@ -103,6 +103,9 @@ class Program:
 
         self.scratch = records.INDEX + 8 * len(bounds)
         self._movers: list[str] = []
+        # For each masked output, the distance from its tile in scratch to its flags; 0 if none.
+        masked = (at for at, output in enumerate(one_pass.outputs) if output.mask is not None)
+        self._flags: dict[Hashable, int] = dict.fromkeys(map(out_name, masked), 0)
         described = [self._operand(operand, accesses) for operand in operands]
         offsets = [
             self._reserve(max(tile.run, TABLE) * value.stride + SLACK + value.dtype.itemsize)
@@ -154,7 +157,7 @@ class Program:
             "code": code,
             "function": loop.function,
             "context": loop.context,
-            "auxdata": loop.auxdata,
+            "auxdata": self._flags.get(values[-1].name, loop.auxdata),
             "length": length,
             "among": registers[among.name] if among else 0,
             "fetches": 0 if length else share,
@@ -204,6 +207,8 @@ class Program:
             # Rows a power of two apart would evict each other; equal rows need only one copy.
             pitch = pitch + 2 * CACHE_LINE if access.strides[tile.row_axis] or access.terms else 0
         name, *variant = reader(access, tile, writes, boxed)
+        if operand in self._flags:
+            name, variant = "masked.scatter", [piece_of(access.dtype)]
         self._movers.append(
             f"{operand} is {'written' if writes else 'read'} by {name}{tuple(variant)}"
         )
@@ -221,7 +226,11 @@ class Program:
         elif name == "blocks.turned":
             _, lanes, planar = variant
             rows = max(rows, 1 if planar else lanes)
-        record["tile"] = self._reserve((rows - 1) * pitch + row_bytes + 2 * SLACK)
+        size = (rows - 1) * pitch + row_bytes + 2 * SLACK
+        record["tile"] = self._reserve(size)
+        if operand in self._flags:  # each run's are as far from it
+            record["flags"] = self._flags[operand] = self._reserve(size) - record["tile"]
+            record["flag_pitch"] = tile.columns if tile.flat else pitch
         return record | {"offsets": self._reserve(8 * addresses)}
 
     def _reserve(self, size: int) -> int:

@@ -57,6 +57,8 @@ OPERAND = _record(
     "move",  # kernel that copies a tile to or from scratch, or 0 to use it where it lies
     "tile",  # scratch offset of that copy
     "pitch",  # from one row of the tile to the next, wherever it lies
+    "flags",  # for a masked store: from that copy to a byte for each of its items,
+    "flag_pitch",  # and from one row of those to the next
     "tabulate",  # kernel that prepares what `move` needs on each thread, or 0
     "offsets",  # scratch offset for a table of addresses
     "windows",  # and for WINDOW[window_count]

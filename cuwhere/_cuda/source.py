@@ -98,9 +98,10 @@ def _declarations(one_pass: Pass, geometry: Geometry, variant: Variant) -> Itera
         for at, access in enumerate(plan.inputs)
     ]
     results = [
-        Result(output.value, output.kind.tests, _in_place(plan, out))
+        Result(output.value, output.kind.tests, _in_place(plan, out) if output.mask is None else ())
         for output, out in zip(outputs, plan.outs)
     ]
+    results += [Result(mask, True, ()) for mask in one_pass.roots[len(outputs) :]]
     masks = conditions(tape, results, len(leaves))
     readers = [f"Scalar<{type_name(access.dtype)}>" for access in plan.accesses]
     for slot, at in enumerate(geometry.mapped):
@@ -113,16 +114,22 @@ def _declarations(one_pass: Pass, geometry: Geometry, variant: Variant) -> Itera
         yield f"using Result{at} = {'Flag' if output.kind.tests else type_name(output.dtype)};"
     yield _for_each("LEAVES", range(len(leaves)))
     yield _for_each("OUTPUTS", range(len(outputs)))
+    yield _for_each("RESULTS", range(len(results)))
+    masked = [at for at, output in enumerate(outputs) if output.mask is not None]
+    with_masks = [*zip(masked, range(len(outputs), len(results)))]
+    yield from (f"using Result{mask} = Flag;" for _, mask in with_masks)
+    yield _for_each("MASKED_STORES", (f"{at}, {mask}" for at, mask in with_masks))
     for name, kind in ("STORES", STORE), ("COUNTS", COUNT):
-        yield _for_each(name, (at for at, output in enumerate(outputs) if output.kind is kind))
+        own = (at for at, output in enumerate(outputs) if output.kind is kind)
+        yield _for_each(name, (at for at in own if at not in masked))
     if one_pass.folds:
         yield _for_each("FOLDS", one_pass.folds)
         yield from folding.declarations(one_pass)
     yield " \\\n  ".join(["#define BODY", *Body(tape, leaves, results, variant.lanes).lines()])
 
 
-def _for_each(name: str, numbers: Iterable[int]) -> str:
-    return f"#define FOR_{name}(DO) {' '.join(f'DO({at})' for at in numbers)}"
+def _for_each(name: str, arguments: Iterable[object]) -> str:
+    return f"#define FOR_{name}(DO) {' '.join(f'DO({given})' for given in arguments)}"
 
 
 def _in_place(plan: Plan, out: Access) -> list[int]:

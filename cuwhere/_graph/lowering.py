@@ -10,7 +10,7 @@ import numpy as np
 
 from .._plan.access import CUDA, Access, Data, Ints
 from .._plan.dtypes import spelling
-from .._plan.outputs import COUNT, STORE, Kind, Output
+from .._plan.outputs import COUNT, STORE, Kind, Output, roots_of, with_roots
 from .._plan.shapes import memory_order
 from .._plan.structure import Request
 from .._plan.tape import CAST, TABLE, Statement, Step, cone
@@ -21,7 +21,8 @@ from .node import Node, Rule, Type
 # A graph without its data: each use of a node, breadth first. The first use is the node's rule, or
 # a leaf's type. A later one is the position of the first.
 Form = tuple[Rule | Type | int, ...]
-Ends = tuple[tuple[Kind, Type | None], ...]  # each output's kind, and its target's type
+# Each output's kind, its target's type, and whether it has a mask.
+Ends = tuple[tuple[Kind, Type | None, bool], ...]
 
 
 class Result(NamedTuple):
@@ -30,6 +31,12 @@ class Result(NamedTuple):
     node: Node
     kind: Kind = STORE
     target: Node | None = None  # a leaf over the array to write
+    mask: Node | None = None  # of the items to write there, if not all
+
+
+def nodes_of(results: Sequence[Result]) -> list[Node]:
+    """Return what the results need computed: each one's value, and then their masks."""
+    return [result.node for result in results] + [r.mask for r in results if r.mask]
 
 
 def lower(
@@ -40,7 +47,7 @@ def lower(
     form: list[Rule | Type | int] = []
     data: Data = []
     first: dict[Hashable, int] = {}
-    uses = [result.node for result in results]
+    uses = nodes_of(results)
     for at, node in enumerate(uses):
         rule = node.rule
         key = node.key if rule is None else node
@@ -59,7 +66,7 @@ def lower(
     ends = []
     for result in results:
         kind, target = result.kind, result.target
-        ends.append((kind, target and target.type))
+        ends.append((kind, target and target.type, result.mask is not None))
         if target:
             data.append(target.data)
     return _call(tuple(form), tuple(ends), box, kernel), data
@@ -67,15 +74,17 @@ def lower(
 
 @functools.lru_cache(maxsize=512)
 def _call(form: Form, ends: Ends, box: Ints | None, kernel: str | None) -> Call:
-    tape = _Tape(form, len(ends))
+    masks = range(len(ends), len(ends) + sum([is_masked for *_, is_masked in ends]))
+    tape, next_mask = _Tape(form, masks.stop), iter(masks)
     signatures, outputs = tape.leaves, []
-    for at, (kind, target) in enumerate(ends):
+    for at, (kind, target, is_masked) in enumerate(ends):
         access = tape.type_at(at).access
         order = kind.fold.order if kind.fold else "K" if kind is COUNT else "C"
         axes = memory_order("K", len(access.shape), [access]) if kind is STORE else order
         output = Output(tape.value_at(at), kind, access.dtype, spelling(access.dtype), axes)
         if target:
-            output = output._replace(target=len(signatures))
+            mask = tape.value_at(next(next_mask)) if is_masked else None
+            output = output._replace(target=len(signatures), mask=mask)
             signatures.append(target.access)
         outputs.append(output)
     request = Request(access.shape, access.device if access.home is CUDA else None, box, kernel)
@@ -125,8 +134,8 @@ class _Tape:
     def statement(self, outputs: Sequence[Output]) -> Statement:
         steps = tuple(self.steps)
         if self._unswapped:  # a swap may have lost its only use
-            steps, roots, _ = cone(steps, [output.value for output in outputs], range(len(steps)))
-            outputs = [output._replace(value=root) for output, root in zip(outputs, roots)]
+            steps, roots, _ = cone(steps, roots_of(outputs), range(len(steps)))
+            outputs = with_roots(outputs, roots)
         return Statement(steps, tuple(outputs))
 
     def _add(self, rule: Rule, operands: Sequence[int]) -> int:

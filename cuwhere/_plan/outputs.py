@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -98,6 +98,7 @@ class Output(NamedTuple):
     spelling: Hashable = None
     order: str | Ints = "K"  # of a new array: a letter, or the axes themselves, slowest first
     target: int | None = None  # where the array to write is among the call's data; None if new
+    mask: int | None = None  # the bool value that says which items of a target to write
 
     def allocation(self, shape: Ints, axes: Ints) -> Allocation | None:
         """The new array that it takes in a pass of this shape, if any."""
@@ -107,3 +108,18 @@ class Output(NamedTuple):
         if self.target is not None or kind.allocation is None:
             return None
         return kind.allocation(shape, dtype, kind.strides(shape, dtype, axes))
+
+
+def roots_of(outputs: Sequence[Output]) -> Ints:
+    """Return the values that the outputs need: each one's own, and then their masks."""
+    masks = [output.mask for output in outputs if output.mask is not None]
+    return *(output.value for output in outputs), *masks
+
+
+def with_roots(outputs: Sequence[Output], roots: Ints) -> tuple[Output, ...]:
+    """Return the outputs of a renumbered tape, given the new numbers of `roots_of(outputs)`."""
+    masks = iter(roots[len(outputs) :])
+    return tuple(
+        output._replace(value=root, mask=None if output.mask is None else next(masks))
+        for output, root in zip(outputs, roots)
+    )

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from .access import Ints
 from .dtypes import spelling
-from .outputs import MOST_OUTPUTS, STORE, Output
+from .outputs import MOST_OUTPUTS, STORE, Output, with_roots
 from .tape import CHOOSE, Statement, Tape, cone
 
 
@@ -123,10 +123,10 @@ def last_stage(statement: Statement, part: set[int]) -> Stage:
     choices = {at for at in masked if at >= 0 and statement.tape[at].op is CHOOSE}
     steps, roots, leaves = cone(statement.tape, statement.roots, part | choices)
     inputs, outputs = [*leaves], []
-    for output, root in zip(statement.outputs, roots):
+    for output in with_roots(statement.outputs, roots):
         if output.target is None:
-            outputs.append(output._replace(value=root))
+            outputs.append(output)
         else:
-            outputs.append(output._replace(value=root, target=len(inputs)))
+            outputs.append(output._replace(target=len(inputs)))
             inputs.append(~output.target)
     return Stage(Statement(steps, tuple(outputs)), tuple(inputs), ())

@@ -16,7 +16,7 @@ from .access import CPU, CUDA, SCALAR, SCALARS, Access, Ints
 from .folds import Fold
 from .groups import grouped
 from .layout import Plan, make_plan
-from .outputs import COUNT, PACK, STORE, Output
+from .outputs import COUNT, PACK, STORE, Output, roots_of
 from .pattern import roomy
 from .shapes import broadcast_shape, memory_order, stride_order
 from .tape import CAST, CHOOSE, LOOK_UP, Statement, Step, Tape, Ufunc, with_leaves
@@ -73,7 +73,7 @@ class Pass(NamedTuple):
 
     @property
     def roots(self) -> Ints:
-        return tuple(output.value for output in self.outputs)
+        return roots_of(self.outputs)
 
     @property
     def folds(self) -> dict[int, Fold]:
@@ -179,7 +179,7 @@ def _stages(
     ]
     ndim = sum(extent != 1 for extent in request.shape)
     reduces = any(output.kind.fold for output in statement.outputs)
-    limit = backend.limit(ndim, leaves, len(statement.outputs) + NEST_AS_OUTPUTS * reduces)
+    limit = backend.limit(ndim, leaves, len(statement.roots) + NEST_AS_OUTPUTS * reduces)
     if not (refused or small) and len(tape) + len(leaves) <= limit:
         return ()
     return stages.cut(statement, shapes, refused, small, limit)

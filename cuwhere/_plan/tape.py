@@ -18,7 +18,7 @@ import numpy as np
 
 from .access import Ints
 from .dtypes import name_of
-from .outputs import Output
+from .outputs import Output, roots_of
 
 T = TypeVar("T")
 
@@ -31,9 +31,11 @@ class Op(StrEnum):
     LOOK_UP = "look_up"  # an item of a table, from that table, its length, its stride and an index
     # Only of a node: its operand as a table. On a tape that is a leaf of no axes, and an address.
     TABLE = "table"
+    # Only of a pending write: its mask, and the array's new value. On a tape those are an output.
+    MASKED = "masked"
 
 
-CHOOSE, CAST, LOOK_UP, TABLE = Op.CHOOSE, Op.CAST, Op.LOOK_UP, Op.TABLE
+CHOOSE, CAST, LOOK_UP, TABLE, MASKED = Op.CHOOSE, Op.CAST, Op.LOOK_UP, Op.TABLE, Op.MASKED
 
 
 class Ufunc(NamedTuple):
@@ -66,12 +68,13 @@ class Statement(NamedTuple):
 
     @property
     def roots(self) -> Ints:
-        return tuple([output.value for output in self.outputs])
+        return roots_of(self.outputs)
 
     def __str__(self) -> str:
         lines = [f"{at}: {step}" for at, step in enumerate(self.tape)]
         for output in self.outputs:
             place = "" if output.target is None else f" in operand {output.target}"
+            place += "" if output.mask is None else f" where {value_name(output.mask)}"
             lines.append(f"{output.kind.name} {value_name(output.value)}{place}")
         return "\n".join(lines)
 

@@ -9,11 +9,11 @@ import numpy as np
 from .._adapters.operations import defers, writes_first
 from .._graph.boxes import Pieces, view_of_box
 from .._graph.node import Node, Rule, Type, constant
-from .._graph.operations import assigned, assigned_where, new_array_type
+from .._graph.operations import assigned, new_array_type
 from .._graph.views import viewed_type
 from .._plan.access import CUDA
 from .._plan.overlap import bounds_meet
-from .._trace.buffers import MOST_PATCHES, shape_of, write
+from .._trace.buffers import MOST_PATCHES, shape_of, write, write_where
 from .._trace.settle import owner_of
 from .._trace.state import Handle, Trace, array_or_none, dtype_of, type_behind
 from .elementwise import check_cast, check_shape_and_place, check_target, checked_mask
@@ -43,7 +43,7 @@ def assign(trace: Trace, target: Any, value: Any, where: object = True) -> None:
         raise Declined("its value has more axes than its target")
     check_shape_and_place(node.type, like)
     if masked:
-        write(target, assigned_where(checked_mask(rest[0], like), node, rest[1], like))
+        write_where(target, checked_mask(rest[0], like), node, rest[1])
     else:
         write(target, assigned(node, like))
 

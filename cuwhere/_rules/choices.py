@@ -157,7 +157,10 @@ def nan_to_num(
         result = chosen([applied(np.isnan, [node]), *is_end, *choices, node], True)
         return assigned(result, cast(node, dtype).type)
 
-    return elementwise(trace, build, x) if copy else into(trace, x, True, build, x)
+    if copy:
+        return elementwise(trace, build, x)
+    is_replaced = elementwise(trace, lambda n: applied(np.invert, [applied(np.isfinite, [n])]), x)
+    return into(trace, x, is_replaced, build, x)
 
 
 @defers(np.round, np.around, np.ndarray.round, written=writes_out(2))

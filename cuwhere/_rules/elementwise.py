@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from .._graph.node import Node, Type
-from .._graph.operations import Operand, assigned, assigned_where
+from .._graph.operations import Operand, assigned
 from .._graph.ufuncs import COSTLY, applied, cost, minds_strides, weight
 from .._plan.access import CUDA
 from .._plan.dtypes import is_number
 from .._plan.shapes import broadcast_shape
 from .._plan.tape import Ufunc
-from .._trace.buffers import HUGE, is_writable, write
+from .._trace.buffers import HUGE, is_writable, write, write_where
 from .._trace.cones import STORING
 from .._trace.passes import compute_aside
 from .._trace.prices import ADDITION_NS, PASS_NS
@@ -163,10 +163,9 @@ def into(
     _compute_if_it_can_raise(trace, node)
     if masked:
         mask, old = operands[len(values) :]
-        node = assigned_where(checked_mask(mask, like), node, old, like)
-    elif node.type is not like or node.rule is None:
-        node = assigned(node, like)
-    write(out, node)
+        write_where(out, checked_mask(mask, like), node, old)
+    else:
+        write(out, node if node.type is like and node.rule else assigned(node, like))
     return out
 
 

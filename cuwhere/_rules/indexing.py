@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from .._adapters.operations import Operation, Role, writes_first, writes_nothing
-from .._graph.operations import assigned_where
 from .._plan.access import CUDA
-from .._trace.buffers import current_view, shape_of, view_of, write
+from .._trace.buffers import current_view, shape_of, view_of, write_where
 from .._trace.prices import SCAN_NS
 from .._trace.selections import trailing_shape, with_trailing_axis
 from .._trace.state import Handle, Trace, dtype_of, type_behind
@@ -109,7 +108,7 @@ def set_item(trace: Trace, array: object, index: object, value: Any) -> None:
         raise Declined("its value has an item for each hit")
     check_cast(node.type.dtype, like.dtype)
     check_shape_and_place(node.type, like)
-    write(target, assigned_where(truth, node, old, like))
+    write_where(target, truth, node, old)
 
 
 GET_ITEM = Operation("indexing", get_item, writes_nothing, Role.SHIFT)

@@ -10,9 +10,10 @@ from collections.abc import Callable, Iterator
 from .. import _numpy
 from .._plan import signature
 from .._plan.access import Array, Data, Ints
+from .._plan.dtypes import BOOL
 from .._plan.folds import Tied
 from .._plan.interrupts import finish
-from .._plan.outputs import STORE
+from .._plan.outputs import STORE, Output
 from .._plan.shapes import broadcast_shape
 from .._plan.stages import last_stage
 from .._plan.structure import Request, leaves_of
@@ -168,19 +169,21 @@ def _aside(
     (tape, outputs), request = call.statement, call.request
     refuse_temporary(request.device, "out overlaps another operand")
     leaves = tuple(leaves_of(call.statement, call.signatures))
-    new = tuple(
-        o._replace(order=axes, target=None) for o, axes in zip(outputs, call.structure.axes)
-    )
+    placed = [output._replace(order=axes) for output, axes in zip(outputs, call.structure.axes)]
+    masks = [Output(o.mask, STORE, BOOL, None, o.order) for o in placed if o.mask is not None]
+    new = (*masks, *(output._replace(target=None, mask=None) for output in placed))
     aside = _call(Statement(tape, new), leaves, request)
-    made = (aside.launch or aside.bind())(data[: len(leaves)], threads)
-    writes = []
+    arrays = (aside.launch or aside.bind())(data[: len(leaves)], threads)
+    next_mask, made, writes = iter(arrays), arrays[len(masks) :], []
     for at, output in enumerate(outputs):
         if output.target is not None:
-            copy = Statement((), (output._replace(value=~0, target=1),))
-            pair = signature.of_array(made[at]), call.signatures[output.target]
-            copying = _call(copy, pair, Request(call.shape, request.device))
-            writes.append(_readied(copying, [made[at], data[output.target]], min_size, threads))
+            sources = [made[at]] if output.mask is None else [made[at], next(next_mask)]
+            mask = None if output.mask is None else ~1
+            copy = Statement((), (output._replace(value=~0, target=len(sources), mask=mask),))
+            signatures = *map(signature.of_array, sources), call.signatures[output.target]
+            copying = _call(copy, signatures, Request(call.shape, request.device))
             made[at] = data[output.target]
+            writes.append(_readied(copying, [*sources, made[at]], min_size, threads))
     finish(writes, made, results)
     return made
 

@@ -8,7 +8,7 @@ import weakref
 import numpy as np
 
 from .._graph.node import Node, Type, in_order
-from .._graph.operations import complex_part
+from .._graph.operations import assigned_where, complex_part
 from .._graph.ufuncs import cost, weight
 from .._graph.views import View, viewed, whole
 from .._plan.access import CPU, Array, Ints
@@ -16,6 +16,7 @@ from .._plan.outputs import STORE
 from .._plan.overlap import overlaps_itself
 from .cones import STORING
 from .cutting import joined
+from .masked import masked_write, value_of
 from .observer import Cause
 from .prices import write_price
 from .selections import trailing_shape
@@ -36,10 +37,10 @@ def read(handle: Handle) -> Node:
         settle(trace, "a use of its result", [buffer])
     if trace.writers and buffer.leaf:
         _wait_for_writers(handle)
-    node = buffer.node
+    node = value_of(buffer.node)
     if buffer.patches:
         if view in buffer.patches:
-            node, view = buffer.patches[view], None
+            node, view = value_of(buffer.patches[view]), None
         elif _meets_patch(buffer, view):
             node = _through_patches(trace, buffer)
     if view is not None:
@@ -136,13 +137,28 @@ def make_writable(handle: Handle) -> None:
 
 
 def write(handle: Handle, node: Node) -> None:
-    """`node` has the handle's type."""
+    """Make `node`, which has the handle's type, the pending value of its items."""
+    handle._trace.count(write_price(node), handle._buffer)
+    _pend(handle, node)
+
+
+def write_where(handle: Handle, mask: Node, node: Node, old: Node) -> None:
+    """Write `node` to the items that the mask selects. `old` is what `read` gave for the handle."""
+    buffer, view = handle._buffer, handle._view
+    value = assigned_where(mask, node, old, type_behind(handle))
+    handle._trace.count(write_price(value), buffer)
+    if buffer.leaf:  # or nothing else has seen the array
+        earlier = (buffer.patches or {}).get(view) if view else buffer.node
+        value = masked_write(mask, value, None if earlier is buffer.leaf else earlier)
+    _pend(handle, value)
+
+
+def _pend(handle: Handle, node: Node) -> None:
     buffer, view, trace = handle._buffer, handle._view, handle._trace
     if not buffer.is_pending:
         buffer.slot = 0
         trace.pending.append(weakref.ref(buffer))
         trace.writers.append(buffer)
-    trace.count(write_price(node), buffer)
     if view is None:
         buffer.node, buffer.patches, buffer.blank = node, None, None
     else:

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._adapters.cupy import empty
 from .._graph.boxes import view_of_box
-from .._graph.lowering import Result, lower
+from .._graph.lowering import Result, lower, nodes_of
 from .._graph.node import Node, in_order
 from .._graph.operations import cast
 from .._graph.views import View, viewed, whole
@@ -19,6 +19,7 @@ from .._plan.overlap import bounds_meet
 from .._run import run_whole
 from .cones import worth_storing
 from .cutting import cut, in_pieces, is_pieces, joined, next_to_store
+from .masked import is_masked, stored_items, value_of
 from .observer import Blank, Cause, Done
 from .prices import PLAN_NS, moving_price, pass_price, reading_price
 from .state import Buffer, Memory, Trace, leaf_over
@@ -32,6 +33,7 @@ class Job(NamedTuple):
     node: Node
     kind: Kind = STORE
     target: Node | None = None
+    mask: Node | None = None
     buffer: Buffer | None = None
     patch: View | None = None
 
@@ -39,16 +41,17 @@ class Job(NamedTuple):
 def compute(trace: Trace, cause: Cause, buffers: Sequence[Buffer]) -> None:
     """No other pending value may read their memory. An interrupt leaves each part of a buffer
     either computed or as it was."""
-    formulas = [(b, b.node) for b in buffers if not (b.patches or b.blank) and b.kind is STORE]
+    stores = [b for b in buffers if not (b.patches or b.blank) and b.kind is STORE]
+    formulas = [(buffer, value_of(buffer.node)) for buffer in stores]
     for buffer in buffers:
         _prepare(trace, cause, buffer)
     jobs = [job for buffer in buffers if buffer.is_pending for job in _jobs(buffer)]
     groups = [*_by_shape(jobs)] if len(jobs) > 1 else [jobs] * len(jobs)
     groups = _in_safe_order(trace, cause, groups) if len(groups) > 1 else groups
     for at, group in enumerate(groups):
-        if later := [job.node for others in groups[at + 1 :] for job in others]:
+        if later := [node for others in groups[at + 1 :] for node in _nodes(others)]:
             stored = {job.node for job in group if job.kind is STORE and job.patch is None}
-            store_shared(trace, cause, [job.node for job in group], later, stored)
+            store_shared(trace, cause, _nodes(group), later, stored)
         _run(trace, cause, group)
     for buffer, node in formulas if trace.has_pieces else ():
         if buffer.leaf:  # so that a formula that was cut up is not computed again
@@ -112,7 +115,8 @@ def _prepare(trace: Trace, cause: Cause, buffer: Buffer) -> None:
     is_stored = buffer.kind is STORE and buffer.mask is None
     parts = [cut(node, trace.views) if is_stored else None for node in regions.values()]
     if None in parts:
-        return store_pieces(trace, cause, buffer.values())
+        roots = [n for v in buffer.values() for n in (v.operands if is_masked(v) else [v])]
+        return store_pieces(trace, cause, roots)
     patches = {v.then(box): n for v, boxes in zip(regions, parts) for box, n in boxes.items()}  # type: ignore[union-attr]
     if buffer.leaf is None:
         buffer.patches = patches
@@ -133,12 +137,21 @@ def _lay_patches_over_filling(trace: Trace, cause: Cause, buffer: Buffer) -> Non
 def _jobs(buffer: Buffer) -> list[Job]:
     if buffer.patches:
         patches = buffer.patches.items()
-        return [Job(n, STORE, viewed(buffer.node, view), buffer, view) for view, n in patches]
+        return [_job(buffer, node, viewed(buffer.node, view), view) for view, node in patches]
     if buffer.mask is None:
-        return [Job(buffer.node, buffer.kind, buffer.leaf, buffer)]
+        return [_job(buffer, buffer.node, buffer.leaf, None)]
     # A selection that cannot be extracted stays one, over arrays of its own.
     buffer.node, buffer.mask = map(_own_node, buffer.values())
     return [Job(node) for node in buffer.values() if node.rule]
+
+
+def _job(buffer: Buffer, write: Node, target: Node | None, patch: View | None) -> Job:
+    value, mask = stored_items(write)
+    return Job(value, buffer.kind, target, mask, buffer, patch)
+
+
+def _nodes(jobs: Sequence[Job]) -> list[Node]:
+    return nodes_of(jobs)  # type: ignore[arg-type]  # a job starts as a result does
 
 
 def _own_node(node: Node) -> Node:
@@ -156,6 +169,7 @@ def _by_shape(jobs: Sequence[Job]) -> Iterator[list[Job]]:
         groups.setdefault((place, fold.axes if fold and is_apart else None), []).append(job)
     for group in groups.values():
         most = MOST_OUTPUTS if len(group[0].node.type.shape) <= MANY_AXES else 2
+        most //= 2 if any(job.mask for job in group) else 1  # a mask may have to be stored aside
         for start in range(0, len(group), most):
             yield group[start : start + most]
 
@@ -184,13 +198,16 @@ def _in_safe_order(trace: Trace, cause: Cause, groups: Sequence[list[Job]]) -> l
 
 def _computed_aside(trace: Trace, cause: Cause, group: Sequence[Job]) -> list[Job]:
     """What is left to do, which is to copy. A value that overwrites nothing is simply computed."""
-    jobs = [Job(_own_node(job.node)) if job.target else job for job in group]
-    arrays = _run(trace, cause, jobs)
-    return [job._replace(node=leaf_over(a)) for job, a in zip(group, arrays) if job.target]
+    writes = [job for job in group if job.target]
+    copies = [j._replace(node=_own_node(j.node), mask=j.mask and _own_node(j.mask)) for j in writes]
+    aside = [Job(node) for node in dict.fromkeys(_nodes(copies)) if node.rule]
+    for jobs in _by_shape([*aside, *(job for job in group if not job.target)]):
+        _run(trace, cause, jobs)
+    return copies
 
 
 def _leaves_in_memory(group: Sequence[Job]) -> list[Node]:
-    nodes = in_order(job.node for job in group)
+    nodes = in_order(_nodes(group))
     return [node for node in nodes if node.rule is None and node.memory]
 
 
@@ -210,7 +227,7 @@ def _meet(target: Node, leaf: Node) -> bool:
 def _run(trace: Trace, cause: Cause, jobs: Sequence[Job]) -> list[Array]:
     results: Sequence[Result] = jobs  # type: ignore[assignment]  # a job starts as a result does
     call, data = lower(results)
-    reading, is_new = reading_price([job.node for job in jobs]), call.launch is None
+    reading, is_new = reading_price(_nodes(jobs)), call.launch is None
     # NumPy may round a rim's few strided items otherwise than it would the whole.
     min_size = 0 if trace.has_pieces else None
     arrays: list[Array] = []
@@ -230,7 +247,7 @@ def _run(trace: Trace, cause: Cause, jobs: Sequence[Job]) -> list[Array]:
 def _finish(trace: Trace, jobs: Sequence[Job], arrays: Sequence[Array]) -> None:
     """Doing this twice does no harm."""
     trace.epoch += 1
-    for (node, kind, target, buffer, patch), array in zip(jobs, arrays):
+    for (node, kind, target, mask, buffer, patch), array in zip(jobs, arrays):
         if buffer is None:
             _replace(node, leaf_over(array))
         elif patch is not None:
@@ -240,7 +257,8 @@ def _finish(trace: Trace, jobs: Sequence[Job], arrays: Sequence[Array]) -> None:
                 trace.hold(buffer, array)
             assert buffer.leaf is not None
             if kind is STORE:
-                buffer.leaf = buffer.node = _replace(node, buffer.leaf)
+                value = value_of(buffer.node) if mask else node
+                buffer.leaf = buffer.node = _replace(value, buffer.leaf)
 
 
 def _replace(node: Node, stored: Node) -> Node:

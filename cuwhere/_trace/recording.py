@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from .._graph.evaluate import Extraction
+from .._graph.lowering import nodes_of
 from .._graph.node import Node, in_order
 from .._plan.access import Access, Array
 from .._plan.overlap import bounds_meet, owner_id
@@ -106,7 +107,7 @@ class Recording(Observer):
 
     def ran(self, done: Done) -> None:
         _, call, results, data, arrays, min_size = done
-        roots = [node for result in results for node in (result.node, result.target) if node]
+        roots = [*nodes_of(results), *(result.target for result in results if result.target)]
         inputs, views = self._sources(roots, data)
         # Stores to targets are of no further use: register 0 takes them.
         outputs = zip(call.statement.outputs, arrays)

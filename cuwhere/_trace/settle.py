@@ -13,6 +13,7 @@ from .._plan.outputs import STORE
 from .._plan.overlap import bounds_meet
 from .cones import STORING, Cone, cone_of, meeting
 from .cutting import is_last_step
+from .masked import value_of
 from .observer import Cause
 from .passes import compute
 from .selections import take_out
@@ -180,7 +181,7 @@ def _with_companions(
         if not joining:
             break
     # What reads the old memory only through a value that replaces it can go on waiting.
-    writes = {b.node for b in chosen if b.leaf and not (b.patches or has_pieces)}
+    writes = {value_of(b.node) for b in chosen if b.leaf and not (b.patches or has_pieces)}
     optional = [
         buffer
         for buffer in chosen[len(wanted) :]
@@ -201,7 +202,7 @@ def _shares_work(buffer: Buffer, cone: Cone, shared: Cone, shapes: set[Ints]) ->
 
 def _without_cheap(chosen: list[Buffer], optional: Sequence[Buffer]) -> list[Buffer]:
     """A value is computed again for each pass, until that has cost as much as storing it would."""
-    stored = {buffer.node for buffer in chosen if buffer.mask is None and buffer.kind is STORE}
+    stored = {value_of(b.node) for b in chosen if b.mask is None and b.kind is STORE}
     for buffer in optional:
         stored.discard(buffer.node)
         buffer.spent += sum([cost(node, STORING, stored) for node in buffer.values()])

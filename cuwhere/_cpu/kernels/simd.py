@@ -72,6 +72,18 @@ def blend(
     _store(builder, builder.select(_truth(builder, lanes, mask), *branches), out)
 
 
+@_operation()
+def store_where(
+    builder: IRBuilder, width: int, lanes: int, out: Value, mask: Value, source: Value
+) -> None:
+    """Store the selected items alone. Without an instruction for that, LLVM branches on each."""
+    items, truth = _load(builder, width, lanes, source), _truth(builder, lanes, mask)
+    arguments = items, pointer(builder, out, items.type), I32(1), truth
+    kind = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+    name = f"llvm.masked.store.v{lanes}i{8 * width}.p0"
+    builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
 @_operation(types.int64)
 def mask_bits(builder: IRBuilder, lanes: int, mask: Value) -> Value:
     """One bit for each byte of the mask, set where it is not zero."""
