@@ -128,6 +128,28 @@ def test_an_array_that_becomes_an_attribute_is_real():
     assert fuse(lambda a: a.assign_attrs(given=Y))(arguments()[0]).attrs["given"] is Y
 
 
+DAY = np.timedelta64(1, "D")
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a, b: (a > 0).astype(int) * DAY / 2,
+        lambda a, b: DAY * (a > 0).astype(int) / 2,
+        lambda a, b: (a > 0).astype(int).astype("m8[D]") / 2,
+        lambda a, b: xr.where(a > 0, DAY, 3 * DAY) / 2,
+        lambda a, b: xr.full_like(a + 1, 1, "m8[h]") / 2,
+        lambda a, b: np.datetime64("2001-01-01") + (a > 0).astype(int) * DAY / 2,
+        lambda a, b: (a > 0).astype(int) * ((X > 0).astype(int) * DAY) / 2,
+        lambda a, b: xr.Dataset({"t": (a.dims, (X > 0).astype(int) * DAY)}) / 2,
+    ],
+)
+def test_times_get_the_units_that_xarray_gives_them(function):
+    (actual,), _ = assert_same_labelled(function)
+    (actual,) = actual.values() if type(actual) is xr.Dataset else [actual]
+    assert np.datetime_data(actual.dtype)[0] == "s"
+
+
 class Unchanging(dict):
     def _refuse(self, *args, **kwargs):
         raise AssertionError("the caller's attrs were changed")

@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 from fusing import X
 
-from cuwhere._adapters import errstate, xarray
+from cuwhere._adapters import errstate
 from cuwhere._adapters.methods import BEHIND_METHODS
 from cuwhere._follow.call import unseen
 from cuwhere._trace.buffers import takes_writes
+from cuwhere._wrappers import xarray
 
 
 def test_numpy_keeps_its_error_state_in_one_context_variable():
@@ -52,16 +53,18 @@ def test_the_bits_of_an_arrays_flags():
 
 def test_xarray_keeps_a_variables_array_in_one_attribute():
     labelled, other = pytest.importorskip("xarray").DataArray(X, {"y": X[:, 0]}, ("y", "x")), X + 1
-    assert xarray.data_of(labelled) is X
-    twin = xarray.over(labelled, other)
+    own, coordinate = xarray.variables_of(labelled)
+    assert (xarray.held(own) is X, coordinate is labelled["y"].variable) == (True, True)
+    twin = xarray.over(labelled, {None: other})
     assert (twin.data is other, twin.xindexes["y"] is labelled.xindexes["y"]) == (True, True)
     assert labelled.data is X
-    own, coordinate = xarray.variables_of(labelled)
-    xarray.hold(own, other)
-    assert labelled.data is other is xarray.held(labelled.variable)
-    assert coordinate is labelled["y"].variable
-    xarray.share(twin, own)
+    xarray.share(twin, twin.variable, own)
     assert twin.variable is own
+    group = labelled.to_dataset(name="a")
+    twin = xarray.over(group, {"a": other})
+    assert (twin["a"].data is other, group["a"].data is X) == (True, True)
+    xarray.share(twin, twin.variables["a"], own)
+    assert any(variable is own for variable in xarray.variables_of(twin))
 
 
 def test_warnings_do_not_count_an_unseen_frame():

@@ -26,7 +26,7 @@ LAYERS = [
     ["_graph"],
     ["_trace"],
     ["_rules"],
-    ["_follow"],
+    ["_follow", "_wrappers"],
     ["_api"],
     ["_stored"],
     ["__init__", "torch"],
@@ -94,7 +94,8 @@ def test_importing_and_small_calls_load_nothing_heavy():
     code = """
     import sys, numpy, cuwhere
     cuwhere.where(numpy.ones(9), 1, 0, dtype="f4")
-    print({"numba", "llvmlite", "cupy", "torch", "dask"} & {*sys.modules})
+    heavy = "numba llvmlite cupy torch dask pandas xarray numpy.ma".split()
+    print({*heavy} & {*sys.modules})
     """
     assert run(code, prelude="") == "set()\n"
 

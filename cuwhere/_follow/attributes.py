@@ -17,7 +17,7 @@ from .._rules.views import VIEW_ATTRIBUTES
 from .._trace.prices import SMALL_HOOKS
 from .._trace.state import Trace, array_or_none, current
 from .._trace.values import ARRAYS, INERT, arrays_in, is_array
-from . import labelled
+from .._wrappers import protocol as wrappers
 from .callees import DEFERRED_METHODS, is_array_like, prepared
 from .classes import MISSING, looked_up, only_looks_up, own_attributes
 from .containers import example_of, published
@@ -46,12 +46,16 @@ def get_attribute(owner: Any, name: str) -> Prepared:
     trace.hooks += 1
     if kind is trace.stand_in or kind in ARRAYS:
         return _of_array(trace, owner, name)
-    if kind in INERT or only_looks_up(kind, name):
+    if kind in INERT:
+        return functools.partial(getattr, owner, name)
+    if (library := wrappers.library_of(owner)) and (found := library.attribute(trace, owner, name)):
+        return found
+    if only_looks_up(kind, name):
         return functools.partial(getattr, owner, name)
     if is_array(owner):
         return _of_array(trace, owner, name)
     trace.hooks += SMALL_HOOKS
-    found = labelled.attribute(trace, owner, name) or _of_object(trace, owner, name)
+    found = _of_object(trace, owner, name)
     return found or unread(trace, getattr, (owner, name), why=f"its .{name} runs other code")
 
 
@@ -167,7 +171,7 @@ def set_attribute(value: Any, owner: Any, name: str) -> Prepared:
     trace, kind = current.get(), type(owner)
     trace.hooks += 1
     method, descriptor = looked_up(kind, "__setattr__"), looked_up(kind, name)
-    if labelled.is_label(owner, name, value) and arrays_in(trace, [value]) == []:
+    if wrappers.is_label(owner, name, value) and arrays_in(trace, [value]) == []:
         return functools.partial(setattr, owner, name, value)
     if not is_array_like(owner):
         if type(method) is FunctionType:

@@ -17,7 +17,7 @@ import numpy as np
 from .._rules.calls import Args, Function, Keywords, Prepared, giving
 from .._trace.state import Trace, current
 from .._trace.values import ARRAYS, INERT, arrays_in, is_array, is_inert
-from . import containers, instances, labelled  # noqa: F401  # the second only registers
+from . import containers, instances  # noqa: F401  # the second only registers
 from .attributes import get_attribute, set_attribute
 from .callees import if_plain, understands
 from .classes import looked_up
@@ -97,7 +97,7 @@ def _len(trace: Trace, function: Function, args: Args, kwargs: Keywords) -> Prep
         is_known = type(value) in INERT or type(value) is trace.stand_in or is_array(value)
         is_compiled = type(looked_up(type(value), "__len__")) is not FunctionType
         is_collection = is_compiled and arrays_iterated(value) is not None
-        if not (is_known or is_collection or labelled.is_labelled(value)):
+        if not (is_known or is_collection):
             return None
     return functools.partial(len, *args, **kwargs)
 

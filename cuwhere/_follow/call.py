@@ -14,6 +14,8 @@ from .._trace.observer import Observer
 from .._trace.remembered import RememberingTrace
 from .._trace.state import Trace, current
 from .._trace.values import is_array
+from .._wrappers import libraries  # noqa: F401  # it only registers
+from .._wrappers.protocol import author_of
 from . import builtins, sourceless  # noqa: F401  # the first brings in every hook
 from .callees import KNOWN_PACKAGES, package_of, prepared
 from .readings import reading_of
@@ -78,7 +80,7 @@ def _traced_call(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> A
             args, kwargs = _with_stand_ins(trace, args, kwargs)
         if has_no_source:
             result = function(*args, **kwargs)
-        elif reading and package_of(function) not in KNOWN_PACKAGES:
+        elif reading and package_of(function) not in KNOWN_PACKAGES and not author_of(function):
             result = reading.copy_of(function)(*args, **kwargs)
         else:
             result = prepared(trace, function, args, kwargs)()

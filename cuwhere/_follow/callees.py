@@ -27,7 +27,8 @@ from .._rules.ufuncs import OPERATOR_OPERATIONS, ufunc_operation
 from .._trace.prices import CALL_HOOKS, PASS_NS, SMALL_HOOKS, bytes_of, moving_price
 from .._trace.state import Trace, current
 from .._trace.values import ARRAYS, HOST_ARRAYS, arrays_in, is_array, is_inert
-from . import containers, labelled, versions
+from .._wrappers import protocol as wrappers
+from . import containers, versions
 from .classes import looked_up
 from .readings import hook, reading_of
 from .worth import sizes_of
@@ -52,7 +53,7 @@ _OPERATORS = {
     for function in (*OPERATOR_OPERATIONS, operator.getitem, operator.setitem)
 }
 _AVERAGES = {getattr(np, name) for name in averages.NAMES}
-KNOWN_PACKAGES = ("numpy", "cupy", "xarray", "cuwhere")  # their functions are not simply followed
+KNOWN_PACKAGES = ("numpy", "cupy", "cuwhere")  # their functions are not simply followed
 RESTING = "following it has cost more than it saved"
 DEFERRED_METHODS = {
     method.__name__: operation
@@ -89,6 +90,8 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Prepared:
 
 def prepared(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Prepared:
     trace.hooks += SMALL_HOOKS
+    if found := wrappers.call(trace, function, args, kwargs):
+        return found
     handler = UNDERSTOOD.get(id(function)) or BY_TYPE.get(type(function)) or _other
     return handler(trace, function, args, kwargs) or unread(trace, function, args, kwargs)
 
@@ -144,8 +147,6 @@ def _function(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Prep
         return followed(trace, function, args, kwargs)
     if package == "cuwhere":  # after `install`, some are CuPy's
         return _twin_call(trace, function, args, kwargs) if "cupy" in sys.modules else None
-    if package == "xarray":
-        return labelled.function_call(trace, function, args, kwargs)
     if package == "cupy" and (twin := _twin_call(trace, function, args, kwargs)):
         return twin
     if package == "numpy" and _is_numpys_plain(function):
@@ -259,8 +260,6 @@ def _on_device(
 def _ufunc(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Prepared | None:
     if _runs_python(function):
         return None
-    if call := labelled.call(trace, function, args, kwargs):
-        return call
     return attempt(trace, ufunc_operation(function), function, args, kwargs)
 
 
@@ -275,7 +274,7 @@ def _method(trace: Trace, method: Any, args: Args, kwargs: Keywords) -> Prepared
     if type(owner) is trace.stand_in or is_array(owner):
         return array_method(trace, owner, method.__name__, args, kwargs)
     if is_array_like(owner):
-        return labelled.method_call(trace, method, args, kwargs)
+        return None
     return prepared(trace, function, (owner, *args), kwargs)
 
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from .._adapters import xarray
 from .._adapters.routing import is_instance
 from .._plan.costs import TRANSCENDENTAL
 from .._plan.special import SPECIAL
 from .._trace.observer import Done, Observer
 from .._trace.values import is_array
+from .._wrappers import protocol as wrappers
 from .contents import parts_of
 
 ULPS = 64  # within which a function's roundings may end up, where they may differ at all
@@ -45,15 +45,15 @@ class Leeway(Observer):
             return
         self._seen[id(fused), id(plain)] = fused, plain
         ours, theirs = (dict(parts_of(side)) for side in (fused, plain))
-        if is_instance(plain, "xarray", "Dataset"):
-            ours, theirs = ({f"[{key!r}]": side[key] for key in side} for side in (fused, plain))
+        if wrappers.library_of(plain):
+            ours, theirs = wrappers.parts_of(fused), wrappers.parts_of(plain)
         if ours.keys() != theirs.keys():
             yield f"{name} has {len(ours)} entries, not the same {len(theirs)}"
         elif theirs:
             for step, part in theirs.items():
                 yield from self.differences(name + step, ours[step], part)
         elif hasattr(plain, "__array__") or isinstance(plain, int | float | complex):
-            if words := self._difference(*(_on_host(xarray.data_of(a)) for a in (fused, plain))):
+            if words := self._difference(_on_host(fused), _on_host(plain)):
                 yield f"{name} {words}"
         elif isinstance(plain, str | bytes) and fused != plain:
             yield f"{name} is {fused!r}, not {plain!r}"

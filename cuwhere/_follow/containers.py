@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from .._adapters.nests import MAPPINGS, TUPLES, can_be_rebuilt, is_named_tuple, items_in
-from .._adapters.routing import is_instance
 from .._plan.access import CUDA
 from .._rules.calls import Args, Keywords, Prepared, giving
 from .._trace.barrier import METHODS, barrier, real
@@ -21,6 +20,7 @@ from .._trace.buffers import ndim_of
 from .._trace.settle import settle_with_like
 from .._trace.state import Handle, Trace, array_or_none, current, dtype_of
 from .._trace.values import ARRAYS, DEEPEST, INERT, arrays_in, is_inert
+from .._wrappers.protocol import may_hold_stand_ins
 from .classes import looked_up
 from .readings import hook
 
@@ -95,8 +95,9 @@ def with_published(function: Any, args: Args, kwargs: Keywords) -> Prepared:
 
 def _may_hold_stand_ins(trace: Trace, value: Any) -> bool:
     if type(value) in METHODS:
-        return trace.stand_in in map(type, items_in([value.__self__], TUPLES))
-    return id(value) in trace.holders or is_instance(value, "xarray", "DataArray")
+        owners = items_in([value.__self__], TUPLES)
+        return trace.stand_in in map(type, owners) or any(map(may_hold_stand_ins, owners))
+    return id(value) in trace.holders or may_hold_stand_ins(value)
 
 
 def _stored(trace: Trace, container: object, values: Args) -> Args:

@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from .._adapters import xarray
 from .._plan.access import reach
 from .._rules.calls import Args, Function, Keywords
 from .._trace.buffers import takes_writes
 from .._trace.values import is_array, is_inert
+from .._wrappers import protocol as wrappers
 from .callees import is_array_like, package_of
 from .classes import looked_up
 from .keys import overlaps
@@ -81,7 +81,7 @@ def copies_of(arguments: Any) -> Any:
         copied |= more
     shared = [value for value, _ in found if not isinstance(value, dict | list | tuple)]
     made = {id(value): value for value in shared if id(value) not in copied}
-    held = [xarray.data_of(value) for value, _ in found]
+    held = [part for value, _ in found for part in wrappers.parts_of(value).values()]
     arrays = [*{id(a): a for a in held if is_array(a) and not a.dtype.hasobject}.values()]
     groups = overlaps(arrays)
     for group in {*groups}:

@@ -31,7 +31,8 @@ from .._trace.parameters import INTEGERS
 from .._trace.prices import SMALL_HOOKS
 from .._trace.state import Trace, array_or_none, current, dtype_of
 from .._trace.values import ARRAYS, INERT, arrays_in, is_array, is_inert
-from . import containers, labelled
+from .._wrappers import protocol as wrappers
+from . import containers
 from .callees import if_plain, is_array_like, prepared, understands
 from .classes import MISSING, looked_up
 from .containers import is_container, is_key
@@ -107,7 +108,7 @@ def _of_other_types(trace: Trace, function: Function, args: Args) -> Prepared | 
     is_union = function is operator.or_ and {*map(type, args)} <= {type, UnionType, NoneType}
     if is_union or (function in (operator.eq, operator.ne) and all(map(is_key, args))):
         return functools.partial(function, *args)
-    return labelled.call(trace, function, args, {}, function in _WRITING)
+    return wrappers.operation(trace, function, args, {})
 
 
 @understands(*OPERATOR_OPERATIONS, abs)
@@ -220,8 +221,8 @@ def _subscript(trace: Trace, function: Function, args: Args) -> Prepared:
         found = containers.method(trace, owner, name, args[1:], {})
     elif type(owner) in INERT:
         found = if_plain(trace, function, args, {})
-    elif is_array_like(owner) or labelled.is_dataset(owner):
-        found = labelled.subscript(trace, function, args)
+    elif is_array_like(owner) or wrappers.library_of(owner):
+        found = wrappers.operation(trace, function, args, {})
     elif type(method := looked_up(type(owner), name)) is FunctionType:
         found = prepared(trace, method, args, {})
     return found or unread(trace, function, args, why=_NOT_SIMPLE)

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._adapters.routing import is_instance
-from .._adapters.xarray import data_of
 from .._graph.lowering import Result
 from .._plan.outputs import STORE
 from .._run import deferral, passes
 from .._trace.observer import Cause, Done, Observer, users_line, words_for
+from .._wrappers.protocol import parts_of
 from .contents import contents
 
 DASK_ADVICE = (
@@ -34,7 +34,8 @@ def _counted(count: int, noun: str, plural: str = "s") -> str:
 
 class Report(Observer):
     def __init__(self, arguments: Sequence[tuple[str, Any]]) -> None:
-        found = [(name, data_of(v)) for argument in arguments for name, v, _ in contents(*argument)]
+        values = [(name, v) for argument in arguments for name, v, _ in contents(*argument)]
+        found = [(name + step, part) for name, v in values for step, part in parts_of(v).items()]
         self._names = {id(value): name for name, value in reversed(found)}
         self._found = found  # so that their ids stay their own
         self._events: Counter[str] = Counter()

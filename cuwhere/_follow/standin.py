@@ -1,7 +1,7 @@
 """The stand-in as code that is not rewritten meets it: through an array's protocols.
 
-xarray and functions with no source do. Whatever else finds one, by digging in a frame, does so
-behind a barrier, where it acts as its array.
+Libraries that take duck arrays do, and functions with no source. Whatever else finds one, by
+digging in a frame, does so behind a barrier, where it acts as its array.
 """
 
 from __future__ import annotations
@@ -28,9 +28,9 @@ from .._trace.barrier import real_item
 from .._trace.buffers import ndim_of, shape_of
 from .._trace.state import Handle, Trace, array_or_none, current, dtype_of, type_behind
 from .._trace.values import arrays_in, is_array, is_traced
+from .._wrappers.protocol import takes_stand_ins
 from .callees import prepared
 from .containers import example_of
-from .labelled import is_labelled
 from .readings import is_rewritten
 
 COPIED = 32768  # a real operand of fewer items is copied, so that the operation can wait
@@ -266,7 +266,7 @@ class FusedArray(Handle):
 
     @_ReflectedOnDevice
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        if any(map(is_labelled, inputs)):
+        if any(map(takes_stand_ins, inputs)):
             return NotImplemented
         if method == "__call__":
             return _through(self, ufunc, _detached(self, inputs), kwargs)

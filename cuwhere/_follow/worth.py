@@ -11,10 +11,10 @@ from itertools import islice
 from types import CellType, FunctionType
 from typing import Any
 
-from .._adapters import xarray
 from .._trace.prices import bytes_of
 from .._trace.state import Handle
 from .._trace.values import ARRAYS, HOST_ARRAYS, INERT, is_array
+from .._wrappers.protocol import arrays_for_size
 from .classes import own_attributes
 
 # The bit lengths of the bytes of the largest array at hand, and of the largest integer. Then a hash
@@ -46,7 +46,7 @@ def sizes_of(function: Any, arguments: Iterable[Any]) -> Sizes:
             most = max(most, _bytes_of(argument))
         elif kind not in INERT:
             reached += id(kind)
-            for value in (xarray.data_of(argument), *islice(_held_by(argument), LOOKED_AT)):
+            for value in (*arrays_for_size(argument), *islice(_held_by(argument), LOOKED_AT)):
                 if type(value) not in INERT:
                     most = max(most, _bytes_of(value))
     return most.bit_length(), count.bit_length(), reached

@@ -8,13 +8,16 @@ from collections.abc import Callable
 from types import BuiltinFunctionType, CellType, MethodType, MethodWrapperType
 from typing import Any
 
-from .._adapters import xarray
 from .._adapters.nests import MAPPINGS, TUPLES, can_be_rebuilt, items_in
 from .observer import Cause
 from .settle import settle, settle_all
 from .state import Handle, Trace, array_behind, current
 
 METHODS = frozenset({MethodType, BuiltinFunctionType, MethodWrapperType})
+# For holders of other types than Python's own: what defers their last writes, and what then swaps
+# real arrays in, given the function that finds them.
+LAST_WRITES: dict[type, Callable[[Any], None]] = {}
+RELEASES: dict[type, Callable[[Any, Callable[[Any], Any]], None]] = {}
 
 
 def barrier(trace: Trace, cause: Cause) -> None:
@@ -40,6 +43,10 @@ def finish(trace: Trace, cause: Cause, has_failed: bool = False) -> None:
 
 
 def _complete(trace: Trace, cause: Cause) -> None:
+    if trace.pending and LAST_WRITES:
+        for holder in [*trace.holders.values()]:
+            if type(holder) in LAST_WRITES:
+                LAST_WRITES[type(holder)](holder)
     if trace.pending:
         trace.schedule(settle_all, cause)
     if trace.memories:
@@ -78,7 +85,7 @@ def _replace_in(holder: Any) -> None:
     elif kind is list or kind in MAPPINGS:
         _swap_items(holder, _kept)
     else:
-        xarray.hold(holder, _kept(xarray.held(holder)))
+        RELEASES[kind](holder, _kept)
 
 
 def _kept(value: Any) -> Any:
