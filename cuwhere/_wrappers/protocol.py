@@ -88,6 +88,13 @@ def _library_of_module(module: str) -> Library | None:
     return _BY_MODULE.get(next(owners, ""))
 
 
+def is_method(function: Any, args: Args, library: Library) -> bool:
+    """Return whether the first argument is one of the library's wrappers, and has this method."""
+    if not (args and library_of(args[0]) is library):
+        return False
+    return getattr(type(args[0]), function.__name__, None) is function
+
+
 def parts_of(value: Any) -> dict[str, Any]:
     """Return a wrapper's arrays by their steps. Any other value is its own only part."""
     library = library_of(value)

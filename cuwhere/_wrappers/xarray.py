@@ -27,7 +27,7 @@ from .._trace.prices import CALL_HOOKS, XARRAY_NS
 from .._trace.state import Trace, dtype_of
 from .._trace.values import arrays_in, is_array, is_traced
 from .means import is_quiet
-from .protocol import Library, library_of, register
+from .protocol import Library, is_method, library_of, register
 
 LABELLING = "expand_dims rename assign_attrs".split()  # these keep their arguments
 INDEXING = "isel sel".split()
@@ -63,8 +63,8 @@ class Xarray(Library):
             return _subscript(trace, function, args) if _is_labelled(args[0]) else None
         if name == "__getitem__" and _is_of_sizes(args[0]) and type(args[-1]) is str:
             return functools.partial(function, *args, **kwargs)
-        if name in METHODS and args and getattr(type(args[0]), name, None) is function:
-            return _method(trace, function, args, kwargs) if _is_labelled(args[0]) else None
+        if name in METHODS and is_method(function, args, self):
+            return _method(trace, function, args, kwargs)
         is_named = name in FUNCTIONS and self[name] is function
         if is_named or type(function) is np.ufunc or function in _GENERIC:
             return _lending(trace, function, args, kwargs)
