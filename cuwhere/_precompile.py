@@ -10,7 +10,7 @@ import numpy as np
 
 import cuwhere
 
-from ._cpu import cache
+from ._cpu import cache, spare
 
 COMMON = "bool uint8 uint16 int16 int32 int64 float16 float32 float64".split()
 
@@ -45,6 +45,7 @@ def _use(dtype: np.dtype) -> None:
 
 def precompile(dtypes: Sequence[np.dtype]) -> int:
     """Returns an exit status."""
+    spare.load()
     for done, dtype in enumerate(dtypes, start=1):
         print(f"[{done}/{len(dtypes)}] {dtype}", end="", flush=True)
         start = time.perf_counter()

@@ -8,6 +8,7 @@ class Settings:
         self.threads: int | None = None  # None for as many as the process may use
         self.scheduler = "pool"
         self.min_size = 32768
+        self.spare_memory: int | None = None  # None for a share of what the process may use
         # Host items that NumPy may yet serve. Loading the kernels costs about as much as it
         # takes NumPy to select these, so a process that selects fewer loads nothing.
         self.allowance = 4_000_000

@@ -124,7 +124,7 @@ def test_a_cluster_with_too_little_memory_survives_losing_a_worker():
         def ran_alone():
             import sys
 
-            helpers = [t for t in threading.enumerate() if t.name.startswith("cuwhere")]
+            helpers = [t for t in threading.enumerate() if t.name == "cuwhere-0"]
             return "cuwhere._cpu.launch" in sys.modules and not helpers
 
         assert any(client.run(ran_alone).values())

@@ -12,6 +12,7 @@ import numpy as np
 from .._plan.structure import Pass
 from .._plan.tape import Ufunc
 from .._settings import settings
+from . import spare
 from .loading import loading
 from .loops import holds
 
@@ -45,7 +46,7 @@ def _launcher_type() -> type[Launcher]:
 
 
 def launcher(one_pass: Pass) -> Launcher:
-    settings.allowance = 0
+    settings.allowance, spare.may_load = 0, True
     return _launcher_type()(one_pass)
 
 

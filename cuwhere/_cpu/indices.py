@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .._plan.access import Ints
+from .._plan.access import Ints, dense_strides
+from . import spare
 from .cache import kernel
 from .records import ARRAY_DATA, RANK_BITS
 from .team import Task
@@ -23,13 +24,14 @@ def _scan() -> Any:
 
 def scan(marks: np.ndarray) -> tuple[np.ndarray, int]:
     """How many are set before each block of RANK_BITS, and how many in all."""
-    ranks = np.empty(-(-64 * marks.size // RANK_BITS) + 1, np.int64)
+    ranks = spare.maker((-(-64 * marks.size // RANK_BITS) + 1,), np.dtype(np.int64))()
     _scan()(id(marks) + ARRAY_DATA, marks.size, id(ranks) + ARRAY_DATA)
     return ranks, ranks.item(-1)
 
 
-def empty(marks: np.ndarray, shape: Ints, dtype: np.dtype, order: Any = "C") -> np.ndarray:
-    return np.empty(shape, dtype, order)
+def empty(marks: np.ndarray, shape: Ints, dtype: np.dtype, order: str = "C") -> np.ndarray:
+    axes = tuple(range(len(shape)))[:: -1 if order == "F" else 1]
+    return spare.maker(shape, dtype, dense_strides(shape, dtype.itemsize, axes))()
 
 
 def emit(marks: np.ndarray, ranks: np.ndarray, shape: Ints, out: np.ndarray) -> None:

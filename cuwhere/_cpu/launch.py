@@ -12,6 +12,7 @@ from .._plan.access import Access, Ints
 from .._plan.interrupts import Caller, delivering
 from .._plan.outputs import EXTRACT, STORE, Output
 from .._plan.structure import Pass
+from . import spare
 from .folding import Folding, Run
 from .program import Program
 from .records import AHEAD
@@ -40,9 +41,10 @@ class Launcher:
         folding = Folding(self._pass, shape) if self._reduces else None
         run = self._runner(shape, signatures, strides, folding)
         _, kind, dtype, _, _, target, _ = outputs[0]
+        new = spare.maker(shape, dtype, strides[0])
 
         def store(data: Arrays, threads: int | None, results: Outputs | None = None) -> Outputs:
-            out = np.ndarray(shape, dtype, None, 0, strides[0]) if target is None else data[target]
+            out = new() if target is None else data[target]
             made = [out]
             run((out, *data), threads, delivering(made, results))
             return made
@@ -128,6 +130,6 @@ def _maker(output: Output, shape: Ints, axes: Ints) -> Callable[[Arrays], np.nda
     new = output.allocation(shape, axes)
     assert new
     shape, dtype, steps = new
-    if kind is STORE or kind.fold:
-        return lambda _: np.ndarray(shape, dtype, None, 0, steps)
-    return lambda _: np.zeros(shape, dtype)
+    is_written_whole = kind is STORE or kind.fold
+    make = spare.maker(shape, dtype, steps) if is_written_whole else spare.zeros_maker(shape, dtype)
+    return lambda _: make()

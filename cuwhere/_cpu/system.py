@@ -12,6 +12,9 @@ from types import FrameType
 
 from .._plan.interrupts import is_interruption
 
+if sys.platform != "win32":
+    import resource
+
 SIGACTION_BYTES = 512  # more than any system's `struct sigaction`
 
 
@@ -80,3 +83,40 @@ def cpu_quota(cgroup: str = "/sys/fs/cgroup") -> int | None:
             if is_interruption(error):
                 raise
     return None
+
+
+def usable_memory() -> int:
+    """Return the bytes that this process may use: the machine's, or a lower limit."""
+    if sys.platform == "win32":
+        status = (ctypes.c_uint64 * 8)(64)  # a MEMORYSTATUSEX, which starts with its size
+        ctypes.windll.kernel32.GlobalMemoryStatusEx(status)
+        return status[1]
+    limits = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return min([physical, *memory_quotas(), *(limit for limit in limits if limit > 0)])
+
+
+@functools.cache
+def memory_quotas(cgroup: str = "/sys/fs/cgroup", own: str = "/proc/self/cgroup") -> list[int]:
+    """Return the limits in bytes of this process's Linux cgroup, and of those above it."""
+    from pathlib import Path, PurePosixPath  # slow to import, and needed once
+
+    files = {"": "{}/memory.max", "memory": "memory/{}/memory.limit_in_bytes"}  # by controller
+    quotas = []
+    for line in _text_of(own).splitlines():
+        _, controller, group = line.split(":", 2)
+        inner = PurePosixPath(group.lstrip("/"))
+        for folder in (inner, *inner.parents) if controller in files else ():
+            quotas.append(_text_of(Path(cgroup, files[controller].format(folder))))
+    return [int(quota) for quota in quotas if quota.isdecimal()]
+
+
+def _text_of(path: str | os.PathLike[str]) -> str:
+    """Return a file's text, or none if it cannot be read."""
+    try:
+        with open(path, errors="replace") as file:
+            return file.read().strip()
+    except OSError as error:
+        if is_interruption(error):
+            raise
+        return ""

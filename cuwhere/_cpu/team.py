@@ -13,7 +13,7 @@ import numpy as np
 
 from .._plan.interrupts import Caller
 from .._settings import settings
-from . import system, threads
+from . import spare, system, threads
 from .cache import kernel
 from .loading import loading
 from .records import JOB_BYTES, TUPLE_ITEMS
@@ -58,7 +58,7 @@ class Task:
         count, (lead, share, assist) = self._wanted, self._kernels
         if count > 1:
             count = min(count, limit or settings.threads or threads.default_count())
-        memory = np.empty(2 * JOB_BYTES + count * self._scratch, np.uint8)
+        memory = spare.insisting(np.empty, 2 * JOB_BYTES + count * self._scratch, np.uint8)
         job = share, count, self._address, id(memory), id(arrays) + TUPLE_ITEMS
         if count == 1:
             call(lead, 0, 0, *job)

@@ -54,14 +54,19 @@ def invite(count: int, assist: int) -> int:
 
 
 def _hire(state: _State, count: int, assist: Callable[[int], None]) -> None:
+    while state.workers < count and start(str(state.workers), _serve, state, assist):
+        state.workers += 1
+
+
+def start(name: str, serve: Callable[..., None], *arguments: object) -> bool:
+    """Start a daemon thread, and return whether that was possible."""
     try:
-        while state.workers < count:
-            name = f"cuwhere-{state.workers}"
-            threading.Thread(None, _serve, name, (state, assist), daemon=True).start()
-            state.workers += 1
+        threading.Thread(None, serve, f"cuwhere-{name}", arguments, daemon=True).start()
     except RuntimeError as error:  # no thread can start during shutdown or past the process's limit
         if is_interruption(error):
             raise
+        return False
+    return True
 
 
 def _serve(state: _State, assist: Callable[[int], None]) -> None:

@@ -49,6 +49,12 @@ def filled(trace: Trace, kind: Type, value: Any) -> Handle:
     return result
 
 
+def to_be_covered(unset: Handle) -> Handle:
+    """Note that every item of a new, unset array is about to be assigned, and return it."""
+    unset._buffer.blank = Blank.COVERED
+    return unset
+
+
 def _filling(kind: Type, item: np.ndarray) -> Blank:
     if kind.home is not CUDA and not any(item.tobytes()):
         for order, blank in (("C", Blank.ZEROS), ("F", Blank.ZEROS_IN_F_ORDER)):

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .._cpu import spare
 from .._graph.node import Node, Type
 from .._graph.operations import Operand, assigned
 from .._graph.ufuncs import COSTLY, applied, cost, minds_strides, weight
@@ -103,7 +104,7 @@ def _repays_storing(buffer: Buffer, items: int) -> bool:
 def check_memory(result: Type) -> None:
     """So that NumPy's `MemoryError` comes at the same line. The pages are never touched."""
     if result.size >= HUGE and result.home is not CUDA:
-        np.empty(result.shape, result.dtype)
+        spare.insisting(np.empty, result.shape, result.dtype)
 
 
 def _is_ufunc(node: Node) -> bool:

@@ -17,7 +17,7 @@ from .._plan.signature import of_host
 from .._trace.buffers import MOST_PATCHES
 from .._trace.state import Handle, Trace, dtype_of
 from .assignment import assign
-from .creation import UNSET, filled
+from .creation import UNSET, filled, to_be_covered
 from .elementwise import check_cast
 from .gather import Declined, shaped_type
 from .indexing import get_item
@@ -42,7 +42,7 @@ def concatenate(
     like = _joined_type(kinds, axis, rule)
     for array in arrays:
         check_cast(dtype_of(array), like.dtype)
-    result, start, axis = filled(trace, like, UNSET), 0, axis % len(like.shape)
+    result, start, axis = to_be_covered(filled(trace, like, UNSET)), 0, axis % len(like.shape)
     for array, kind in zip(arrays, kinds):
         stop = start + kind.shape[axis]
         assign(trace, get_item(trace, result, (*[slice(None)] * axis, slice(start, stop))), array)

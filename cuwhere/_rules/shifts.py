@@ -13,7 +13,7 @@ from .._adapters.operations import Role, defers, writes_nothing
 from .._trace.parameters import INTEGERS
 from .._trace.state import Handle, Trace
 from .assignment import assign
-from .creation import UNSET, full_like
+from .creation import UNSET, full_like, to_be_covered
 from .gather import Declined, shaped_type
 from .indexing import get_item
 
@@ -34,7 +34,7 @@ def roll(trace: Trace, a: object, shift: Any, axis: Any = None) -> Handle:
         offsets[at] = (offsets[at] + int(amount)) % shape[at]
     if np.count_nonzero(offsets) > MOST_AXES:
         raise Declined("it shifts along many axes")
-    result = full_like(trace, a, UNSET)
+    result = to_be_covered(full_like(trace, a, UNSET))
     for parts in itertools.product(*map(_parts, offsets)):
         source, target = zip(*parts)
         assign(trace, get_item(trace, result, target), get_item(trace, a, source))

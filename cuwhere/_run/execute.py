@@ -8,6 +8,7 @@ import itertools
 from collections.abc import Callable, Iterator
 
 from .. import _numpy
+from .._cpu import spare
 from .._plan import signature
 from .._plan.access import Array, Data, Ints
 from .._plan.dtypes import BOOL
@@ -87,9 +88,10 @@ def is_capturing(device: int) -> bool:
 
 def _by_library(call: Call, data: Data, results: list[Array] | None) -> list[Array]:
     if call.on_host:
-        return _numpy.run(
-            call.statement, _expanded(call, data), call.shape, call.allocations, results
-        )
+        arguments = call.statement, _expanded(call, data), call.shape, call.allocations, results
+        if call.shared.writes:  # so only a step can be tried again
+            return _numpy.run(*arguments, apply=functools.partial(spare.insisting, _numpy.apply))
+        return spare.insisting(_numpy.run, *arguments)
     from .._cuda import library
 
     device = call.request.device

@@ -34,6 +34,7 @@ class Blank(enum.Enum):
     """A new array that has one value throughout, and how it gets that."""
 
     UNSET = enum.auto()
+    COVERED = enum.auto()  # unset, and patches will write every item before it is seen
     ZEROS = enum.auto()  # from the system, with no pass
     ZEROS_IN_F_ORDER = enum.auto()
     FILLED = enum.auto()

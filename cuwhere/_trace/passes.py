@@ -8,12 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from .._adapters.cupy import empty
+from .._cpu import spare
 from .._graph.boxes import view_of_box
 from .._graph.lowering import Result, lower, nodes_of
 from .._graph.node import Node, in_order
 from .._graph.operations import cast
 from .._graph.views import View, viewed, whole
-from .._plan.access import Access, Array, Ints
+from .._plan.access import CUDA, Access, Array, Ints
 from .._plan.outputs import MOST_OUTPUTS, STORE, Kind
 from .._plan.overlap import bounds_meet
 from .._run import run_whole
@@ -25,6 +26,7 @@ from .prices import PLAN_NS, moving_price, pass_price, reading_price
 from .state import Buffer, Memory, Trace, leaf_over
 
 MANY_AXES = 8  # beyond this, a kernel's parameters have room for few outputs
+_UNWRITTEN = Blank.UNSET, Blank.COVERED
 
 
 class Job(NamedTuple):
@@ -82,7 +84,7 @@ def store_pieces(trace: Trace, cause: Cause, nodes: Sequence[Node]) -> None:
         trace.views.clear()  # they may have pieces that have since been stored
         buffer = Buffer(cast(node, node.type.dtype))  # dense, though the node may be a view
         if is_pieces(node):
-            _give_memory(trace, buffer, Blank.UNSET)
+            _give_memory(trace, buffer, Blank.COVERED)
             boxes = map(view_of_box, node.rule.op.boxes)  # type: ignore[union-attr]
             buffer.patches = dict(zip(boxes, node.operands))
         compute(trace, cause, [buffer])
@@ -90,14 +92,17 @@ def store_pieces(trace: Trace, cause: Cause, nodes: Sequence[Node]) -> None:
 
 
 def allocate(access: Access, blank: Blank) -> Array:
-    if blank is Blank.UNSET:
-        return empty(access)
-    return np.zeros(access.shape, access.dtype, "C" if blank is Blank.ZEROS else "F")
+    if blank is Blank.COVERED and access.home is not CUDA:
+        return spare.maker(access.shape, access.dtype, access.strides)()
+    if blank in _UNWRITTEN:
+        return spare.insisting(empty, access)
+    order = "C" if blank is Blank.ZEROS else "F"
+    return spare.insisting(np.zeros, access.shape, access.dtype, order)
 
 
 def _give_memory(trace: Trace, buffer: Buffer, blank: Blank) -> None:
     array = allocate(buffer.type.access, blank)
-    trace.saved -= 0 if blank is Blank.UNSET else moving_price(array.nbytes, array.size)
+    trace.saved -= 0 if blank in _UNWRITTEN else moving_price(array.nbytes, array.size)
     for observer in trace.observers:
         observer.allocated(array, buffer.type.access, blank)
     trace.hold(buffer, array)
@@ -120,7 +125,7 @@ def _prepare(trace: Trace, cause: Cause, buffer: Buffer) -> None:
     patches = {v.then(box): n for v, boxes in zip(regions, parts) for box, n in boxes.items()}  # type: ignore[union-attr]
     if buffer.leaf is None:
         buffer.patches = patches
-        _give_memory(trace, buffer, Blank.UNSET)
+        _give_memory(trace, buffer, Blank.COVERED)
     buffer.node, buffer.patches = buffer.leaf, patches  # type: ignore[assignment]
 
 

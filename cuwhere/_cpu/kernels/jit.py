@@ -1,6 +1,7 @@
 """Compiles one variant of a kernel to object code that needs nothing of Numba's to run.
 
-A kernel is a function that returns its variant, all of whose arguments are int64.
+A kernel is a function that returns its variant, all of whose arguments are int64. So is its
+result, if it is annotated to return `int`.
 """
 
 from __future__ import annotations
@@ -52,8 +53,13 @@ def _overriding(owner: object, attributes: Mapping[str, object]) -> Iterator[Non
             vars(owner).update(before)
 
 
-def c_function(function: Callable[..., None], **options: bool) -> CFunc:
-    signature = numba.void(*[numba.int64] * function.__code__.co_argcount)
+def _returns_int(function: Callable[..., int | None]) -> bool:
+    return function.__annotations__.get("return") == "int"
+
+
+def c_function(function: Callable[..., int | None], **options: bool) -> CFunc:
+    result = numba.int64 if _returns_int(function) else numba.void
+    signature = result(*[numba.int64] * function.__code__.co_argcount)
     with _overriding(numba.config, CONFIG):
         return numba.cfunc(signature, **OPTIONS | options)(function)
 
@@ -66,7 +72,7 @@ def _code_generator(name: str, features: str) -> JITCPUCodegen:
 
 
 def object_code(
-    function: Callable[..., None],
+    function: Callable[..., int | None],
     symbol: str,
     machine: llvm.TargetMachine,
     processor: tuple[str, str],
@@ -76,12 +82,14 @@ def object_code(
     with _overriding(cpu_target.target_context, {"_internal_codegen": _code_generator(*processor)}):
         compiled = c_function(function)
     arguments = ", ".join(f"i64 %a{at}" for at in range(function.__code__.co_argcount))
+    kind, returned = ("i64", "%value") if _returns_int(function) else ("void", "")
     wrapper = f"""
-    define void @{symbol}({arguments}) {{
-      %unused = alloca [2 x ptr]
-      %also = getelementptr ptr, ptr %unused, i64 1
-      call i32 @"{compiled.native_name.removeprefix("cfunc.")}"(ptr %unused, ptr %also, {arguments})
-      ret void
+    define {kind} @{symbol}({arguments}) {{
+      %result = alloca [2 x ptr]
+      %also = getelementptr ptr, ptr %result, i64 1
+      call i32 @"{compiled.native_name.removeprefix("cfunc.")}"(ptr %result, ptr %also, {arguments})
+      %value = load i64, ptr %result
+      ret {kind} {returned}
     }}"""
     module = llvm.parse_assembly(compiled.inspect_llvm() + wrapper)
     for value in (*module.functions, *module.global_variables):

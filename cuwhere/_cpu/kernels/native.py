@@ -124,16 +124,24 @@ def or_byte(_: Context, address: Type, bits: Type) -> Typed:
     return types.void(types.int64, types.int64), emit
 
 
-@intrinsic
-def call(_: Context, address: Type, arguments: Type) -> Typed:
-    """Call the kernel at an address."""
+def _caller(result: Type, kind: ir.Type) -> Intrinsic:
+    @intrinsic
+    def call(_: Context, address: Type, arguments: Type) -> Typed:
+        def emit(
+            _: BaseContext, builder: ir.IRBuilder, __: Signature, args: Values
+        ) -> ir.Value | None:
+            values = cgutils.unpack_tuple(builder, args[1])
+            function = pointer(builder, args[0], ir.FunctionType(kind, [I64] * len(values)))
+            returned = builder.call(function, values)
+            return None if result is types.void else returned
 
-    def emit(_: BaseContext, builder: ir.IRBuilder, __: Signature, args: Values) -> None:
-        values = cgutils.unpack_tuple(builder, args[1])
-        kind = ir.FunctionType(ir.VoidType(), [I64] * len(values))
-        builder.call(pointer(builder, args[0], kind), values)
+        return result(types.int64, types.UniTuple(types.int64, len(arguments))), emit
 
-    return types.void(types.int64, types.UniTuple(types.int64, len(arguments))), emit
+    return call
+
+
+# Call the C function at an address.
+call, result_of = _caller(types.void, ir.VoidType()), _caller(types.int64, I64)
 
 
 @intrinsic
@@ -188,13 +196,18 @@ def prefetch(_: Context, address: Type) -> Typed:
     return types.void(types.int64), emit
 
 
-@intrinsic
-def copy(_: Context, out: Type, source: Type, size: Type) -> Typed:
-    def emit(_: BaseContext, builder: ir.IRBuilder, __: Signature, args: Values) -> None:
-        ends = (pointer(builder, address, I8) for address in args[:2])
-        cgutils.raw_memcpy(builder, *ends, args[2], 1)
+def _copier(write: Callable[..., None]) -> Intrinsic:
+    @intrinsic
+    def copy(_: Context, out: Type, source: Type, size: Type) -> Typed:
+        def emit(_: BaseContext, builder: ir.IRBuilder, __: Signature, args: Values) -> None:
+            write(builder, *(pointer(builder, address, I8) for address in args[:2]), args[2], 1)
 
-    return types.void(types.int64, types.int64, types.int64), emit
+        return types.void(types.int64, types.int64, types.int64), emit
+
+    return copy
+
+
+copy, move = _copier(cgutils.raw_memcpy), _copier(cgutils.raw_memmove)  # `move` may overlap
 
 
 @intrinsic
