@@ -20,6 +20,7 @@ from ..benchmarks import (
     random_layouts,
     startup,
     statements,
+    wrapped,
 )
 from ..benchmarks import counts as counted
 from ..benchmarks.table import Results, Table
@@ -53,6 +54,11 @@ ON_HOST = {
     "other_fields": [
         _part(fused.OTHER_FIELDS, programs.large_times, comparison.OTHER_FIELDS),
         _part(fused.SMALL_OTHER_FIELDS, programs.times, comparison.SMALL_OTHER_FIELDS),
+    ],
+    "wrapped": [
+        _part(wrapped.JOBS_TABLE, programs.wrapped_times, comparison.WRAPPED_JOBS),
+        _part(wrapped.FIELDS_TABLE, programs.wrapped_times, comparison.WRAPPED_FIELDS),
+        _part(wrapped.UNPROMISING_TABLE, programs.wrapped_times, comparison.WRAPPED_UNPROMISING),
     ],
     "converting": [_part(fused.CONVERTING, programs.library_times, comparison.CONVERTING)],
     "direct": [_part(fused.DIRECT, programs.library_times, comparison.DIRECT)],

@@ -7,7 +7,17 @@ import statistics
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ..benchmarks import arithmetic, assignments, calls, fused, indices, jobs, layouts, statements
+from ..benchmarks import (
+    arithmetic,
+    assignments,
+    calls,
+    fused,
+    indices,
+    jobs,
+    layouts,
+    statements,
+    wrapped,
+)
 from ..benchmarks.table import Figures, Results, Table
 from .markdown import Cell, Column, figure, grid, mean, number, ratio
 
@@ -87,6 +97,9 @@ APPLICATIONS = _programs("Applications", fused.SIDE, fused.APPLICATIONS)
 SMALL_APPLICATIONS = _programs("Applications", fused.SMALL_SIDE, fused.SMALL_APPLICATIONS)
 OTHER_FIELDS = _programs("Untuned applications", fused.SIDE, fused.OTHER_FIELDS)
 SMALL_OTHER_FIELDS = _programs("Untuned applications", fused.SMALL_SIDE, fused.OTHER_FIELDS)
+WRAPPED_JOBS = Comparison("Jobs on wrapped arrays", "Job", [wrapped.PLAIN])
+WRAPPED_FIELDS = WRAPPED_JOBS._replace(title="Untuned jobs")
+WRAPPED_UNPROMISING = WRAPPED_JOBS._replace(title="Jobs that group and roll")
 CONVERTING = _programs("Library functions that convert", fused.MILLION_SIDE, fused.CONVERTING)
 DIRECT = _programs("Other library functions", fused.SMALL_SIDE, fused.DIRECT)
 UNPROMISING = _programs("Unpromising functions", fused.UNPROMISING_SIDE, fused.UNPROMISING)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import statistics
 from collections.abc import Mapping
 
-from ..benchmarks import fused
+from ..benchmarks import fused, wrapped
 from ..benchmarks.calls import REPLACED
 from ..benchmarks.outcomes import Agreement
 from ..benchmarks.table import Results, under
@@ -56,6 +56,14 @@ def large_times(compared: Comparison, results: Results) -> str:
 
 def unpromising_times(results: Results) -> str:
     return times(comparison.UNPROMISING, results, PEAKS)
+
+
+def wrapped_times(compared: Comparison, results: Results) -> str:
+    peaks = {
+        "Peak MiB": PEAKS["Peak MiB"],
+        "Plain peak MiB": figure(fused.PEAK.format(wrapped.PLAIN), MIB),
+    }
+    return times(compared, results, PASSES | peaks)
 
 
 def overhead_times(results: Results) -> str:

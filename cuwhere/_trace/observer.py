@@ -16,7 +16,7 @@ from .._run import Call
 
 Cause = object  # words, or the function whose call it is
 # A line of these packages is not where the user should look.
-_LIBRARIES = ("cuwhere", "numpy", "cupy", "xarray", "contextlib")
+LIBRARIES = {"cuwhere", "numpy", "cupy", "contextlib", "typing"}
 
 
 def words_for(cause: Cause) -> str:
@@ -25,7 +25,7 @@ def words_for(cause: Cause) -> str:
 
 def users_line() -> str:
     frame = sys._getframe(1)
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES:
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in LIBRARIES:
         frame = frame.f_back
     return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
 

@@ -1,3 +1,6 @@
 """Importing a library's module enters it in the tables of `protocol`."""
 
-from . import xarray  # noqa: F401
+from .._trace import observer
+from . import masked, pandas, xarray
+
+observer.LIBRARIES |= {library.module for library in (masked.MASKED, pandas.PANDAS, xarray.XARRAY)}

@@ -7,9 +7,7 @@ dispatch. The caller's own objects never hold one: those calls get shallow copie
 from __future__ import annotations
 
 import functools
-import importlib.util
 import operator
-import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -23,10 +21,10 @@ from .._rules.calls import Args, Function, Keywords, Prepared, computed, giving,
 from .._rules.ufuncs import IN_PLACE, OPERATOR_OPERATIONS
 from .._trace import barrier
 from .._trace.barrier import real_item
-from .._trace.prices import CALL_HOOKS, XARRAY_NS
+from .._trace.prices import CALL_HOOKS, LENDING_NS
 from .._trace.state import Trace, dtype_of
 from .._trace.values import arrays_in, is_array, is_traced
-from .means import is_quiet
+from .means import is_installed, is_quiet
 from .protocol import Library, is_method, library_of, register
 
 LABELLING = "expand_dims rename assign_attrs".split()  # these keep their arguments
@@ -117,12 +115,7 @@ def _method(trace: Trace, function: Function, args: Args, kwargs: Keywords) -> P
 
 def _is_accelerated() -> bool:
     options = XARRAY["get_options"]()
-    return any(options[f"use_{name}"] and _is_installed(name) for name in ("bottleneck", "numbagg"))
-
-
-@functools.cache
-def _is_installed(module: str) -> bool:
-    return module in sys.modules or importlib.util.find_spec(module) is not None
+    return any(options[f"use_{name}"] and is_installed(name) for name in ("bottleneck", "numbagg"))
 
 
 def _subscript(trace: Trace, function: Function, args: Args) -> Prepared | None:
@@ -182,7 +175,7 @@ def _lending(
     if trace.stand_in not in map(type, arrays):
         return call if is_quiet() or not trace.pending else None
     trace.is_paused = False
-    trace.saved -= XARRAY_NS
+    trace.saved -= LENDING_NS
     result = call()
     if any(_holds_times(trace, item) for item in items_in([result])):
         return None  # xarray converts their units, but only in a real array

@@ -1,0 +1,173 @@
+"""pandas under `fuse`, held to the installed release."""
+
+import numpy as np
+import pytest
+from arrays import Examples, with_effort
+from wrapping import NUMBERS, random_function, same_as_plain
+
+pd = pytest.importorskip("pandas", minversion="3")
+expressions = pytest.importorskip("pandas.core.computation.expressions")
+
+ROWS = 300
+FIELDS = {
+    "F": ["frame"],
+    "S": ["a", "b", "c"],
+    "B": ["test"],
+    "A": ["x"],
+    "n": [*NUMBERS, "0.1", "3.0", "2**40"],
+    "op": "+ - * / + - * / // % **".split(),
+    "cmp": "< <= > >= == !=".split(),
+    "bit": "& | ^".split(),
+    "f": "exp sqrt log1p abs negative positive floor sign square".split(),
+    "g": "add multiply divide power hypot maximum fmin remainder".split(),
+    "name": ["'p'", "'q'", "'new'"],
+    "dtype": ["'f4'", "float", "int", "'u1'", "bool", "'Float64'", "str"],
+    "keep": ["where", "mask"],
+    "fold": "sum mean std var min max".split(),
+    "skip": ["", "", "skipna=False"],
+    "label": ["'low'", "'very high'", "''"],
+}
+PHRASES = [
+    *[("S", "{S} {op} {S}"), ("S", "{S} {op} {n}"), ("S", "{n} {op} {S}")] * 2,
+    ("S", "{S} {op} {A}"),
+    ("S", "{A} {op} {S}"),
+    ("S", "{B} {op} {n}"),
+    ("S", "{B} {op} {S}"),
+    ("S", "{B} {op} {B}"),
+    ("S", "{S} {bit} {n}"),
+    ("S", "-{S}"),
+    ("S", "abs({S})"),
+    ("S", "{S}.abs()"),
+    ("S", "np.{f}({S})"),
+    ("S", "np.{g}({S}, {S})"),
+    ("S", "np.{g}({n}, {S})"),
+    ("S", "np.{g}({A}, {S})"),
+    ("S", "{S}.{keep}({B})"),
+    ("S", "{S}.{keep}({B}, {n})"),
+    ("S", "{S}.{keep}({B}, other={S})"),
+    ("S", "{S}.{keep}({A} > 9, {A})"),
+    ("S", "{S}.fillna({n})"),
+    ("S", "{S}.fillna({S})"),
+    ("S", "{S}.clip({n}, {n})"),
+    ("S", "{S}.clip(upper={n})"),
+    ("S", "np.clip({S}, {n}, {n})"),
+    ("S", "{S}.round(1)"),
+    ("S", "np.round({S})"),
+    ("S", "{S}.astype({dtype})"),
+    ("S", "{B}.astype({dtype})"),
+    ("S", "{S}.copy()"),
+    ("S", "pd.Series({A} * 2, index={S}.index)"),
+    ("S", "pd.Series({A} + 1, name='made')"),
+    ("S", "{F}[{name}]"),
+    ("S", "{F}.q"),
+    ("B", "{S} {cmp} {n}"),
+    ("B", "{n} {cmp} {S}"),
+    ("B", "{S} {cmp} {S}"),
+    ("B", "{B} {bit} {B}"),
+    ("B", "{B} {bit} ({A} > 0)"),
+    ("B", "~{B}"),
+    ("B", "-{B}"),
+    ("B", "{S}.isna()"),
+    ("B", "{S}.notna()"),
+    ("B", "{S}.between({n}, {n})"),
+    ("B", "{S}.between({S}, {n}, 'left')"),
+    ("B", "{S}.isin([{n}, 1])"),
+    ("A", "np.where({B}, {S}, {n})"),
+    ("A", "np.select([{B}, {B}], [{S}, {n}], default={n})"),
+    ("A", "{S}.values"),
+    ("A", "{S}.to_numpy()"),
+    *[("result", "{S}.{fold}({skip})")] * 3,
+    ("result", "{B}.{fold}({skip})"),
+    ("result", "np.{fold}({S})"),
+    ("result", "{S}.std(ddof=0)"),
+    ("result", "{S}.count()"),
+    ("result", "{B}.any()"),
+    ("result", "{S}.all()"),
+    ("F", "{F}.assign(new={S} * 2, p=lambda d: d.new + d.q, r={A} + 1, s={S})"),
+    ("F", "{F}.assign(new=np.where({B}, {label}, {label}))"),
+    ("", "{F}[{name}] = {S}"),
+    ("", "{F}[{name}] = {S} + 1"),
+    ("", "{F}[{name}] = {A}"),
+    ("", "{F}[{name}] = np.where({B}, {S}, 0)"),
+    ("", "{F}[{name}] = np.where({B}, {label}, np.where({A} > 0, {label}, {label}))"),
+    ("", "{F}[{name}] = np.where({B}, {label}, {n})"),
+    ("", "{F}[{name}] = np.select([{B}, {A} > 1], [{label}, {label}], default={label})"),
+    ("", "{F}[{name}] = np.select([{B}], [{label}])"),
+    ("", "{F}.iloc[1, 0] = 7"),
+    ("", "{S}.iloc[2] = 5"),
+    ("", "{S} += 1"),
+    ("", "{S}.name = 'renamed'"),
+    ("", "{S}.attrs['seen'] = 1"),
+    ("", "{S}.index.name = 'row'"),
+    ("", "{A}[::2] = 3"),
+]
+
+
+def column(rng, numbers, index):
+    dtype = rng.choice("f8 f8 f8 f8 f4 f4 i8 i8 i4 u1 Float64".split())
+    values = numbers.normal(2, 3, 2 * ROWS).round(2)
+    if dtype[0] in "fF":
+        values[numbers.random(2 * ROWS) < rng.choice([0, 0, 0.2, 0.2, 1])] = np.nan
+    values = (abs(values) if dtype == "u1" else values).astype("f8" if dtype[0] == "F" else dtype)
+    values = values[:: rng.choice([1, 1, 1, 2, -1])][:ROWS]
+    index = rng.choice([index] * 12 + [index.copy(deep=True), index.rename("other"), index[::-1]])
+    series = pd.Series(values, index, dtype, rng.choice(["p", "p", "q", None]), copy=False)
+    series.attrs = rng.choice([{}, {}, {"units": ["m"]}, {"source": "gauge"}])
+    return series.iloc[1:] if rng.random() < 0.04 else series
+
+
+def arguments_of(rng, numbers):
+    dates, repeats = pd.date_range("2020", periods=ROWS), pd.Index(np.arange(ROWS) // 2)
+    index = rng.choice([pd.RangeIndex(ROWS), pd.RangeIndex(ROWS), dates, repeats])
+    frame = pd.DataFrame(numbers.normal(size=(ROWS, 3)), index, ["p", "q", rng.choice("rrrrrrrp")])
+    x = numbers.normal(size=ROWS)
+    a, b = (column(rng, numbers, index) for _ in range(2))
+    return frame, a, b, pd.Series(x, index, copy=False), frame.q > rng.choice([0, 0, 9, -9]), x
+
+
+def seen(value):
+    if isinstance(value, pd.DataFrame):
+        columns = {at: seen(value.iloc[:, at]) for at in range(value.shape[1])}
+        return {"columns": value.columns, "attrs": repr(value.attrs), **columns}
+    if not isinstance(value, pd.Series):
+        return value
+    labels = {"name": value.name, "attrs": repr(value.attrs), "index": value.index}
+    return labels | {"dtype": value.dtype, "values": value.to_numpy(), "own": sorted(vars(value))}
+
+
+def are_one(a, b):
+    return a is b and isinstance(a, pd.Series | pd.DataFrame | np.ndarray)
+
+
+def share_an_index(a, b):
+    return getattr(a, "index", 0) is getattr(b, "index", 1)
+
+
+def write_to(value, at):
+    """Whatever shares its memory then shows that."""
+    if isinstance(value, np.ndarray) and value.flags.writeable and value.dtype.kind in "iuf":
+        value[at] = 77
+    elif isinstance(value, pd.Series | pd.DataFrame):
+        value.iloc[at] = value.iloc[-1]
+
+
+@pytest.mark.parametrize("numexpr_from", [ROWS, ROWS // 2], ids=["NumPy", "numexpr"])
+def test_random_functions_give_all_that_pandas_gives(numexpr_from, monkeypatch):
+    monkeypatch.setattr(expressions, "_MIN_ELEMENTS", numexpr_from)
+    passes = []
+
+    @Examples(with_effort(70))
+    def check(rng):
+        seed = rng.getrandbits(32) + numexpr_from
+        rng.seed(seed)
+
+        def arguments():
+            return arguments_of(type(rng)(seed), np.random.default_rng(seed))
+
+        names = {"np": np, "pd": pd}
+        function, source = random_function(rng, FIELDS, PHRASES, names, rng.randint(1, 7))
+        relations = are_one, share_an_index
+        passes.append(same_as_plain(function, source, arguments, seen, relations, write_to))
+
+    check()
+    assert np.count_nonzero(passes) > 0.5 * len(passes)
