@@ -106,7 +106,7 @@ def test_an_upgrade_does_not_use_the_old_cache(copy, nearly_full_cache):
 
     assert selected() == "1\n"
     helper = copy / "cuwhere" / "_cpu" / "kernels" / "simd.py"
-    helper.write_text(helper.read_text().replace("for address in (x, y)", "for address in (y, x)"))
+    helper.write_text(helper.read_text().replace("address in sides", "address in sides[::-1]"))
     assert selected() == "2\n"
 
 

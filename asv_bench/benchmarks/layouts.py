@@ -12,7 +12,7 @@ import cuwhere
 from .contenders import Call, available, checked, jitted, require
 from .stream import stream
 from .table import Figures, Table
-from .timing import extra_bytes, race
+from .timing import extra_bytes, race, race_with_and_without_spare, warm
 from .workloads import HOST_SIZE, WORKLOADS, Operands, build, input_bytes
 
 PEERS = ["numpy", "numexpr", "torch", "jax"]
@@ -67,7 +67,8 @@ def _workload(row: str) -> Figures:
     operands = build(row)
     calls = available(contender, ["cuwhere", "stream", *PEERS], operands, np.where(*operands))
     calls |= {f"{name}, one thread": _alone(calls[name]) for name in ("cuwhere", "stream")}
-    return race(calls) | {"cuwhere memory": extra_bytes(calls["cuwhere"])}
+    warm(calls["cuwhere"])
+    return race_with_and_without_spare(calls) | {"cuwhere memory": extra_bytes(calls["cuwhere"])}
 
 
 def _size(row: str) -> Figures:

@@ -15,7 +15,7 @@ from .contenders import Call, available, checked, jitted, require
 from .formulas import STATEMENTS, Leaves, Library, Statement
 from .stream import stream
 from .table import Figures, Table
-from .timing import extra_bytes, race, warm
+from .timing import extra_bytes, race_with_and_without_spare, warm
 from .workloads import HOST_SIZE, Maker, input_bytes
 
 SIZE = HOST_SIZE * 7 // 8
@@ -73,7 +73,8 @@ def _measure(row: str) -> Figures:
     calls = available(
         _contender, TABLE.contenders, statement, leaves, with_numpy(statement, leaves)
     )
-    return race(calls) | {f"{name} memory": extra_bytes(calls[name]) for name in TRACED}
+    times = race_with_and_without_spare(calls)
+    return times | {f"{name} memory": extra_bytes(calls[name]) for name in TRACED}
 
 
 TRACED = ["cuwhere", "numpy"]

@@ -7,8 +7,10 @@ import math
 import os
 import time
 import tracemalloc
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
+
+import cuwhere
 
 from .contenders import Call, check, parts
 from .table import Figures
@@ -18,6 +20,7 @@ ROUNDS = 1 if TINY else int(os.environ.get("CUWHERE_BENCH_ROUNDS", 4))
 TURN = 0 if TINY else 0.02  # seconds of calls for each contender in a round
 WARM_UP = 0 if TINY else 0.2  # seconds
 PATIENCE = 0.25  # seconds of calls, after which a slow contender sits out the other rounds
+NO_SPARE = "cuwhere, spare_memory=0"
 
 Batch = Sequence[tuple[Any, ...]]
 
@@ -53,11 +56,16 @@ def warm(call: Call, reset: Call = nothing) -> None:
 
 
 def race(
-    calls: Mapping[str, Call], turn: float = TURN, between: Call = settle, reset: Call = nothing
+    calls: Mapping[str, Call],
+    turn: float = TURN,
+    between: Call = settle,
+    reset: Call = nothing,
+    during: Mapping[str, Callable[[], Any]] = {},
 ) -> Figures:
     """The best seconds of each, over rounds in which all take turns.
 
     `between` runs before each turn and `reset` before each call, both outside the clock.
+    `during` gives the context manager, if any, that a contender's turn runs under.
     """
     times: dict[str, list[float]] = {name: [] for name in calls}
     for _ in range(ROUNDS):
@@ -65,13 +73,26 @@ def race(
             if sum(times[name]) > PATIENCE:
                 continue
             between()
-            end = time.perf_counter() + turn
-            while True:
-                reset()
-                times[name].append(seconds(call))
-                if time.perf_counter() >= end:
-                    break
+            with during.get(name, contextlib.nullcontext)():
+                end = time.perf_counter() + turn
+                while True:
+                    reset()
+                    times[name].append(seconds(call))
+                    if time.perf_counter() >= end:
+                        break
     return {name: min(times[name]) for name in calls}
+
+
+def race_with_and_without_spare(calls: Mapping[str, Call]) -> Figures:
+    """As `race`, with cuwhere also timed as NO_SPARE, where each result takes new memory."""
+
+    @contextlib.contextmanager
+    def after_one_call() -> Iterator[None]:  # as the turn without spare memory gave it all back
+        calls["cuwhere"]()
+        yield
+
+    during = {"cuwhere": after_one_call, NO_SPARE: lambda: cuwhere.options(spare_memory=0)}
+    return race({**calls, NO_SPARE: calls["cuwhere"]}, during=during)
 
 
 def race_batches(

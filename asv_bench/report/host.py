@@ -4,11 +4,20 @@ from __future__ import annotations
 
 from ..benchmarks import arithmetic, random_layouts, statements
 from ..benchmarks.table import Results
+from ..benchmarks.timing import NO_SPARE
 from . import comparison
-from .markdown import each, figure, grid, mean, paragraphs, ratio, table
+from .markdown import Column, each, figure, grid, mean, paragraphs, ratio, table
 
 EXTRA = {"Extra KiB": figure("cuwhere memory", 1 / 1024)}
 NUMPY_EXTRA = {"NumPy's extra KiB": figure("numpy memory", 1 / 1024)}
+
+
+def _without_spare(compared: comparison.Comparison) -> dict[str, Column]:
+    gain = ratio(compared.peers, NO_SPARE)
+    return {
+        "With `spare_memory=0`, ms": figure(NO_SPARE, 1e3),
+        "Best peer / that": lambda figures: comparison.marked(gain(figures)),
+    }
 
 
 def arithmetic_times(compared: comparison.Comparison, results: Results) -> str:
@@ -17,12 +26,13 @@ def arithmetic_times(compared: comparison.Comparison, results: Results) -> str:
 
 def statement_times(results: Results) -> str:
     eager = {"Without `lazy` / cuwhere": ratio(statements.EAGER, "cuwhere")}
-    return comparison.STATEMENTS.table(results, eager | EXTRA | NUMPY_EXTRA)
+    more = _without_spare(comparison.STATEMENTS) | eager | EXTRA | NUMPY_EXTRA
+    return comparison.STATEMENTS.table(results, more)
 
 
 def layout_times(results: Results) -> str:
     alone = {"The same on one thread": ratio("cuwhere, one thread", "stream, one thread")}
-    return comparison.LAYOUTS.table(results, alone | EXTRA)
+    return comparison.LAYOUTS.table(results, alone | _without_spare(comparison.LAYOUTS) | EXTRA)
 
 
 def size_times(results: Results) -> str:

@@ -27,10 +27,13 @@ def out_name(at: int) -> str:
     return f"out{at}"
 
 
-def is_formula(steps: Sequence[Step]) -> bool:
-    """Whether these are more than one select with its casts."""
-    ops = [step.op for step in steps]
-    return ops.count(CHOOSE) > 1 or any(isinstance(op, Ufunc) for op in ops)
+def is_one_loop(steps: Sequence[Step], values: Sequence[Value]) -> bool:
+    """Return whether these are at most a copy or a select by bytes, which compiling cannot beat."""
+    if len(steps) != 1:
+        return not steps
+    op, (first, *_), dtype = steps[0]
+    source = values[first].dtype
+    return source.itemsize == 1 if op is CHOOSE else op is CAST and source == dtype
 
 
 class Assembler:
@@ -273,4 +276,6 @@ def _put(dtype: np.dtype) -> Loop:
 
 
 def _select(dtype: np.dtype) -> Loop:
-    return _mover("select.select" if piece_of(dtype) > 0 else "select.select_wide", dtype)
+    if piece_of(dtype) < 0:
+        return _mover("select.select_wide", dtype)
+    return _mover("select.select", dtype)._replace(can_bypass=True)

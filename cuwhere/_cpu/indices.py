@@ -36,6 +36,6 @@ def empty(marks: np.ndarray, shape: Ints, dtype: np.dtype, order: str = "C") -> 
 
 def emit(marks: np.ndarray, ranks: np.ndarray, shape: Ints, out: np.ndarray) -> None:
     """Fill `out`, a row for each mark and a column for each axis."""
-    words = [kernel("marks.emit"), ranks.size - 1, SCRATCH, 0, 0]
+    words = [kernel("marks.emit"), ranks.size - 1, SCRATCH, 0, 0, 0]
     words += marks.size, len(shape), *out.strides, *shape
     Task(words, SCRATCH, out.nbytes + 4 * marks.nbytes).run((out, marks, ranks), None)

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 
 from .._plan.outputs import Output
 from .._plan.tape import Tape, cone
-from .assemble import Assembler, is_formula, kernel_loop, out_name
+from .assemble import Assembler, is_one_loop, kernel_loop, out_name
 from .compiler import compiled
 from .exact import rule_for
 from .instructions import Value
@@ -51,8 +51,8 @@ class Joiner(Assembler):
         return not on_bytes or len(steps) > LOOK_UP
 
     def gains(self) -> bool:
-        """A table, or a lone select with its casts, is as fast already."""
-        return is_formula([self.tape[at] for at in self.exact]) and not self.is_table
+        steps = [self.tape[at] for at in self.exact]
+        return not (self.is_table or is_one_loop(steps, self.values))
 
     def writes_last(self, root: int) -> bool:
         return (root in self.exact and not self._depths[root]) or super().writes_last(root)
@@ -76,19 +76,22 @@ class Joiner(Assembler):
     def _join(self, steps: Sequence[int]) -> None:
         inside = set(steps)
         kept = [at for at in steps if at in self.roots or not inside.issuperset(self._users[at])]
+        outputs = [at for at in kept if self.values[at].name != at]
+        kept.sort(key=outputs.__contains__)
         tape, roots, given = cone(self.tape, kept, inside)
         inputs, results = ([self.values[at] for at in values] for values in (given, kept))
         stretch = Stretch(
             tape,
             tuple(Input(value.dtype, value.uniform, value in self.moving) for value in inputs),
             tuple(
-                Result(root, value.name != at, value.name in self._targets)
+                Result(root, at in outputs, value.name in self._targets)
                 for root, at, value in zip(roots, kept, results)
             ),
         )
         code = compiled(stretch)
-        record = array("q", [code.address, stretch.lanes, len(inputs), len(inputs) + len(results)])
+        counts = len(inputs), len(outputs), len(inputs) + len(results)
+        record = array("q", [code.address, stretch.lanes, *counts])
         name = f"compiled({' '.join(str(step.op) for step in tape)})"
         assert self._runner
         runner = self._runner._replace(name=name, auxdata=record.buffer_info()[0])
-        self.call(runner._replace(owner=(code, record)), *inputs, *results)
+        self.call(runner._replace(owner=(code, record), can_bypass=True), *inputs, *results)

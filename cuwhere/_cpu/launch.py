@@ -13,13 +13,16 @@ from .._plan.interrupts import Caller, delivering
 from .._plan.outputs import EXTRACT, STORE, Output
 from .._plan.structure import Pass
 from . import spare
+from .cache import has_feature
 from .folding import Folding, Run
 from .program import Program
 from .records import AHEAD
 from .team import Task
+from .threads import thread_count
 from .tiers import Tiers
 
 CACHED_BYTES = 3 << 20  # up to this much traffic, prefetching only gets in the way
+LAST_CACHE_BYTES, MOST_CACHES = 24 << 20, 16  # what a group of AMD's cores can keep, and how many
 
 Arrays = Sequence[np.ndarray]
 Outputs = list[np.ndarray]
@@ -113,13 +116,20 @@ class Launcher:
         if folding:
             tiles = folding.units
             record, scratch = folding.describe(scratch, len(strides) + len(signatures))
-        words = [program.walk, tiles, scratch, program.address, ahead, *extents]
+        words = [program.walk, tiles, scratch, program.address, ahead, _bypasses(traffic), *extents]
         inputs = plan.input_count
         for at in program.moving:
             own = signatures[at].strides if at < inputs else strides[at - inputs]
             words += 0, *plan.strides(at, own)
         words.append(record)
         return Task(words, scratch, traffic, program)
+
+
+def _bypasses(traffic: int) -> bool:
+    """Return whether to write past the cache. That pays on AMD's cores, once a pass overflows
+    every cache that its threads may have; on others it can be slower than a plain store."""
+    caches = min(max(thread_count(), 2), MOST_CACHES)
+    return traffic > caches * LAST_CACHE_BYTES and has_feature("sse4a")
 
 
 def _maker(output: Output, shape: Ints, axes: Ints) -> Callable[[Arrays], np.ndarray]:

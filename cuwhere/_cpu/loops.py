@@ -39,6 +39,7 @@ class Loop(NamedTuple):
     context: int = 0
     auxdata: int = 0
     owner: object = None
+    can_bypass: bool = False  # whether it writes past the cache when a result's register asks
 
 
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(

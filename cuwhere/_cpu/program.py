@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from enum import IntEnum
 from typing import NamedTuple
@@ -67,6 +68,14 @@ def _operands(outputs: Sequence[Output], leaves: Sequence[Value]) -> list[Operan
     return sorted(operands)
 
 
+def _bypassing(outputs: Sequence[Output], code: Sequence[Instruction]) -> set[Hashable]:
+    """Return the outputs that may be written past the cache: nothing else in the pass uses them."""
+    uses = Counter(value.name for instruction in code for value in instruction.values)
+    able = {value.name for i in code if i.loop.can_bypass for value in i.values}
+    stored = {out_name(at) for at, output in enumerate(outputs) if output.kind is STORE}
+    return {name for name in able & stored if uses[name] == 1}
+
+
 class Program:
     """Serves every call of one pattern: no extent or stride is written into it."""
 
@@ -106,6 +115,7 @@ class Program:
         # For each masked output, the distance from its tile in scratch to its flags; 0 if none.
         masked = (at for at, output in enumerate(one_pass.outputs) if output.mask is not None)
         self._flags: dict[Hashable, int] = dict.fromkeys(map(out_name, masked), 0)
+        self._bypassing = _bypassing(one_pass.outputs, code)
         described = [self._operand(operand, accesses) for operand in operands]
         offsets = [
             self._reserve(max(tile.run, TABLE) * value.stride + SLACK + value.dtype.itemsize)
@@ -202,7 +212,7 @@ class Program:
         if plain and unbroken and is_dense(access, tile.column_axis):
             if boxed:  # another box may need it
                 kernel(*reader(access, tile, writes, boxed))
-            return {}
+            return {"may_bypass": operand in self._bypassing}
         if not tile.flat:
             # Rows a power of two apart would evict each other; equal rows need only one copy.
             pitch = pitch + 2 * CACHE_LINE if access.strides[tile.row_axis] or access.terms else 0

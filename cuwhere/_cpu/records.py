@@ -22,6 +22,7 @@ TASK = _record(
     "scratch",  # bytes for each thread
     "program",
     "ahead",  # how far ahead of a run the select prefetches; 0 if all fits the cache
+    "bypasses",  # whether results are too large for the cache, and so best written past it
 )
 
 PROGRAM = _record(
@@ -59,6 +60,7 @@ OPERAND = _record(
     "pitch",  # from one row of the tile to the next, wherever it lies
     "flags",  # for a masked store: from that copy to a byte for each of its items,
     "flag_pitch",  # and from one row of those to the next
+    "may_bypass",  # whether it is written once, where it lies, by a loop that can bypass the cache
     "tabulate",  # kernel that prepares what `move` needs on each thread, or 0
     "offsets",  # scratch offset for a table of addresses
     "windows",  # and for WINDOW[window_count]
@@ -90,6 +92,7 @@ SHUFFLES = {"ssse3": "llvm.x86.ssse3.pshuf.b.128", "neon": "llvm.aarch64.neon.tb
 GROUP_BYTES = 64  # short blocks are read in groups of up to this size
 
 REGISTER = _record("run", "ahead")
+BYPASS = 1  # as `ahead`: do not fetch this result's lines, but write them with non-temporal stores
 
 # A call gets each value's run, and after those how far ahead to prefetch each.
 INSTRUCTION = _record(
@@ -145,7 +148,8 @@ FOLD = _record(
     "may_tie",
 )
 
-STRETCH = _record("function", "lanes", "inputs", "values")
+# Its values are the inputs, then what it leaves in scratch, then its outputs.
+STRETCH = _record("function", "lanes", "inputs", "outputs", "values")
 WIDEST_VECTOR = 128  # bytes
 # Scratch for each value of a call: its run and how far ahead, and for a stretch a padded vector.
 ARGUMENT_BYTES = 24 + WIDEST_VECTOR

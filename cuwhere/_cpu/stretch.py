@@ -1,8 +1,8 @@
 """A stretch of exact steps as one loop over vectors, in LLVM's text.
 
-The loop is `void stretch(pointers, length)`, over the inputs and then the results. `length` is at
-least one vector, and the last vector overlaps the one before it. `kernels.stretch` sees to runs
-for which that will not do.
+The loop is `void stretch(pointers, start, end, bypasses)`, over the inputs and then the results. It
+takes at least one vector, and the last overlaps the one before it. If it `bypasses` the cache, each
+output starts on a cache line. `kernels.stretch` sees to runs for which that will not do.
 """
 
 from __future__ import annotations
@@ -84,7 +84,8 @@ class _Loop:
         w, count = self._writer, len(self._inputs)
         w.begin("entry")
         w.do(f"%spare = alloca [{8 * self._lanes} x i8], align {CACHE_LINE}")
-        w.do(f"%last = sub i64 %length, {self._lanes}")
+        w.do(f"%last = sub i64 %end, {self._lanes}")
+        w.do("%bypasses = icmp ne i64 %flag, 0")
         slots = [
             w.let(f"getelementptr ptr, ptr %pointers, i64 {at}")
             for at in range(count + len(self._results))
@@ -98,10 +99,16 @@ class _Loop:
         w.do("br label %loop")
 
         w.begin("loop")
-        w.do("%i = phi i64 [0, %entry], [%next, %again]")
+        w.do("%i = phi i64 [%start, %entry], [%next, %again]")
         self._branch(())
-        for result, to in results:  # after every load
+        w.do("br i1 %bypasses, label %past, label %through")  # after every load
+        w.begin("through")
+        for result, to in results:
             self._store(result, to, in_place.get(to))
+        w.do("br label %again")
+        w.begin("past")
+        for result, to in results:
+            self._store_past_cache(result, to)
         w.do("br label %again")
 
         w.begin("again")
@@ -110,8 +117,8 @@ class _Loop:
         w.do(f"br i1 {w.let('icmp slt i64 %i, %last')}, label %loop, label %done")
         w.begin("done")
         w.do("ret void")
-        head = f"define void @{SYMBOL}(ptr %pointers, i64 %length) nounwind {{"
-        return "\n".join([head, *w.lines, "}", *w.declarations])
+        head = f"define void @{SYMBOL}(ptr %pointers, i64 %start, i64 %end, i64 %flag) nounwind {{"
+        return "\n".join([head, *w.lines, "}", *w.declarations, "!0 = !{i32 1}"])
 
     def _branch(self, branch: Branch) -> None:
         for value in self._members[branch]:
@@ -168,6 +175,13 @@ class _Loop:
         w.do(f"store {vector}, ptr {address}, align 1")
         w.do(f"br label %{after}")
         w.begin(after)
+
+    def _store_past_cache(self, result: Result, pointer: str) -> None:
+        dtype = self._tape[result.value].dtype
+        vector = self._writer.stored(self._vectors[result.value])
+        alignment = min(self._lanes * dtype.itemsize, CACHE_LINE)
+        how = f"{alignment}, !nontemporal !0" if result.streams else "1"
+        self._writer.do(f"store {vector}, ptr {self._address(pointer, dtype, False)}, align {how}")
 
     def _may_stay(self, result: Result) -> bool:
         return result.exists and self._tape[result.value].op is CHOOSE

@@ -11,7 +11,7 @@ import math
 from typing import TYPE_CHECKING, Literal
 
 from .._plan.structure import Pass
-from .assemble import Assembler, is_formula
+from .assemble import Assembler, is_one_loop
 from .loading import loading
 from .program import Program, formula
 
@@ -36,11 +36,13 @@ class Tiers:
 
     def __init__(self, one_pass: Pass) -> None:
         self._pass, self._formula = one_pass, formula(one_pass)
-        self.interpreted = Program(one_pass, Assembler(*self._formula))
+        assembler = Assembler(*self._formula)
+        is_plain = is_one_loop(assembler.tape, assembler.values)  # so the compiler is not imported
+        self.interpreted = Program(one_pass, assembler)
         self._bought: Program | None = None
         self.spent = 0.0  # seconds, which whoever runs a program adds to
         self.price = math.inf
-        if is_formula(one_pass.tape) and (joiner := _joiner()(*self._formula)).gains():
+        if not is_plain and (joiner := _joiner()(*self._formula)).gains():
             self.price = PRICE + PRICE_OF_A_STEP * len(joiner.exact)
 
     def current(self) -> Program:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from .._plan.access import Access, Ints
 from .._plan.layout import CACHE_LINE, Kernel, Plan
+from .cache import has_feature
 
 # Of the widest value. An interpreted formula has more runs to keep in the first-level cache.
 RUN_BYTES, FORMULA_RUN_BYTES = 8192, 4096
@@ -16,6 +17,9 @@ BLOCK_BYTES = 512
 # A transposed operand is read in pieces of this many bytes, and the copies of one tile share
 # the second-level cache; or the first, if it has few rows.
 TRANSPOSED_PIECE, TRANSPOSED_BYTES = 512, 384 << 10
+TRANSPOSED_ROWS = 48  # more would leave the other operands with short rows
+# So a pass with few runs takes longer ones, and more of the cache where that has 1 MiB.
+FEW_RUNS, LONG_RUN_BYTES, LARGER_TRANSPOSED_BYTES = 4, 32 << 10, 704 << 10
 FEW_ROWS, FEW_ROWS_BYTES = 16, 16 << 10
 
 
@@ -81,8 +85,16 @@ def choose_tile(
         flat = flat and out.strides[row_axis] == row
     if across and not flat:
         room = FEW_ROWS_BYTES if shape[row_axis] <= FEW_ROWS else TRANSPOSED_BYTES
+        if runs <= FEW_RUNS and room == TRANSPOSED_BYTES:
+            run = LONG_RUN_BYTES // widest or 1
+            room = LARGER_TRANSPOSED_BYTES if has_feature("avx512bw") else room
         room //= sum(a.width for a in copied)
-        rows = min(TRANSPOSED_PIECE // stride, shape[row_axis], room // (block + CACHE_LINE) or 1)
+        rows = min(
+            TRANSPOSED_PIECE // stride,
+            TRANSPOSED_ROWS,
+            shape[row_axis],
+            room // (block + CACHE_LINE) or 1,
+        )
         run = min(run, max(room // rows, 4 * SHORT_ROW))
     rows, columns = min(rows, shape[row_axis]), min(shape[axis], run // block or 1)
     return Tile(row_axis, rows, axis, columns, block, flat, bool(across))

@@ -14,7 +14,7 @@ from .native import least, load, most, operand_at, prefetch, stack, store, windo
 from .simd import move_item, shuffle_in, transpose
 
 WINDOW_SIZE, PICKS = WINDOW.itemsize, WINDOW.fields["picks0"][1]  # type: ignore[index]
-COLUMNS_AHEAD = 8  # the hardware does not prefetch across such strides
+COLUMNS_AHEAD = 32  # the hardware does not prefetch across such strides
 UNSET = 1 << 62
 
 
@@ -176,6 +176,8 @@ def turned(width: int, lanes: int, planar: bool) -> Callable[..., None]:
                 start = origin + row * operand.row_stride + column * stride
                 to = scratch + operand.tile + row * operand.pitch + done * width
                 offsets = table + 8 * within
+                for i in range(0 if planar else lanes):  # below, only the lines after the first
+                    prefetch(start + load("i8", offsets, i + COLUMNS_AHEAD))
                 for planned in range(0, depth, lanes):
                     top = least(planned, last_top)
                     if planned * width & 63 == 0:

@@ -10,10 +10,10 @@ from collections.abc import Callable
 
 from numba import int64
 
-from ..records import ALL, NONE
+from ..records import ALL, BYPASS, NONE
 from .jit import helper
 from .native import copy, load, prefetch, stack, word
-from .simd import blend, differs, move_item, repeat
+from .simd import blend, blend_past_cache, differs, move_item, repeat
 
 MASK, X, Y, SURVEY, OUT = range(5)
 
@@ -35,7 +35,7 @@ def select(width: int) -> Callable[..., None]:
         if x == out and y == out:
             return
         # A lone item is repeated on the stack, and all its offsets are masked to zero.
-        spare, mask_moves, x_moves, y_moves = stack(128), -1, -1, -1
+        spare, mask_moves, x_moves, y_moves = stack(192), -1, -1, -1
         if first == second:
             mask, mask_moves = spare, 0
         if not word(strides, first):
@@ -49,7 +49,20 @@ def select(width: int) -> Callable[..., None]:
         next_x, next_y = x + word(ahead, first), y + word(ahead, second)
         prefetches = word(ahead, OUT) | word(ahead, first) | word(ahead, second)
 
-        i = 0
+        i, edge = 0, spare + 128  # a part of a vector is copied from there
+        if word(ahead, OUT) == BYPASS and length >= 4 * lanes and out % width == 0:
+            i = (-out & 63) // width
+            if i:  # the items before the first whole line
+                blend((width, lanes), (edge, mask, x, y))
+                copy(out, edge, i * width)
+            while i + lanes <= length:
+                at, m = i * width, i & mask_moves
+                a, b = at & x_moves, at & y_moves
+                prefetch(next_mask + m)
+                prefetch(next_x + a)
+                prefetch(next_y + b)
+                blend_past_cache((width, lanes), (out + at, mask + m, x + a, y + b))
+                i += lanes
         while i + lanes <= length:
             at, m = i * width, i & mask_moves
             a, b = at & x_moves, at & y_moves
@@ -60,6 +73,13 @@ def select(width: int) -> Callable[..., None]:
                 prefetch(next_out + at)
             blend((width, lanes), (out + at, mask + m, x + a, y + b))
             i += lanes
+        if lanes <= i < length:
+            last = length - lanes
+            at, size = last * width, (length - i) * width
+            sources = mask + (last & mask_moves), x + (at & x_moves), y + (at & y_moves)
+            blend((width, lanes), (edge, *sources))
+            copy(out + i * width, edge + 64 - size, size)
+            return
         while i < length:
             at = i * width
             ends = out + at, mask + (i & mask_moves), x + (at & x_moves), y + (at & y_moves)

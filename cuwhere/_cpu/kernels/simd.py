@@ -64,12 +64,26 @@ def _truth(builder: IRBuilder, lanes: int, mask: Value) -> Value:
     return builder.icmp_unsigned("!=", octets, octets.type(None))
 
 
+def _blended(builder: IRBuilder, width: int, lanes: int, mask: Value, *sides: Value) -> Value:
+    branches = (_load(builder, width, lanes, address) for address in sides)
+    return builder.select(_truth(builder, lanes, mask), *branches)
+
+
 @_operation()
 def blend(
     builder: IRBuilder, width: int, lanes: int, out: Value, mask: Value, x: Value, y: Value
 ) -> None:
-    branches = (_load(builder, width, lanes, address) for address in (x, y))
-    _store(builder, builder.select(_truth(builder, lanes, mask), *branches), out)
+    _store(builder, _blended(builder, width, lanes, mask, x, y), out)
+
+
+@_operation()
+def blend_past_cache(
+    builder: IRBuilder, width: int, lanes: int, out: Value, mask: Value, x: Value, y: Value
+) -> None:
+    """Fill one whole cache line with a non-temporal store, which does not load it first."""
+    line = _blended(builder, width, lanes, mask, x, y)
+    written = builder.store(line, pointer(builder, out, line.type), align=width * lanes)
+    written.set_metadata("nontemporal", builder.module.add_metadata([I32(1)]))
 
 
 @_operation()

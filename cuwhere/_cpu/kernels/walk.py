@@ -12,6 +12,7 @@ from .. import records
 from ..records import (
     ALL,
     ARRAY_DATA,
+    BYPASS,
     CALL,
     INDEX,
     IS_SET_UP,
@@ -107,10 +108,22 @@ def set_up(address: int, scratch: int) -> int:
                 register.ahead = cursor.pitch if program.by_rows and task.ahead else task.ahead
         elif at < tallies_end:
             register.run = cursors + offset + TALLY
+    for at in range(program.written_count * is_new * task.bypasses):
+        if operand_at(cursors, at).may_bypass and not _is_also_read(task.program, cursors, at):
+            register_at(registers, at).ahead = BYPASS
     for at in range(program.buffer_count * is_new):
         register = register_at(registers, program.operand_count + at)
         register.run, register.ahead = scratch + word(program.buffers, at), 0
     return block
+
+
+@helper
+def _is_also_read(address: int, cursors: int, written: int) -> bool:
+    program = program_at(address, 0)
+    for at in range(program.written_count, program.moving_count):
+        if operand_at(cursors, at).base == operand_at(cursors, written).base:
+            return True
+    return False
 
 
 @helper
@@ -214,7 +227,7 @@ def _aim(record: int, run: int, ahead: int, length: int) -> None:
     cursor = operand_at(record, 0)
     size = length * cursor.width
     cursor.fetched = run + size
-    cursor.wanted = run + size + (size if ahead else 0)
+    cursor.wanted = run + size + (size if ahead and ahead != BYPASS else 0)
 
 
 @helper
