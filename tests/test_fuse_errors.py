@@ -8,9 +8,9 @@ import warnings
 import numpy as np
 import pytest
 from backends import assert_identical, outcome
-from fusing import X, as_plain, raised, same_as_plain
+from fusing import X, as_plain, raised, same_as_plain, unread
 from interrupts import raising_at
-from processes import needs_posix
+from processes import needs_posix, run
 from sources import executed
 
 from cuwhere import fuse
@@ -145,6 +145,126 @@ def test_what_the_body_turns_on_lasts(any_min_size):
         assert np.geterr() == dict(divide="warn", over="raise", under="ignore", invalid="warn")
 
 
+WAYS = {
+    "call": fuse,
+    "explain": lambda function: fuse(function).explain,
+    "check": lambda function: fuse(function).check,
+    "unread": lambda function: fuse(lambda x: unread(function)(x)),
+}
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("modes", [{"all": "ignore"}, {"divide": "ignore"}, {"under": "warn"}])
+def test_whatever_the_body_sets_lasts(way, modes, any_min_size):
+    with np.errstate(all="warn", under="ignore"):
+        with np.errstate(**modes):
+            expected = np.geterr(), None
+        WAYS[way](lambda x: (np.seterr(**modes), x + 1)[1])(X)
+        assert (np.geterr(), np.geterrcall()) == expected
+
+
+def test_the_body_sees_the_callers_state_on_every_call(any_min_size):
+    def function(x):
+        saved = np.seterr(all="ignore")
+        np.seterr(**saved)
+        return saved, np.geterr(), np.sqrt(x - 9).size
+
+    for _ in range(50):
+        assert fuse(function)(X) == (np.geterr(), np.geterr(), X.size)
+
+
+def test_a_body_that_has_restored_the_state_is_still_fused(launches):
+    def function(x):
+        np.seterr(**np.seterr(all="raise"))
+        return np.log(x) + 1
+
+    fuse(function)(X)
+    assert launches == ["cpu"]
+
+
+def test_a_body_may_set_a_handler_for_some_errors(any_min_size):
+    def function(x):
+        with np.errstate(divide="call", call=(log := Log())):
+            np.sqrt(x - 9) + x / 0
+        return [*log]
+
+    assert all(outcome(fuse(function), X) == outcome(function, X) for _ in range(50))
+
+
+def logarithm(x):
+    x += 1
+    try:
+        return np.log(x - 9)[0, 0]
+    except RuntimeWarning as warning:
+        return str(warning)
+
+
+def under_its_own_filter(x):
+    with warnings.catch_warnings():
+        x += 1
+        warnings.simplefilter("error")
+        return logarithm(x)
+
+
+def under_an_unread_filter(x):
+    return unread(under_its_own_filter)(x)
+
+
+@pytest.mark.parametrize("function", [logarithm, under_its_own_filter, under_an_unread_filter])
+def test_a_filter_that_makes_warnings_errors_asks_for_errors(function, any_min_size):
+    fused, start = fuse(function), np.resize(X, (600, 600))
+    with np.errstate(all="ignore"):
+        fused(start.copy())  # which must not be repeated
+    with warnings.catch_warnings(action="error" if function is logarithm else "always"):
+        for rows in (600, 600, *[1] * 40):
+            ours, theirs = start[:rows].copy(), start[:rows].copy()
+            assert fused(ours) == function(theirs) == "invalid value encountered in log"
+            assert_identical(ours, theirs)
+
+
+@pytest.mark.parametrize("trace_once", [False, True])
+def test_ignoring_errors_keeps_a_function_fused_under_such_a_filter(trace_once, launches):
+    fused = fuse(lambda x: np.log(x) + 1, trace_once=trace_once)
+    with warnings.catch_warnings(action="error"):
+        with np.errstate(all="ignore"):
+            fused(X)
+        assert launches == ["cpu"]
+        with pytest.raises(RuntimeWarning, match="invalid value"):
+            fused(X)
+
+
+def test_first_calls_from_many_threads_leave_the_warning_filters_alone():
+    run("""
+        import linecache, warnings
+        from concurrent.futures import ThreadPoolExecutor
+
+        def first_call(n):
+            linecache.cache[f"<{n}>"] = 1, None, text.format(n).splitlines(True), f"<{n}>"
+            exec(codes[n], namespace := {})
+            return cuwhere.fuse(namespace["f"]).explain(1)
+
+        text = "def f(x):\\n" + " x = x + (x is 1)\\n" * 30 + " return {}\\n"
+        codes = [compile(text.format(n), f"<{n}>", "exec") for n in range(64)]
+        warnings.simplefilter("error")
+        before = [*warnings.filters]
+        sys.setswitchinterval(1e-5)
+        with ThreadPoolExecutor(8) as pool:
+            assert not any("plainly" in words for words in pool.map(first_call, range(64)))
+        assert warnings.filters == before
+    """)
+
+
+def test_a_replay_holds_only_for_numpys_usual_buffer_size():
+    def total(x):
+        return (x + 1).sum(dtype="f4")
+
+    fused, x = fuse(total, trace_once=True), np.random.default_rng(0).normal(size=99_999)
+    usual = fused(x)
+    with np.errstate():
+        np.setbufsize(48)
+        assert fused(x) == total(x) != usual
+
+
 @pytest.mark.parametrize("callers", ["warn", "ignore", "raise"])
 def test_a_body_that_restores_the_state_leaves_the_callers(callers):
     def function(x):
@@ -168,7 +288,7 @@ def test_a_warning_that_is_an_error_comes_at_its_line():
         except RuntimeWarning:
             x += 1
 
-    with warnings.catch_warnings(action="error"):
+    with warnings.catch_warnings(action="error"), np.errstate(all="ignore"):
         assert same_as_plain(function, X)
 
 

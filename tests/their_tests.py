@@ -55,7 +55,8 @@ def pytest_addoption(parser):
 
 
 def quiet(function):
-    """The plain function as `fuse` promises to act: with no floating-point warning."""
+    """The function with no floating-point warning, even where a suite makes those errors. They
+    would leave all the arithmetic to NumPy."""
 
     @unseen
     def call(*args, **kwargs):
@@ -64,6 +65,10 @@ def quiet(function):
             return function(*args, **kwargs)
 
     return call
+
+
+def fused(function):
+    return quiet(cuwhere.fuse(function))
 
 
 def wrapped_if_the_librarys(wrap, callee):
@@ -114,7 +119,7 @@ def as_a_users(test):
 @pytest.hookimpl(wrapper=True)
 def pytest_pyfunc_call(pyfuncitem):
     options, test = pyfuncitem.config.option, pyfuncitem.obj
-    wrap = quiet if options.only else cuwhere.fuse
+    wrap = quiet if options.only else fused
     if type(function := inspect.unwrap(getattr(test, "__func__", test))) is FunctionType:
         if options.way == "calls":
             wrap_calls(function, wrap)
@@ -165,14 +170,14 @@ def outcomes_of(suite, way, path, *options):
 def compared(suite, way):
     """The fused run's outcomes, less the failures that the plain run shares."""
     with tempfile.TemporaryDirectory() as folder:
-        fused = outcomes_of(suite, way, first := Path(folder, "fused.json"))
-        if fused["failed"]:
+        ours = outcomes_of(suite, way, first := Path(folder, "fused.json"))
+        if ours["failed"]:
             plain = outcomes_of(suite, way, Path(folder, "plain.json"), f"--only={first}")
             for name in plain["failed"]:
-                del fused["failed"][name]
+                del ours["failed"][name]
     # These count the references to an object, of which a trace holds some until it ends.
-    fused["failed"] = {n: text for n, text in fused["failed"].items() if "getrefcount" not in text}
-    return fused
+    ours["failed"] = {n: text for n, text in ours["failed"].items() if "getrefcount" not in text}
+    return ours
 
 
 def main(suites):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import enum
 import functools
 import sys
@@ -10,22 +9,16 @@ from collections.abc import Callable, Hashable
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
-import numpy as np
-
-from .._adapters.errstate import (
-    asks_for_errors,
-    error_state,
-    set_error_state,
-    with_changes,
-    without_warnings,
-)
+from .._adapters.errstate import error_state, muted, set_error_state, unmuted
 from .._rules.calls import Args, Function, Keywords, Prepared, unread
 from .._settings import settings
 from .._trace.observer import Observer
 from .._trace.operands import NoKey
+from .._trace.remembered import is_state_usual
 from .._trace.replay import Recorder, Replay
 from .._trace.state import Trace
 from .._trace.values import HOST_ARRAYS, is_inert
+from . import errors  # noqa: F401  # it only registers
 from .attributes import INERT_DESCRIPTORS
 from .call import has_lost, observed_call, started, unseen, why_plain
 from .callees import calls, prepared
@@ -43,6 +36,20 @@ S = TypeVar("S")
 REPLAYS_KEPT = 64
 
 
+@unseen
+def _without_warnings(prepare: Callable[..., Prepared], *given: Any) -> Any:
+    """Make a call with floating-point warnings muted. What it sets with `np.seterr` lasts."""
+    callers = error_state()
+    ours = muted(callers)
+    try:
+        set_error_state(ours)
+        return prepare(*given)()
+    finally:
+        left = set_error_state(callers).old_value  # first, so that no interrupt comes before it
+        if left is not ours and left is not callers:
+            set_error_state(left if ours is callers else unmuted(left))
+
+
 class Fused(Generic[P, R]):
     """A function under `fuse`. `explain` and `check` take its arguments."""
 
@@ -55,18 +62,9 @@ class Fused(Generic[P, R]):
 
     @unseen
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        """With no floating-point warnings, unless the caller has asked for errors."""
-        callers = error_state()
-        ours = without_warnings(callers)
-        try:
-            set_error_state(ours)
-            if self._replays is None:
-                return started(self._function, args, kwargs)()
-            return self._replayed(args, kwargs)()
-        finally:
-            left = set_error_state(callers).old_value  # first, so that no interrupt comes before it
-            if left is not ours and left is not callers:
-                set_error_state(with_changes(callers, left))
+        if self._replays is None:
+            return _without_warnings(started, self._function, args, kwargs)
+        return _without_warnings(Fused._replayed, self, args, kwargs)
 
     def _replayed(self, args: Args, kwargs: Keywords) -> Prepared:
         assert self._replays is not None
@@ -74,7 +72,7 @@ class Fused(Generic[P, R]):
             key, arrays = key_and_arrays(args, kwargs)
         except NoKey:
             return started(self._function, args, kwargs)
-        if asks_for_errors(error_state()) and not HOST_ARRAYS.isdisjoint(map(type, arrays)):
+        if not is_state_usual() and not HOST_ARRAYS.isdisjoint(map(type, arrays)):
             return started(self._function, args, kwargs)
         if (replay := self._replays.get(key)) is not None:
             return functools.partial(replay.run, arrays)
@@ -97,16 +95,11 @@ class Fused(Generic[P, R]):
     def _observed(
         self, function: Function, args: Args, kwargs: Keywords, observer: Observer | None
     ) -> Any:
-        """With no observer, the plain call."""
-        with (
-            contextlib.nullcontext()
-            if asks_for_errors(error_state())
-            else np.errstate(all="ignore")
-        ):
-            if observer is None or why_plain(function, (*args, *kwargs.values())):
-                return function(*args, **kwargs)
-            observer.takes_any_size = self._replays is not None
-            return observed_call(function, args, kwargs, observer)
+        """Make the call under the observer, or plainly if there is none."""
+        if observer is None or why_plain(function, (*args, *kwargs.values())):
+            return _without_warnings(lambda: functools.partial(function, *args, **kwargs))
+        observer.takes_any_size = self._replays is not None
+        return _without_warnings(functools.partial, observed_call, function, args, kwargs, observer)
 
     def explain(self, /, *args: P.args, **kwargs: P.kwargs) -> str:
         """Runs the call, and says which passes it took and where fusing paused."""

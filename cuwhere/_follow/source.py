@@ -8,14 +8,16 @@ import copy
 import functools
 import inspect
 import linecache
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from types import CodeType
 from typing import Any, NamedTuple
 
+from .._adapters.warning_filters import ignored_in
+
 Function = ast.FunctionDef | ast.Lambda
 ALIAS = "cuwhere function"  # no name in the function can mean this one
+AGAIN = "<source that cuwhere compiles again>"  # its warnings were given at its import
 
 
 class Unreadable(Exception):
@@ -43,11 +45,11 @@ class Source(NamedTuple):
         module = ast.parse("\n".join(f"import {name}" for name in self.imported))
         module.body.append(scope)
         flags = code.co_flags & __future__.annotations.compiler_flag
-        with warnings.catch_warnings(action="ignore"):  # they were given at the import
-            made = compile(module, code.co_filename, "exec", flags, dont_inherit=True)
+        with ignored_in(AGAIN):
+            made = compile(module, AGAIN, "exec", flags, dont_inherit=True)
         for _ in range(3 if self.owner else 2):
             made = next(inner for inner in made.co_consts if isinstance(inner, CodeType))
-        made = _renamed(made, made.co_qualname, code.co_qualname)
+        made = _renamed(made, made.co_qualname, code)
         # Its own flags also tell where it was defined, which changes nothing that it does.
         return made.replace(co_name=code.co_name, co_flags=code.co_flags)
 
@@ -98,16 +100,18 @@ def _unannotated(parameter: ast.arg) -> ast.arg:
     return ast.copy_location(ast.arg(parameter.arg), parameter)
 
 
-def _renamed(code: CodeType, old: str, new: str) -> CodeType:
-    name = code.co_qualname.replace(old, new, 1)
+def _renamed(code: CodeType, old: str, like: CodeType) -> CodeType:
+    """Return the code with the file of `like`, and its qualified name in place of the `old` one."""
+    name = code.co_qualname.replace(old, like.co_qualname, 1)
 
     def renamed(constant: object) -> object:
         if isinstance(constant, CodeType):
-            return _renamed(constant, old, new)
+            return _renamed(constant, old, like)
         is_own_name = type(constant) is str and constant == code.co_qualname  # as a class holds it
         return name if is_own_name else constant
 
-    return code.replace(co_qualname=name, co_consts=tuple(map(renamed, code.co_consts)))
+    constants = tuple(map(renamed, code.co_consts))
+    return code.replace(co_qualname=name, co_filename=like.co_filename, co_consts=constants)
 
 
 def _names_in(code: CodeType) -> set[str]:
@@ -124,8 +128,8 @@ class _File(NamedTuple):
 def _parsed(text: str) -> _File:
     file = _File(defaultdict(list), set())
     try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(text)
+        with ignored_in(AGAIN):
+            tree = ast.parse(text, AGAIN)
     except SyntaxError:  # the file is being edited
         return file
     for node, owner, is_global in _walk(tree):

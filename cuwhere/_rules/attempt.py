@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from .._adapters.errstate import ignores_errors
 from .._adapters.nests import replaced
 from .._adapters.operations import Operation
 from .._plan.access import CUDA
@@ -30,7 +31,6 @@ from .calls import (
     computed,
     contained,
     giving,
-    ignores_errors,
     is_large,
     needs_no_wait,
     unread,

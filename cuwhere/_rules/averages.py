@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._adapters.errstate import ignores_errors
 from .._adapters.operations import Operation, writes_nothing
 from .._graph.node import Node, constant
 from .._graph.operations import assigned_where, cast
@@ -29,7 +30,6 @@ from .calls import (
     Keywords,
     Prepared,
     giving,
-    ignores_errors,
     is_large,
     shows_warnings_as_usual,
 )

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .._adapters.errstate import error_state, modes
+from .._adapters.errstate import ignores_errors
 from .._adapters.nests import NESTS, items_in
 from .._trace.barrier import barrier, real, real_item, swapped
 from .._trace.observer import Cause
@@ -24,15 +24,10 @@ Args = Sequence[Any]
 Keywords = Mapping[str, Any]
 Prepared = Callable[[], Any]  # a call that the function's own line then makes, in no frame of ours
 NO_KEYWORDS: Keywords = {}
-_IGNORING = frozenset({"ignore"})
 
 
 def giving(result: object) -> Prepared:
     return [result].pop
-
-
-def ignores_errors() -> bool:
-    return modes(error_state()) == _IGNORING
 
 
 def shows_warnings_as_usual() -> bool:

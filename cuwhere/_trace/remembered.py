@@ -8,16 +8,14 @@ grows. Whenever nothing is pending, the trace starts again at the root.
 
 from __future__ import annotations
 
-import functools
 import operator
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
-from .._adapters.errstate import State, error_state, modes
+from .._adapters.errstate import buffer_size, error_state, ignores_errors
 from .._adapters.nests import replaced
+from .._adapters.warning_filters import Filters, filters
 from .._plan.access import Array
 from .._plan.folds import CHUNK
 from .._plan.overlap import bounds_meet
@@ -61,10 +59,9 @@ call_caches.append(tree.clear)
 _NOWHERE: Place = {}  # where a trace is that has left the tree
 
 
-@functools.lru_cache(maxsize=16)
-def _is_usual(state: State) -> bool:
-    """The present error state. Rules depend on it, and on the size of NumPy's buffers."""
-    return modes(state) == {"ignore"} and np.getbufsize() == CHUNK
+def is_state_usual() -> bool:
+    """Return whether NumPy's state, on which rules depend, is the one that steps are made under."""
+    return ignores_errors() and buffer_size(error_state()) == CHUNK
 
 
 class _Extracted(Exception):
@@ -74,7 +71,9 @@ class _Extracted(Exception):
 class RememberingTrace(Trace):
     __slots__ = (
         *("_has_extracted", "_learnt", "_lesson", "_place", "_registers", "_shadows", "_usual"),
+        "_usual_filters",
     )
+    _usual_filters: Filters  # with `_usual`, the last error state that was found usual
     _lesson: Lesson | None  # while a rule runs
     _shadows: Copies | None  # of the real nodes; None while buffers may hold shadows
 
@@ -132,7 +131,8 @@ class RememberingTrace(Trace):
         choices = self._place.get(id(operation))
         if choices is None or self.work > BUDGET:
             return None
-        if error_state() is not self._usual and not self._has_usual_state():
+        is_unchanged = error_state() is self._usual and filters() == self._usual_filters
+        if not (is_unchanged or self._has_usual_state()):
             return None
         # Only unread code can have shown a stand-in to another thread.
         is_locked = self.barriers and self.lock.acquire()
@@ -169,8 +169,8 @@ class RememberingTrace(Trace):
         return None
 
     def _has_usual_state(self) -> bool:
-        if is_usual := _is_usual(state := error_state()):
-            self._usual = state
+        if is_usual := is_state_usual():
+            self._usual, self._usual_filters = error_state(), filters().copy()
         return is_usual
 
     def apply(

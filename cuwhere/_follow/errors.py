@@ -1,0 +1,46 @@
+"""NumPy's error state as the body sees it: the caller's, and not the muted one that is in force."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from .._adapters.errstate import MUTED, error_state, is_muted, set_error_state, unmuted
+from .._rules.calls import Args, Function, Keywords, Prepared, giving
+from .._trace.state import Trace
+from .callees import understands
+from .containers import with_published
+
+# What `geterr` gives for a muted error. Given back to `seterr`, this very object mutes it again.
+_WARN = "".join(["wa", "rn"])
+_ANY_LOSS_NS = 1e12
+
+
+def _keep_following(trace: Trace) -> None:
+    """A function that backs off runs plainly, and would then see the muted state."""
+    trace.saved += _ANY_LOSS_NS
+
+
+@understands(np.geterr, np.seterr)
+def _modes(trace: Trace, function: Function, args: Args, kwargs: Keywords) -> Prepared:
+    def given(mode: Any) -> Any:
+        return MUTED if mode is _WARN and is_muted(error_state()) else mode
+
+    _keep_following(trace)
+    if any(type(mode) is str and mode == MUTED for mode in (*args, *kwargs.values())):
+        set_error_state(unmuted(error_state()))
+    was_muted = is_muted(error_state())
+    old = function(*map(given, args), **{error: given(mode) for error, mode in kwargs.items()})
+    return giving({error: _WARN if was_muted and m == MUTED else m for error, m in old.items()})
+
+
+@understands(np.geterrcall, np.seterrcall, np.errstate)
+def _handler(trace: Trace, function: Function, args: Args, kwargs: Keywords) -> Prepared:
+    """A body that has a handler of its own asks for errors, and gets its warnings too."""
+    if function is np.errstate and "call" not in kwargs:
+        return functools.partial(function, *args, **kwargs)
+    _keep_following(trace)
+    set_error_state(unmuted(error_state()))
+    return with_published(function, args, kwargs)
