@@ -1,6 +1,7 @@
 import gc
 import os
 import shutil
+import warnings
 
 import numpy as np
 import pytest
@@ -35,8 +36,11 @@ def pytest_runtest_makereport(item):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item):
     """NumPy gives the right answer too, so a comparison alone does not show that a kernel ran."""
-    with watching.watch() as launches:
+    with watching.watch() as launches, warnings.catch_warnings(record=True) as caught:
         result = yield
+    assert not [str(w) for w in caught if issubclass(w.category, RuntimeWarning)]
+    for w in caught:
+        warnings.showwarning(w.message, w.category, w.filename, w.lineno)
     if item.get_closest_marker("kernels") and settings.min_size == 0:
         assert launches, "no kernel ran"
     return result

@@ -1,16 +1,21 @@
 """Python's own containers, iterators and descriptors act under `fuse` as they do plainly."""
 
+import abc
 import asyncio
 import collections
 import contextlib
 import functools
+import inspect
 import itertools
+import numbers
+import sys
 import typing
 
 import numpy as np
 import pytest
 from backends import assert_identical
 from fusing import X, as_plain, same_as_plain
+from processes import run
 
 from cuwhere import fuse
 
@@ -191,3 +196,105 @@ def test_a_protocols_check_sees_the_writes(x):
     holder = Cached(x)
     x += 1
     return isinstance(holder, HasFirst), holder.first
+
+
+@as_plain
+def test_a_pattern_sees_what_a_scalar_is(x):
+    match (x + 1).sum(), x.astype(int).max():
+        case numbers.Real(), numbers.Integral() as most:
+            return most
+
+
+def names_of_the_caller():
+    return sorted(sys._getframe(1).f_locals)
+
+
+@as_plain
+def test_a_frame_has_only_its_own_variables(x):
+    seen = []
+    with contextlib.nullcontext():
+        for k in range(2):
+            x[k] += 0 < len(seen) < len(names := names_of_the_caller())
+            seen.append(names_of_the_caller())
+    return seen, names, x * 2
+
+
+@as_plain
+def test_numpy_finds_a_pending_write_by_its_name(x):
+    x += 1
+    return np.asarray(np.bmat("x")), np.asarray(np.r_["x"])
+
+
+def test_a_class_may_have_no_module():
+    exec("Plain = type('Plain', (), {'__call__': abs})", made := {})
+    exec("Fault = type('Fault', (Exception,), {})", made)
+    assert not hasattr(made["Plain"], "__module__")
+
+    def function(x, plain, fault):
+        plain.value = plain(x + 1)
+        raise fault(plain.value)
+
+    with pytest.raises(made["Fault"]) as caught:
+        fuse(function)(X, made["Plain"](), made["Fault"])
+    assert_identical(caught.value.args[0], abs(X + 1))
+
+
+def test_a_fused_function_is_still_abstract_or_a_coroutine():
+    class Base(abc.ABC):
+        @fuse
+        @abc.abstractmethod
+        def step(self, x): ...
+
+    class Model:
+        @fuse
+        async def step(self, x, k=2):
+            return x * k
+
+    with pytest.raises(TypeError, match="abstract"):
+        Base()
+    assert inspect.iscoroutinefunction(Model.step) and inspect.iscoroutinefunction(Model().step)
+    assert str(inspect.signature(Model().step)) == "(x, k=2)"
+    assert not inspect.iscoroutinefunction(Base.step)
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="it is new in Python 3.14")
+def test_a_partial_with_a_placeholder():
+    def function(x):
+        gap = functools.Placeholder
+        halved = functools.partial(np.divide, gap, 2)
+        return halved(x + 1) + 1, (lambda value: value is gap)(gap)
+
+    assert same_as_plain(function, X)
+    fuse(functools.partial(np.divide, functools.Placeholder, 2)).check(X)
+
+
+def test_a_ufunc_of_another_library_may_write_to_its_input():
+    import numba
+
+    @numba.guvectorize("f4[:], f4[:]", "(n)->(n)", writable_args=(0,))
+    def move(source, target):
+        target[:] = source
+        source[:] = 0
+
+    def function(x):
+        early = x * 2
+        return move.ufunc(x), early
+
+    assert same_as_plain(function, X)
+
+
+@pytest.mark.parametrize("callee", ["helper", "fused"])
+def test_a_recursion_as_deep_as_a_raised_limit_allows(callee):
+    run(f"""
+        import linecache
+        source = '''def helper(x, n, *, step=1):
+            return {callee}(x, n - step, step=step) if n else x + 1
+        '''
+        linecache.cache["deep"] = 1, None, source.splitlines(True), "deep"
+        exec(compile(source, "deep", "exec"))
+        fused = cuwhere.fuse(helper)
+        sys.setrecursionlimit(200_000)
+        cuwhere.options(min_size=100)
+        for x in (X, np.ones(2), np.ones(2)):
+            assert np.array_equal(fused(x, 30_000), x + 1)
+    """)

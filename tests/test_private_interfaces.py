@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from fusing import X
 
-from cuwhere._adapters import errstate
+from cuwhere._adapters import errstate, warning_filters
 from cuwhere._adapters.methods import BEHIND_METHODS
 from cuwhere._follow.call import unseen
 from cuwhere._trace.buffers import takes_writes
@@ -75,3 +75,15 @@ def test_warnings_do_not_count_an_unseen_frame():
     with warnings.catch_warnings(record=True, action="always") as caught:
         through()
     assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_the_list_of_warning_filters():
+    with warnings.catch_warnings(action="error"):
+        assert warning_filters.filters()[0] == ("error", None, Warning, None, 0)
+        with warning_filters.ignored_in("<quiet>"):
+            compile("1 is 1", "<quiet>", "eval")
+            with pytest.raises(SyntaxError):
+                compile("1 is 1", "<other>", "eval")
+        assert warning_filters.may_raise(RuntimeWarning)
+        warnings.simplefilter("ignore", RuntimeWarning)
+        assert not warning_filters.may_raise(RuntimeWarning)

@@ -66,6 +66,14 @@ a, (b, [c, d]), e = x + 1, (2, (y + 1)[:2]), 3
 first, *rest, last = x + 1, y + 1, 3, 4
 return a, b, c, d, e, first, rest, last
 ---
+(a, b), *c = (x, y + 1), 1
+*(d, e), f = x + 1, 2, 3
+w = [1, 2]
+w[0], (p, q) = 5, w
+for w[1], (r, s) in [(7, w)]:
+    pass
+return a, b, c, d, e, f, p, q, r, s
+---
 box, table = Box(), {}
 note(box).a = note(table)[note("k")] = note(x + 1)
 box.b, table["j"], i = y + 1, x + 1, 0
@@ -231,7 +239,6 @@ UNREAD = {
     "items = ((z := k) for k in (x, y))\nreturn [*items], z": "assigns to a variable",
     "box = Box()\nreturn [0 for box.a in (x, y)], box": "not just names",
     "return [b for a, *b in [(1, x + 1)]]": "not just names",
-    "(a, b), *c = (x, y), 1\nreturn a, b, c": "starred",
 }
 if sys.version_info >= (3, 12):
     UNREAD["type T = int"] = "TypeAlias"

@@ -11,7 +11,7 @@ import numpy as np
 from .._plan import dtypes, signature
 from .._plan.access import CUDA, DASK, FOREIGN, SCALAR, WEAK, Access, Array
 from .._plan.dtypes import OBJECT, PYTHON_NUMBERS, numpy_where, spelling
-from .routing import follows_numpy, is_instance, own_array
+from .routing import follows_numpy, is_instance, module_of, own_array
 from .wrap import HOST_ARRAYS, Wrapped
 
 Described = tuple[Any, Access]
@@ -36,7 +36,7 @@ def describe(operand: Any) -> Described:
     if _has_only_array_method(kind):
         return describe(np.asarray(operand.__array__()))
     if is_instance(operand, "cupy", "ndarray"):
-        if hasattr(operand, "exporter") and kind.__module__.startswith("cuwhere"):
+        if hasattr(operand, "exporter") and module_of(kind).startswith("cuwhere"):
             from .interface import describe_view
 
             return describe_view(operand)

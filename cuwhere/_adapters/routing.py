@@ -65,3 +65,8 @@ def all_served(types: Iterable[type], *libraries: tuple[str, str]) -> bool:
         *(getattr(sys.modules.get(module), name, StandIn) for module, name in libraries),
     )
     return all(issubclass(kind, known) or follows_numpy(kind) for kind in types)
+
+
+def module_of(kind: type) -> str:
+    """Return the name of a class's module. One that `type()` made in `exec` has none."""
+    return str(getattr(kind, "__module__", ""))

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from .._adapters.routing import module_of
 from .._rules.attempt import attempt
 from .._rules.calls import Prepared, contained, giving, unread
 from .._rules.views import VIEW_ATTRIBUTES
@@ -89,7 +90,7 @@ def _is_inert(descriptor: Any) -> bool:
     if kind is GetSetDescriptorType:
         owner = descriptor.__objclass__
         is_of_items = owner is np.ndarray and descriptor.__name__ not in METADATA
-        is_known = owner.__module__ in _INERT_MODULES and not is_of_items
+        is_known = module_of(owner) in _INERT_MODULES and not is_of_items
         return is_known or descriptor.__name__ == "__dict__"
     return looked_up(kind, "__get__") is MISSING
 
@@ -97,7 +98,7 @@ def _is_inert(descriptor: Any) -> bool:
 def is_generic(method: Any) -> bool:
     """Of `__getattribute__` or `__setattr__`."""
     return (
-        type(method) is WrapperDescriptorType and method.__objclass__.__module__ in _INERT_MODULES
+        type(method) is WrapperDescriptorType and module_of(method.__objclass__) in _INERT_MODULES
     )
 
 
@@ -179,8 +180,20 @@ def set_attribute(value: Any, owner: Any, name: str) -> Prepared:
         if is_generic(method) and type(descriptor) is property and descriptor.fset:
             return prepared(trace, descriptor.fset, (owner, value), _NO_ARGUMENTS)
         if is_generic(method) and only_keeps(descriptor):
-            return functools.partial(setattr, owner, name, published(value))
+            value = published(value)
+            if trace.pending or trace.holders:
+                trace.dropped.keep([_stored_under(name, owner, descriptor)])
+            return functools.partial(setattr, owner, name, value)
     return unread(trace, setattr, (owner, name, value), why=f"it sets .{name}")
+
+
+def _stored_under(name: str, owner: Any, descriptor: Any) -> Any:
+    if type(descriptor) is not types.MemberDescriptorType:
+        return own_attributes(owner).get(name)
+    try:
+        return descriptor.__get__(owner)
+    except AttributeError:
+        return None
 
 
 @hook

@@ -17,7 +17,7 @@ import numpy as np
 from .._rules.calls import Args, Function, Keywords, Prepared, giving
 from .._trace.state import Trace, current
 from .._trace.values import ARRAYS, INERT, arrays_in, is_array, is_inert
-from . import containers, instances  # noqa: F401  # the second only registers
+from . import containers, errors, instances  # noqa: F401  # the last two only register
 from .attributes import get_attribute, set_attribute
 from .callees import if_plain, understands
 from .classes import looked_up
@@ -129,7 +129,7 @@ def _setattr(trace: Trace, function: Function, args: Args, kwargs: Keywords) -> 
     return set_attribute(args[2], args[0], args[1])
 
 
-@understands(functools.partial, *INERT_MANAGERS)
+@understands(functools.partial, *(kind for kind in INERT_MANAGERS if kind is not np.errstate))
 def _keeping(trace: Trace, function: Function, args: Args, kwargs: Keywords) -> Prepared:
     return with_published(function, args, kwargs)
 

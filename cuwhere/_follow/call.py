@@ -7,6 +7,7 @@ from types import FunctionType
 from typing import Any, TypeVar
 
 from .._adapters.nests import NESTS, replaced
+from .._adapters.routing import module_of
 from .._rules.calls import Args, Function, Keywords, Prepared
 from .._settings import settings
 from .._trace.barrier import finish, real, real_item
@@ -18,6 +19,7 @@ from .._wrappers import libraries  # noqa: F401  # it only registers
 from .._wrappers.protocol import author_of
 from . import builtins, sourceless  # noqa: F401  # the first brings in every hook
 from .callees import KNOWN_PACKAGES, package_of, prepared
+from .frames import is_deep
 from .readings import reading_of
 from .standin import FusedArray
 from .worth import sizes_of
@@ -56,7 +58,7 @@ def started(function: Function, args: Args, kwargs: Keywords) -> Prepared:
     if type(function) is FunctionType:
         reading, values = reading_of(function), (*args, *kwargs.values()) if kwargs else args
         may_rest = reading.worth.rests and settings.min_size
-        rests = may_rest and reading.worth.rests_now(sizes_of(function, values))
+        rests = may_rest and reading.worth.rests_now(sizes_of(function, values)) and not is_deep()
         if rests or (reading.code is None and why_plain(function, values)):
             return functools.partial(function, *args, **kwargs)
     return functools.partial(_traced_call, RememberingTrace(FusedArray), function, args, kwargs)
@@ -84,18 +86,20 @@ def _traced_call(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> A
             result = reading.copy_of(function)(*args, **kwargs)
         else:
             result = prepared(trace, function, args, kwargs)()
+        trace.temporaries.clear()
         finish(trace, "the return")
         if trace.observer:
             trace.observer.returning(result)
         result = real(result) if is_hooked else replaced(result, real_item, NESTS, {})
     except BaseException as error:
         finish(trace, "an exception", has_failed=True)
-        if type(error).__module__ == "builtins":  # a function with no source may have made it
+        if module_of(type(error)) == "builtins":  # a function with no source may have made it
             error.args = real(error.args)
         raise
     finally:
         current.set(outer)  # type: ignore[arg-type]
         trace.twins.clear()  # their stand-ins hold the trace, so the results would wait for `gc`
+        trace.dropped.clear()
     if reading and trace.min_size and not (trace.has_device_arrays or trace.observer):
         worth, gain = reading.worth, trace.gain()  # with its last passes
         if gain < 0 or trace.invested or not worth.is_sure:

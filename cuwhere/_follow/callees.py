@@ -19,9 +19,19 @@ import numpy as np
 
 from .._adapters.cupy import numpy_function
 from .._adapters.operations import OPERATIONS, Operation, writes_any, writes_out
+from .._adapters.routing import module_of
 from .._rules import averages
 from .._rules.attempt import are_large, attempt
-from .._rules.calls import Args, Function, Keywords, Prepared, contained, is_large, unread
+from .._rules.calls import (
+    Args,
+    Function,
+    Keywords,
+    Prepared,
+    contained,
+    handed_to,
+    is_large,
+    unread,
+)
 from .._rules.special import KERNELS
 from .._rules.ufuncs import OPERATOR_OPERATIONS, ufunc_operation
 from .._trace.prices import CALL_HOOKS, PASS_NS, SMALL_HOOKS, bytes_of, moving_price
@@ -30,6 +40,7 @@ from .._trace.values import ARRAYS, HOST_ARRAYS, arrays_in, is_array, is_inert
 from .._wrappers import protocol as wrappers
 from . import containers, versions
 from .classes import looked_up
+from .frames import is_deep, without_c_frame
 from .readings import hook, reading_of
 from .worth import sizes_of
 
@@ -43,8 +54,9 @@ BY_TYPE: dict[type, Handler] = {}
 DISPATCHER = type(np.sum)
 # Whatever else of NumPy's is given plain data touches nothing but that.
 _NUMPYS_UNREAD = ("load", "save", "from", "genfrom", "open_", "tofile", "dump", "set", "resize")
-_NUMPYS_UNREAD += ("__set", "__reduce", "__dlpack", "__buffer", "nested_iters")  # type: ignore[assignment]
+_NUMPYS_UNREAD += ("__set", "__reduce", "__dlpack", "__buffer", "nested_iters", "bmat")  # type: ignore[assignment]
 _NUMPYS_PLAIN = ("numpy", "numpy._core", "numpy.lib", "numpy.linalg", "numpy.fft")
+_OF_UFUNCS = "numpy", "numpy._core.umath", "numpy.linalg._umath_linalg", "scipy.special._ufuncs"
 _TAKING_LIKE: set[object] = {np.zeros, np.ones, np.full, np.empty}
 _TAKING_LIKE |= {np.array, np.asarray, np.asanyarray, np.ascontiguousarray, np.asfortranarray}
 # By the name of the method that each calls.
@@ -54,6 +66,7 @@ _OPERATORS = {
 }
 _AVERAGES = {getattr(np, name) for name in averages.NAMES}
 KNOWN_PACKAGES = ("numpy", "cupy", "cuwhere")  # their functions are not simply followed
+_PLACEHOLDER: Any = type(vars(functools)["Placeholder"]) if sys.version_info >= (3, 14) else None
 RESTING = "following it has cost more than it saved"
 DEFERRED_METHODS = {
     method.__name__: operation
@@ -90,10 +103,18 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Prepared:
 
 def prepared(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Prepared:
     trace.hooks += SMALL_HOOKS
+    if _PLACEHOLDER and _PLACEHOLDER in map(type, (*args, *kwargs.values())):
+        return _with_placeholder(trace, function, args, kwargs)
     if found := wrappers.call(trace, function, args, kwargs):
         return found
     handler = UNDERSTOOD.get(id(function)) or BY_TYPE.get(type(function)) or _other
     return handler(trace, function, args, kwargs) or unread(trace, function, args, kwargs)
+
+
+def _with_placeholder(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Prepared:
+    """A `functools.partial` of ours would take it for a gap in its own arguments."""
+    args, values = handed_to(trace, function, (tuple(args), tuple(kwargs.values())))
+    return lambda: function(*args, **dict(zip(kwargs, values)))
 
 
 def followed(
@@ -103,6 +124,12 @@ def followed(
     reading, why = reading_of(function), RESTING
     if reading.code is None:
         why = reading.why_not
+    elif is_deep():
+        # Run plainly, it would recurse in C only through a fused function.
+        copy, why = reading.copy_of(function), "the recursion is deep"
+        if trace.has_fused_calls and (direct := without_c_frame(copy, args, kwargs)):
+            trace.entering = None
+            return direct
     else:
         worth = reading.worth
         sizes = None if worth.is_sure else sizes_of(function, (*args, *kwargs.values()))
@@ -258,14 +285,15 @@ def _on_device(
 
 @calls(np.ufunc)
 def _ufunc(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Prepared | None:
-    if _runs_python(function):
+    if not _is_known(function):
         return None
     return attempt(trace, ufunc_operation(function), function, args, kwargs)
 
 
-def _runs_python(function: np.ufunc) -> bool:
-    """As one that `np.frompyfunc` has made does."""
-    return function.ntypes == 1 and "O" in function.types[0]
+def _is_known(function: np.ufunc) -> bool:
+    """Return whether it is NumPy's or SciPy's. Any other may write to an input, or run Python."""
+    name = function.__name__
+    return any(getattr(sys.modules.get(module), name, None) is function for module in _OF_UFUNCS)
 
 
 @calls(MethodType)
@@ -320,7 +348,7 @@ def _compiled(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Prep
     if is_array(owner):
         return array_method(trace, owner, name, args, kwargs)
     if type(owner) is np.ufunc:
-        if _runs_python(owner):
+        if not _is_known(owner):
             return None
         if function in OPERATIONS:
             return attempt(trace, OPERATIONS[function], function, args, kwargs)
@@ -339,14 +367,20 @@ def _compiled(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Prep
     return None
 
 
+def has_gaps(function: functools.partial[Any]) -> bool:
+    return _PLACEHOLDER in map(type, function.args)
+
+
 @calls(functools.partial)
-def _partial(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Prepared:
+def _partial(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Prepared | None:
+    if has_gaps(function):
+        return None
     return prepared(trace, function.func, (*function.args, *args), {**function.keywords, **kwargs})
 
 
 def _other(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Prepared | None:
     kind = type(function)
-    if kind.__name__ == "ufunc" and kind.__module__.startswith("cupy"):
+    if kind.__name__ == "ufunc" and module_of(kind).startswith("cupy"):
         return _cupys_ufunc(trace, function, args, kwargs)
     if kind.__name__ == "cython_function_or_method":
         if str(function.__module__).startswith("cupy._core"):

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import enum
 import functools
 import operator
 import sys
+from collections.abc import Iterable
 from types import WrapperDescriptorType
 from typing import Any
 
@@ -28,6 +30,7 @@ _MOVING = {"get", "pop", "popitem", "items", "keys", "values", "clear", "reverse
 _MOVING |= {"__getitem__", "__delitem__"}
 _BY_MEMBER = {"add", "discard", "remove"}  # the other methods of a set loop over their arguments
 _STORING = {"append": 0, "insert": 1, "setdefault": 1, "__setitem__": 1}  # and where the value is
+_DISPLACING = {"pop", "popitem", "clear", "update", "__ior__", "__setitem__", "__delitem__"}
 _SIMPLY_COMPARED = (object, int, float, str)
 
 
@@ -112,6 +115,8 @@ def method(
     if function is None:
         return None
     takes_key = name != "append" and bool(args)
+    if name in _DISPLACING and (trace.pending or trace.holders):
+        trace.dropped.keep(_displaced(container, name, args))
     if kind in (set, frozenset):
         is_plain = all(map(is_key, args)) if name in _BY_MEMBER else arrays_in(trace, args) == []
         return functools.partial(function, *args, **kwargs) if is_plain else None
@@ -130,6 +135,21 @@ def method(
         return functools.partial(function, *args[:at], *_stored(trace, container, args[at:]))
     holds_no_array = arrays_in(trace, (container, *args, *kwargs.values())) == []
     return functools.partial(function, *args, **kwargs) if holds_no_array else None
+
+
+def _displaced(container: Any, name: str, args: Args) -> Iterable[Any]:
+    """Return the items that a method may take out of a container, or a few more."""
+    is_mapping = type(container) in MAPPINGS
+    if name in ("pop", "__setitem__", "__delitem__") and args and is_key(args[0]):
+        if is_mapping:
+            return [container.get(args[0])]
+        with contextlib.suppress(IndexError, TypeError):
+            return container[args[0]] if type(args[0]) is slice else [container[args[0]]]
+    if name == "pop" and type(container) is list:
+        return container[-1:]
+    if name == "popitem" and type(container) is dict:
+        return next(reversed(container.items()), ())
+    return [*container, *container.values()] if is_mapping else container
 
 
 def _merging(

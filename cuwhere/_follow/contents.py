@@ -17,7 +17,7 @@ from .._rules.calls import Args, Function, Keywords
 from .._trace.buffers import takes_writes
 from .._trace.values import is_array, is_inert
 from .._wrappers import protocol as wrappers
-from .callees import is_array_like, package_of
+from .callees import has_gaps, is_array_like, package_of
 from .classes import looked_up
 from .keys import overlaps
 
@@ -33,7 +33,7 @@ def named(function: Function, args: Args, kwargs: Keywords) -> Iterator[tuple[st
 
 def unbound(function: Any, args: Args, kwargs: Keywords) -> tuple[Function, Args, Keywords]:
     """The same call, with whatever the callable holds among its arguments."""
-    if type(function) is functools.partial:
+    if type(function) is functools.partial and not has_gaps(function):
         return unbound(function.func, (*function.args, *args), {**function.keywords, **kwargs})
     if type(function) is MethodType:
         return unbound(function.__func__, (function.__self__, *args), kwargs)

@@ -18,7 +18,6 @@ from .._trace.remembered import is_state_usual
 from .._trace.replay import Recorder, Replay
 from .._trace.state import Trace
 from .._trace.values import HOST_ARRAYS, is_inert
-from . import errors  # noqa: F401  # it only registers
 from .attributes import INERT_DESCRIPTORS
 from .call import has_lost, observed_call, started, unseen, why_plain
 from .callees import calls, prepared
@@ -34,23 +33,35 @@ R = TypeVar("R")
 S = TypeVar("S")
 
 REPLAYS_KEPT = 64
+# By these, `abc` and `inspect` tell an abstract method, a coroutine or a generator.
+_WHAT_IT_IS = {"__isabstractmethod__", "__code__", "__defaults__", "__kwdefaults__"}
+_WHAT_IT_IS |= {"__annotations__", "_is_coroutine_marker"}
 
 
-@unseen
-def _without_warnings(prepare: Callable[..., Prepared], *given: Any) -> Any:
-    """Make a call with floating-point warnings muted. What it sets with `np.seterr` lasts."""
-    callers = error_state()
-    ours = muted(callers)
-    try:
-        set_error_state(ours)
-        return prepare(*given)()
-    finally:
-        left = set_error_state(callers).old_value  # first, so that no interrupt comes before it
-        if left is not ours and left is not callers:
-            set_error_state(left if ours is callers else unmuted(left))
+class _Muted(Generic[P, R]):
+    """A callable that mutes floating-point warnings. What its call sets with `np.seterr` lasts."""
+
+    def _prepare(self, args: Args, kwargs: Keywords) -> Prepared:
+        """Return the call to make: here, that of the first argument with the others."""
+        return functools.partial(args[0], *args[1:], **kwargs)
+
+    @unseen
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        callers = error_state()
+        ours = muted(callers)
+        try:
+            set_error_state(ours)
+            return self._prepare(args, kwargs)()
+        finally:
+            left = set_error_state(callers).old_value  # first, so that no interrupt comes before it
+            if left is not ours and left is not callers:
+                set_error_state(left if ours is callers else unmuted(left))
 
 
-class Fused(Generic[P, R]):
+_muted = _Muted[..., Any]()
+
+
+class Fused(_Muted[P, R]):
     """A function under `fuse`. `explain` and `check` take its arguments."""
 
     def __init__(self, function: Callable[P, R], trace_once: bool) -> None:
@@ -60,14 +71,9 @@ class Fused(Generic[P, R]):
         self._function = function
         self._replays: dict[Hashable, Replay] | None = {} if trace_once else None
 
-    @unseen
-    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+    def _prepare(self, args: Args, kwargs: Keywords) -> Prepared:
         if self._replays is None:
-            return _without_warnings(started, self._function, args, kwargs)
-        return _without_warnings(Fused._replayed, self, args, kwargs)
-
-    def _replayed(self, args: Args, kwargs: Keywords) -> Prepared:
-        assert self._replays is not None
+            return started(self._function, args, kwargs)
         try:
             key, arrays = key_and_arrays(args, kwargs)
         except NoKey:
@@ -97,9 +103,9 @@ class Fused(Generic[P, R]):
     ) -> Any:
         """Make the call under the observer, or plainly if there is none."""
         if observer is None or why_plain(function, (*args, *kwargs.values())):
-            return _without_warnings(lambda: functools.partial(function, *args, **kwargs))
+            return _muted(function, *args, **kwargs)
         observer.takes_any_size = self._replays is not None
-        return _without_warnings(functools.partial, observed_call, function, args, kwargs, observer)
+        return _muted(observed_call, function, args, kwargs, observer)
 
     def explain(self, /, *args: P.args, **kwargs: P.kwargs) -> str:
         """Runs the call, and says which passes it took and where fusing paused."""
@@ -141,7 +147,7 @@ class Fused(Generic[P, R]):
 
         def __getattr__(self, name: str) -> Any:
             """The function's own attributes, such as `cache_clear`."""
-            if name.startswith("_"):
+            if name.startswith("_") and name not in _WHAT_IT_IS:
                 raise AttributeError(f"a fused function has no attribute {name!r}")
             return getattr(self._function, name)
 
@@ -207,6 +213,7 @@ def _within_another(trace: Trace, fused: Any, args: Args, kwargs: Keywords) -> P
     """It joins the caller's trace, if it can be followed."""
     if type(fused) is _Bound:
         fused, args = fused.__func__, (fused.__self__, *args)
+    trace.has_fused_calls = True
     is_unreadable = type(fused._function) is FunctionType and not reading_of(fused._function).code
     if is_unreadable:
         return unread(trace, fused, args, kwargs, reading_of(fused._function).why_not)

@@ -75,10 +75,13 @@ class _Unread(map):  # type: ignore[type-arg]
 
 
 @hook
-def dropping(items: Iterable[Any]) -> None:
+def ending(items: Iterable[Any]) -> None:
     """A generator that a loop has left early goes on to its `finally`."""
+    trace = current.get()
     if type(items) is _Unread:
-        handed_to(current.get(), "the end of a loop", None)
+        handed_to(trace, "the end of a loop", None)
+    elif trace.pending or trace.holders:
+        trace.dropped.keep([items])
 
 
 def _guarded(trace: Trace, value: Any) -> Iterable[Any]:

@@ -7,10 +7,9 @@ from collections.abc import Callable
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeVar
 
-from .._trace.state import current
 from .rewrite import rewritten
 from .source import NoSource, Unreadable, source_of
-from .worth import Sizes, Worth
+from .worth import Worth
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -59,22 +58,3 @@ def reading_of(function: FunctionType) -> Reading:
 
 def is_rewritten(code: CodeType) -> bool:
     return HOOKS in code.co_consts
-
-
-@hook
-def entered() -> tuple[float, float, int | None, Sizes | None]:
-    trace = current.get()
-    return trace.gain(), trace.invested, trace.epoch if trace.pending else None, trace.entering
-
-
-@hook
-def left(entry: tuple[float, float, int | None, Sizes | None], worth: Worth) -> None:
-    trace, (saved, invested, epoch, sizes) = current.get(), entry
-    if trace.observer:  # which makes it slower than other calls
-        return
-    if epoch is not None and epoch != trace.epoch:  # it has paid for its caller's passes
-        saved = min(saved, 0)
-    if sizes is None:
-        worth.is_sure &= trace.gain() >= saved and trace.invested == invested
-    elif trace.min_size and not trace.has_device_arrays:
-        worth.note(sizes, trace.gain() - saved, trace.invested - invested)

@@ -14,14 +14,16 @@ import copy
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from types import CodeType
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
+from .bindings import assigned_names, only_clears, rebound_names
 from .source import Function, Source, Unreadable
 
 N = TypeVar("N", bound=ast.AST)
 Pattern = tuple["Pattern | None", ...]  # of a target that unpacks; None for each plain target
 
-HOOKS, SUBJECT = "\0hooks", "\0subject"  # constants that objects replace once it is compiled
+# Constants that objects replace once it is compiled.
+HOOKS, SUBJECT, UNBOUND = "\0hooks", "\0subject", "\0unbound"
 READS_ITS_FRAME = {"locals", "vars", "dir", "eval", "exec", "breakpoint"}
 # These use up a generator at once, so it can be followed, and never outlives its line.
 CONSUMERS = {"sum", "any", "all", "min", "max", "tuple", "list", "dict"}
@@ -31,13 +33,13 @@ HARMLESS += (ast.Continue, ast.Global, ast.Nonlocal, ast.Constant, ast.Slice, as
 
 
 def rewritten(source: Source, hooks: object, subject: object) -> CodeType:
-    """Its code calls `hooks.entered()` first, and `hooks.left(that, subject)` last."""
+    """Its code calls `hooks.entered()` first, and `hooks.left(subject)` last."""
     try:
         function = _Rewriter(source).function(source.function)
         code = source.compiled(ast.fix_missing_locations(function))
     except (SyntaxError, RecursionError) as error:
         raise Unreadable(f"it cannot be rewritten: {error}") from None
-    return _with_constants(code, {HOOKS: hooks, SUBJECT: subject})
+    return _with_constants(code, {HOOKS: hooks, SUBJECT: subject, UNBOUND: NameError})
 
 
 def _with_constants(code: CodeType, objects: dict[str, object]) -> CodeType:
@@ -77,8 +79,30 @@ def _load(name: str) -> ast.Name:
     return ast.Name(name, ast.Load())
 
 
-def _store(name: str) -> ast.Name:
-    return ast.Name(name, ast.Store())
+def _temporary(place: ast.AST, number: int, context: ast.expr_context) -> ast.expr:
+    return _at(place, ast.Subscript(_hook(place, "temporaries"), ast.Constant(number), context))
+
+
+class _Temporary(NamedTuple):
+    """A value of the rewritten code's own, which is no variable of the frame."""
+
+    place: ast.AST
+    number: int
+
+    @property
+    def target(self) -> ast.expr:
+        return _temporary(*self, ast.Store())
+
+    @property
+    def value(self) -> ast.expr:
+        return _temporary(*self, ast.Load())
+
+    def assigned(self, value: ast.expr) -> ast.stmt:
+        return ast.Assign([self.target], value)
+
+    def forgotten(self) -> ast.stmt:
+        """A value that stays alive is computed for nothing."""
+        return ast.Delete([_temporary(*self, ast.Del())])
 
 
 def _no_parameters() -> ast.arguments:
@@ -97,17 +121,18 @@ def _pattern(target: ast.expr) -> Pattern | None:
     if not isinstance(target, ast.Tuple | ast.List):
         return None
     parts = tuple(map(_pattern, target.elts))
-    if all(part is None for part in parts):
-        return ()
-    if any(isinstance(part, ast.Starred) for part in target.elts):
-        raise Unreadable("it has a starred target beside a nested one")
-    return parts
+    return () if all(part is None for part in parts) else parts
+
+
+def _unpacks(target: ast.expr) -> bool:
+    return isinstance(target, ast.Tuple | ast.List)
 
 
 class _Rewriter:
     def __init__(self, source: Source) -> None:
         self._owner = (source.owner or "").lstrip("_")
         self._outer: set[str] = set()  # names that it assigns, but are not its own
+        self._rebound: set[str] = set()  # names that may have a value when they are assigned
         self._free = source.code.co_freevars
         self._numbers = itertools.count()
 
@@ -119,18 +144,19 @@ class _Rewriter:
         for part in ast.walk(node):
             if isinstance(part, ast.Global | ast.Nonlocal):
                 self._outer.update(part.names)
-        mark, keywords, first = self._temporary(), node.args.kwarg, node.body[0]
-        start: list[ast.stmt] = [ast.Assign([_store(mark)], _hook(first, "entered"))]
+        self._rebound = rebound_names(node) | self._outer
+        keywords, first = node.args.kwarg, node.body[0]
+        start: list[ast.stmt] = [ast.Expr(_hook(first, "entered"))]
         if self._free:  # one that only an annotation names must still take its cell
             start.insert(0, ast.Nonlocal([*self._free]))
         if keywords:
             start.append(ast.Expr(_hook(first, "made", _load(keywords.arg))))
-        end = ast.Expr(_hook(first, "left", _load(mark), SUBJECT))
+        end = ast.Expr(_hook(first, "left", SUBJECT))
         guarded = ast.Try(self.block(node.body), [], [], [end])
         return _changed(node, body=[_at(first, statement) for statement in (*start, guarded)])
 
-    def _temporary(self) -> str:
-        return f"_cuwhere_{next(self._numbers)}"
+    def _temporary(self, place: ast.AST) -> _Temporary:
+        return _Temporary(place, next(self._numbers))
 
     def _mangled(self, name: str) -> str:
         is_private = self._owner and name.startswith("__") and not name.endswith("__")
@@ -140,7 +166,7 @@ class _Rewriter:
         if isinstance(node, list):
             return self.block(node) if node and isinstance(node[0], ast.stmt) else self.each(node)
         if not isinstance(node, ast.AST):
-            return node
+            return node.value if isinstance(node, _Temporary) else node
         if isinstance(node, HARMLESS):
             return _changed(
                 node, **{name: self.visit(part) for name, part in ast.iter_fields(node)}
@@ -156,10 +182,19 @@ class _Rewriter:
     def block(self, statements: Sequence[ast.stmt]) -> list[ast.stmt]:
         block: list[ast.stmt] = []
         for statement in statements:
-            new = self.visit(statement)
-            for part in [new] if isinstance(new, ast.stmt) else new:
+            new, before = self.visit(statement), self._dropping(statement)
+            clears = before and only_clears(statement)
+            after = [ast.Expr(_hook(statement, "dropped"))] if clears else []
+            for part in (*before, *([new] if isinstance(new, ast.stmt) else new), *after):
                 block.append(part if hasattr(part, "lineno") else _at(statement, part))
         return block
+
+    def _dropping(self, node: ast.stmt) -> list[ast.stmt]:
+        """Return statements that show the trace the old value of each variable that it assigns."""
+        unbound = ast.ExceptHandler(ast.Constant(UNBOUND), None, [ast.Pass()])
+        names = sorted(self._rebound.intersection(assigned_names(node)))
+        calls = [ast.Expr(_hook(node, "dropping", _load(name))) for name in names]
+        return [_at(node, ast.Try([call], [_at(node, unbound)], [], [])) for call in calls]
 
     # Expressions
 
@@ -185,7 +220,7 @@ class _Rewriter:
         return _changed(node, value=value if node.arg else _hook(node, "mapping", value))
 
     def _Starred(self, node: ast.Starred) -> ast.expr:
-        return _changed(node, value=self._unpacked(node.value, ()))
+        return _changed(node, value=self._unpacked(node.value))
 
     def _Attribute(self, node: ast.Attribute) -> ast.expr:
         place = _line_of_name(node, node)
@@ -210,10 +245,10 @@ class _Rewriter:
     def _Compare(self, node: ast.Compare) -> ast.expr:
         left, links = self.visit(node.left), []
         for op, operand in zip(node.ops[:-1], node.comparators):
-            kept = self._temporary()
-            right = ast.NamedExpr(_store(kept), self.visit(operand))
+            kept = self._temporary(node)
+            right = _hook(node, "link", self.visit(operand), kept.number)
             links.append(_hook(node, "tested", self._link(node, left, op, right)))
-            left = _load(kept)
+            left = kept.value
         last = self._link(node, left, node.ops[-1], self.visit(node.comparators[-1]))
         return _at(node, ast.BoolOp(ast.And(), [*links, last])) if links else last
 
@@ -302,15 +337,13 @@ class _Rewriter:
         if node.is_async or not all(isinstance(p, ast.Name | ast.Tuple | ast.List) for p in stored):
             raise Unreadable("it has a comprehension whose targets are not just names")
         tests = [*map(self._tested, node.ifs)]
-        return _changed(node, iter=self._iterated(node.iter, node.target), ifs=tests)
+        items = _hook(node.iter, "iterated", self.visit(node.iter), _pattern(node.target))
+        return _changed(node, iter=items, ifs=tests)
 
-    def _iterated(self, node: ast.expr, target: ast.expr) -> ast.expr:
-        return _hook(node, "iterated", self.visit(node), _pattern(target))
-
-    def _unpacked(self, node: ast.expr, pattern: Pattern) -> ast.expr:
+    def _unpacked(self, node: ast.expr) -> ast.expr:
         if isinstance(node, ast.GeneratorExp):  # it is used up here
-            return _hook(node, "unpacked", _hook(node, "drained", self._looping(node)), pattern)
-        return _hook(node, "unpacked", self.visit(node), pattern)
+            return _hook(node, "drained", self._looping(node))
+        return _hook(node, "unpacked", self.visit(node), ())
 
     # Nested scopes are made as they are written, since any code may get hold of them.
 
@@ -346,18 +379,16 @@ class _Rewriter:
 
     def _Assign(self, node: ast.Assign) -> Iterator[ast.stmt]:
         first, *others = node.targets
-        pattern = _pattern(first)
         if others:
-            kept = self._temporary()
-            whole = _at(node.value, _load(kept))
-            yield ast.Assign([_store(kept)], self.visit(node.value))
+            kept = self._temporary(node.value)
+            yield kept.assigned(self.visit(node.value))
             for target in node.targets:
-                yield from self._Assign(_changed(node, targets=[target], value=whole))
-            yield self._forget(kept)
-        elif pattern is None:
-            yield from self._assigned(first, self.visit(node.value))
+                yield from self._assigned_from(target, kept)
+            yield kept.forgotten()
+        elif _unpacks(first):
+            yield from self._assigned(first, self._unpacked(node.value))
         else:
-            yield from self._assigned(first, self._unpacked(node.value, pattern))
+            yield from self._assigned(first, self.visit(node.value))
 
     def _AnnAssign(self, node: ast.AnnAssign) -> Iterator[ast.stmt]:
         if node.value:
@@ -380,50 +411,48 @@ class _Rewriter:
             yield ast.Assign([names], value)
             yield from after
 
+    def _assigned_from(self, target: ast.expr, kept: _Temporary) -> Iterator[ast.stmt]:
+        value = _hook(target, "unpacked", kept.value, ()) if _unpacks(target) else kept.value
+        return self._assigned(target, value)
+
     def _through_names(self, target: ast.expr) -> tuple[ast.expr, list[ast.stmt]]:
-        """A target of local names alone, and the statements that then complete the assignment."""
+        """Return a flat target that runs no code, and the statements that then assign the rest."""
         after: list[ast.stmt] = []
 
-        def named(part: ast.expr) -> ast.expr:
-            if isinstance(part, ast.Tuple | ast.List):
-                return _changed(part, elts=[*map(named, part.elts)])
-            if isinstance(part, ast.Starred):
-                at, inner = len(after), named(part.value)
-                if not isinstance(inner, ast.Name):
-                    raise Unreadable("it unpacks a starred target")
-                after.insert(at, ast.Expr(_hook(part, "made", _load(inner.id))))
-                return _changed(part, value=inner)
+        def plain(part: ast.expr) -> ast.expr:
             # Once one target waits, the later ones must too, as they are assigned in order.
             if isinstance(part, ast.Name) and part.id not in self._outer and not after:
                 return part
-            kept = self._temporary()
-            after.extend([*self._assigned(part, _load(kept)), self._forget(kept)])
-            return _at(part, _store(kept))
+            kept = self._temporary(part)
+            if isinstance(part, ast.Starred):
+                after.append(ast.Expr(_hook(part, "made", kept.value)))
+            inner = part.value if isinstance(part, ast.Starred) else part
+            after.extend([*self._assigned_from(inner, kept), kept.forgotten()])
+            return kept.target if inner is part else _changed(part, value=kept.target)
 
-        return named(target), [_at(target, statement) for statement in after]
-
-    def _forget(self, *names: str) -> ast.stmt:
-        """A value that a variable keeps alive is computed for nothing."""
-        return ast.Delete([ast.Name(name, ast.Del()) for name in names])
+        if isinstance(target, ast.Tuple | ast.List):
+            flat: ast.expr = _changed(target, elts=[*map(plain, target.elts)])
+        else:
+            flat = plain(target)
+        return flat, [_at(target, statement) for statement in after]
 
     def _AugAssign(self, node: ast.AugAssign) -> Iterator[ast.stmt]:
-        target, kept = node.target, []
+        target, kept = node.target, dict[_Temporary, ast.expr]()
 
-        def keep(part: ast.expr) -> ast.expr:
-            kept.append(ast.Assign([_store(name := self._temporary())], self.visit(part)))
-            return _at(part, _load(name))
+        def keep(part: ast.expr) -> _Temporary:
+            kept[temporary := self._temporary(part)] = self.visit(part)
+            return temporary
 
         if isinstance(target, ast.Attribute):
             target = _changed(target, value=keep(target.value))
         elif isinstance(target, ast.Subscript):
             target = _changed(target, value=keep(target.value), slice=keep(target.slice))
         operands = self.each([_changed(target, ctx=ast.Load()), node.value])
-        yield from kept
+        yield from itertools.starmap(_Temporary.assigned, kept.items())
         yield from self._assigned(
             target, _made(_hook(node, "in_place", *operands, type(node.op).__name__))
         )
-        if kept:
-            yield self._forget(*(statement.targets[0].id for statement in kept))  # type: ignore[attr-defined]
+        yield from map(_Temporary.forgotten, kept)
 
     def _Delete(self, node: ast.Delete) -> Iterator[ast.stmt]:
         for target in node.targets:
@@ -439,28 +468,26 @@ class _Rewriter:
                 yield ast.Delete([target])
 
     def _For(self, node: ast.For) -> Iterator[ast.stmt]:
-        (names, after), kept = self._through_names(node.target), self._temporary()
-        yield ast.Assign([_store(kept)], self._iterated(node.iter, node.target))
-        items, body = _at(node.iter, _load(kept)), [*after, *self.block(node.body)]
-        loop = _changed(node, target=names, iter=items, body=body, orelse=self.block(node.orelse))
-        end = [ast.Expr(_hook(node, "dropping", _load(kept))), self._forget(kept)]
+        (names, after), kept = self._through_names(node.target), self._temporary(node.iter)
+        pattern = () if _unpacks(node.target) else None
+        yield kept.assigned(_hook(node.iter, "iterated", self.visit(node.iter), pattern))
+        body, orelse = [*after, *self.block(node.body)], self.block(node.orelse)
+        loop = _changed(node, target=names, iter=kept.value, body=body, orelse=orelse)
+        end = [ast.Expr(_hook(node, "ending", kept.value)), kept.forgotten()]
         yield ast.Try([loop], [], [], end)
 
     def _With(self, node: ast.With) -> Iterator[ast.stmt]:
         """A second manager, inside the function's own, runs just before that one's exit."""
         first, *others = node.items
         body = self.block([_changed(node, items=others)] if others else node.body)
-        kept, target = self._temporary(), first.optional_vars
-        if target and _pattern(target) is not None:
-            whole = self._temporary()
-            unpack = _at(target, ast.Assign([target], _at(target, _load(whole))))
-            target, body = _store(whole), [*self.block([unpack]), *body]
-        elif target:
-            target, after = self._through_names(target)
-            body = [*after, *body]
-        yield ast.Assign([_store(kept)], _hook(node, "entering", self.visit(first.context_expr)))
-        items = ast.withitem(_load(kept), target), ast.withitem(_hook(node, "leaving", _load(kept)))
-        yield _changed(node, items=[*items], body=body)
+        kept, target = self._temporary(node), first.optional_vars
+        if target:
+            entered = self._temporary(target)
+            after = *self._assigned_from(target, entered), entered.forgotten()
+            target, body = entered.target, [*(_at(target, part) for part in after), *body]
+        yield kept.assigned(_hook(node, "entering", self.visit(first.context_expr)))
+        items = ast.withitem(kept.value, target), ast.withitem(_hook(node, "leaving", kept.value))
+        yield ast.Try([_changed(node, items=[*items], body=body)], [], [], [kept.forgotten()])
 
     def _Match(self, node: ast.Match) -> ast.stmt:
         cases, is_simple = [], True

@@ -11,6 +11,7 @@ import numpy as np
 
 from .._adapters.nests import TUPLES, items_in
 from .._rules.calls import computed, handed_to
+from .._trace.barrier import real
 from .._trace.state import current
 from .._trace.values import is_array, is_inert
 from .readings import hook
@@ -71,4 +72,8 @@ def subject(value: Any, is_simple: bool) -> Any:
         return handed_to(trace, "match", value)
     # A pattern may compare an array of one item.
     computed(trace, "match", [array for array in arrays if array.size == 1])
-    return value
+    stand_ins = [item for item in items if type(item) is trace.stand_in]
+    if not any(item._buffer.is_scalar for item in stand_ins):
+        return value
+    computed(trace, "match", stand_ins)  # an abstract class does not go by `__class__` alone
+    return real(value)

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from .._adapters.routing import module_of
 from .._rules.calls import Args
 from .._trace.values import is_array, is_inert, is_traced
 from .callees import DISPATCHER
@@ -112,7 +113,7 @@ def _reaches_by_dispatch(value: Any) -> bool:
     if kind is np.ufunc:
         return getattr(np, value.__name__, None) is value
     if kind is type:
-        return issubclass(value, Exception) and value.__module__ == "builtins"
+        return issubclass(value, Exception) and module_of(value) == "builtins"
     if cupy and (kind is cupy.ufunc or value is cupy.where or value is cupy.clip):
         return True
     return getattr(value, "__module__", None) == "math" and callable(value)

@@ -16,7 +16,7 @@ from .._adapters.operations import Operation
 from .._plan.access import CUDA
 from .._plan.interrupts import is_interruption
 from .._plan.outputs import STORE
-from .._trace.barrier import real_item, swapped
+from .._trace.barrier import finalize, real_item, swapped
 from .._trace.prices import CALL_HOOKS, SMALL_HOOKS
 from .._trace.settle import end_time_step, relieve, settle_all
 from .._trace.state import AGAIN, BUDGET, Handle, Trace
@@ -49,6 +49,8 @@ def attempt(
     kwargs: Keywords = NO_KEYWORDS,
 ) -> Prepared:
     """`function` does what the operation means, to real arrays."""
+    if trace.dropped:
+        finalize(trace)
     values = (*args, *kwargs.values()) if kwargs else args
     if are_small(trace, values) and not operation.makes:
         if needs_no_wait(trace, writes=bool(trace.pending and operation.written(args, kwargs))):

@@ -12,7 +12,7 @@ import numpy as np
 
 from .._adapters.errstate import ignores_errors
 from .._adapters.nests import NESTS, items_in
-from .._trace.barrier import barrier, real, real_item, swapped
+from .._trace.barrier import barrier, finalize, real, real_item, swapped
 from .._trace.observer import Cause
 from .._trace.prices import CALL_HOOKS
 from .._trace.settle import wait_for
@@ -67,6 +67,8 @@ def are_small(trace: Trace, values: Args) -> bool:
 
 def needs_no_wait(trace: Trace, writes: bool) -> bool:
     """Whether NumPy may work on any real arrays now, with no look at what they overlap."""
+    if trace.dropped:
+        finalize(trace)
     if not trace.pending:
         return True
     return not (writes or trace.writers) and ignores_errors() and shows_warnings_as_usual()
@@ -136,6 +138,8 @@ def computed(trace: Trace, cause: Cause, arrays: Args, written: Args = ()) -> No
     """Puts these arrays' and stand-ins' values in memory, and frees some of their readers."""
     if trace.observer and trace.stand_in in map(type, arrays):
         trace.observer.needs_values(cause)
+    if trace.dropped:
+        finalize(trace)
     trace.reads_items()
     if trace.pending:
         with trace.lock:

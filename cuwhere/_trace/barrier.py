@@ -9,11 +9,13 @@ from types import BuiltinFunctionType, CellType, MethodType, MethodWrapperType
 from typing import Any
 
 from .._adapters.nests import MAPPINGS, TUPLES, can_be_rebuilt, items_in
+from .dropped import DUE
 from .observer import Cause
 from .settle import settle, settle_all
 from .state import Handle, Trace, array_behind, current
 
 METHODS = frozenset({MethodType, BuiltinFunctionType, MethodWrapperType})
+MOST_DROPPED = 64  # that are still held elsewhere, or by a cycle
 # For holders of other types than Python's own: what defers their last writes, and what then swaps
 # real arrays in, given the function that finds them.
 LAST_WRITES: dict[type, Callable[[Any], None]] = {}
@@ -40,6 +42,20 @@ def finish(trace: Trace, cause: Cause, has_failed: bool = False) -> None:
                 raise
         trace.barriers += 1
         trace.is_paused = True
+        if trace.dropped:
+            trace.dropped.sift(trace.holders)
+            trace.dropped.pop(DUE, None)
+
+
+def finalize(trace: Trace) -> None:
+    """Before more array work, run the finalizers of what the function has dropped."""
+    dropped = trace.dropped
+    dropped.sift(trace.holders)
+    is_full = len(dropped) > MOST_DROPPED
+    if (is_full or DUE in dropped) and not (trace.is_recording or trace.is_in_rule):
+        finish(trace, "a finalizer" if DUE in dropped else "the number of objects that it drops")
+        if is_full:
+            dropped.clear()
 
 
 def _complete(trace: Trace, cause: Cause) -> None:

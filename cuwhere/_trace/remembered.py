@@ -20,6 +20,7 @@ from .._plan.access import Array
 from .._plan.folds import CHUNK
 from .._plan.overlap import bounds_meet
 from .._run.call import call_caches
+from .barrier import finalize
 from .learning import Lesson
 from .observer import Cause
 from .operands import NoKey, key_of, keyed
@@ -128,6 +129,8 @@ class RememberingTrace(Trace):
     def recall(
         self, operation: object, values: Sequence[Any], keywords: Key = ()
     ) -> Callable[[], Any] | None:
+        if self.dropped:
+            finalize(self)
         choices = self._place.get(id(operation))
         if choices is None or self.work > BUDGET:
             return None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-import sys
 import threading
 import weakref
 from collections.abc import Callable, Mapping, Sequence
@@ -21,6 +20,7 @@ from .._plan.access import Array
 from .._plan.outputs import STORE
 from .._plan.overlap import bounds_meet
 from .._settings import settings
+from .dropped import UNREACHABLE, Dropped, references
 from .observer import Blank, Cause, Observer
 from .prices import BRANCH_NS, CALL_NS, HOOK_NS, LOSS_NS, RULE_NS, plain_price
 
@@ -196,13 +196,6 @@ def presented(result: Any) -> Any:
     return array if result._part is None or is_small else result
 
 
-def _references(holders: dict[int, Any] | list[Any], key: int) -> int:
-    return sys.getrefcount(holders[key])
-
-
-_UNREACHABLE = _references({0: []}, 0)
-
-
 class Trace:
     """One call of a fused function."""
 
@@ -211,6 +204,7 @@ class Trace:
         *("has_pieces", "holders", "invested", "is_paused", "is_recording", "lock", "memories"),
         *("min_size", "observer", "observers", "pending", "saved", "stand_in", "views", "work"),
         *("by_masks", "hooks", "is_in_rule", "tolerated", "twins", "writers"),
+        *("dropped", "has_fused_calls", "temporaries"),
     )
 
     def __init__(self, stand_in: type[Handle], observer: Observer | None) -> None:
@@ -227,6 +221,8 @@ class Trace:
         self.holders: dict[int, Any] = {}
         self._most_holders = HOLDERS_KEPT
         self.twins: dict[int, list[tuple[Any, ...]]] = {}  # see `twin_of`
+        self.dropped = Dropped()
+        self.temporaries: dict[int, dict[int, Any]] = {}  # of each followed frame, by its id
         self.work = 0  # since nothing was pending
         self.arrays_made = 0  # meanwhile, which a formula may be the last to hold
         self.epoch = 0  # grows whenever memory may have changed
@@ -234,6 +230,7 @@ class Trace:
         self.is_paused = False  # whether unread code may be running, so that nothing can wait
         self.is_in_rule = False
         self.has_device_arrays = False
+        self.has_fused_calls = False  # whether another fused function has joined it
         self.saved: float = -CALL_NS  # nanoseconds against plain NumPy, but for the hooks
         self.by_masks = 0.0  # saved in extractions; it varies with the items, so no step has it
         self.hooks = 0
@@ -326,22 +323,20 @@ class Trace:
 
     def _drop_holders(self) -> None:
         """Lists and cells take no weak reference, so we look for those that only we still hold."""
-        holders, count = self.holders, -1
-        while count != len(holders):
-            count = len(holders)
-            for key in reversed([*holders]):
-                if _references(holders, key) <= _UNREACHABLE:
-                    del holders[key]
+        holders = self.holders
+        for key in [key for key in holders if references(holders, key) <= UNREACHABLE]:
+            self.dropped[key] = holders.pop(key)
+        self.dropped.sift(holders)
 
     def twin_of(self, old: tuple[Any, ...], new: tuple[Any, ...]) -> tuple[Any, ...]:
         """A tuple of stand-ins is built anew for its arrays, but only once while it lasts."""
         pairs = self.twins.items()
-        self.twins = {at: pair for at, pair in pairs if _references(pair, 0) > _UNREACHABLE}
+        self.twins = {at: pair for at, pair in pairs if references(pair, 0) > UNREACHABLE}
         return self.twins.setdefault(id(old), [old, new])[1]
 
     def live(self) -> list[Buffer]:
         """The pending buffers that can still be reached."""
-        if self.holders:
+        if self.holders or self.dropped:
             self._drop_holders()
         buffers = dict.fromkeys(filter(None, map(operator.call, self.pending)))
         live = [buffer for buffer in buffers if buffer.node is not buffer.leaf or buffer.patches]

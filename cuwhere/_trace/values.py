@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._adapters.nests import is_named_tuple
-from .._adapters.routing import is_instance
+from .._adapters.routing import is_instance, module_of
 from .._plan.dtypes import is_number
 from .state import Trace
 
@@ -27,7 +27,7 @@ _COLLECTIONS = frozenset({tuple, list, set, frozenset})
 def is_array(value: object) -> bool:
     """A real one, whose type adds nothing to NumPy's or CuPy's."""
     kind = type(value)
-    if kind not in ARRAYS and kind.__module__ == "cupy" and kind.__name__ == "ndarray":
+    if kind not in ARRAYS and kind.__name__ == "ndarray" and module_of(kind) == "cupy":
         ARRAYS.update([kind] * is_instance(value, "cupy", "ndarray"))
     return kind in ARRAYS
 

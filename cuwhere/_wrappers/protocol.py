@@ -13,6 +13,7 @@ import numpy as np
 
 from .._adapters.nests import items_in
 from .._rules.calls import Args, Function, Keywords, Prepared, unread
+from .._trace.dropped import PLAIN_PACKAGES
 from .._trace.state import Trace
 
 # Callees of NumPy's and Python's that act on whatever they are given.
@@ -63,6 +64,7 @@ _BY_MODULE: dict[str, Library] = {}
 def register(library: Library) -> None:
     _BY_CLASS.update(dict.fromkeys(library.classes, library))
     _BY_MODULE[library.module] = library
+    PLAIN_PACKAGES.add(library.module)
 
 
 def library_of(value: object) -> Library | None:
