@@ -10,6 +10,7 @@ import itertools
 import numbers
 import sys
 import typing
+import warnings
 
 import numpy as np
 import pytest
@@ -222,7 +223,8 @@ def test_a_frame_has_only_its_own_variables(x):
 @as_plain
 def test_numpy_finds_a_pending_write_by_its_name(x):
     x += 1
-    return np.asarray(np.bmat("x")), np.asarray(np.r_["x"])
+    with warnings.catch_warnings(action="ignore", category=PendingDeprecationWarning):
+        return np.asarray(np.bmat("x")), np.asarray(np.r_["x"])
 
 
 def test_a_class_may_have_no_module():
