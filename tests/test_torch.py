@@ -1,6 +1,7 @@
 import contextlib
 import inspect
 import itertools
+import os
 import re
 import typing
 from random import Random
@@ -333,6 +334,17 @@ def test_other_kinds_of_tensor_go_to_torch(launches):
         mask, zero = nested >= 5e5, torch.zeros(())
         assert_same(*(f(mask, zero, nested).unbind() for f in (where, torch.where)))
     assert launches == []
+
+
+@pytest.mark.skipif(not os.path.exists("/sys/kernel/mm/transparent_hugepage"), reason="it has none")
+def test_a_large_result_asks_for_huge_pages(monkeypatch):
+    monkeypatch.delenv("NUMPY_MADVISE_HUGEPAGE", raising=False)
+    result = where(torch.ones(1, dtype=torch.bool).expand(20_000_000), 1.0, 0.0)
+    middle = result.data_ptr() + result.nbytes // 2
+    with open("/proc/self/smaps") as file:
+        regions = re.findall(r"^(\w+)-(\w+) .*?VmFlags:(.*?)$", file.read(), re.M | re.S)
+    (flags,) = [flags for low, high, flags in regions if int(low, 16) <= middle < int(high, 16)]
+    assert "hg" in flags.split()
 
 
 def test_the_size_of_the_result_decides(launches):

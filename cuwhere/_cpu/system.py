@@ -16,6 +16,8 @@ if sys.platform != "win32":
     import resource
 
 SIGACTION_BYTES = 512  # more than any system's `struct sigaction`
+HUGE_PAGES_FROM = 4 << 20  # bytes
+MADV_HUGEPAGE = 14
 
 
 def _address(name: str, on_windows: str) -> int:
@@ -54,6 +56,21 @@ def set_python_handler(number: int, handler: Callable[[int, FrameType | None], o
         signal.signal(number, handler)
     finally:
         sigaction(number, action, None)
+
+
+def ask_for_huge_pages(address: int, size: int) -> None:
+    """Advise Linux of a large new array, as NumPy does of its own. Small pages take several times
+    as long to touch for the first time."""
+    is_refused = os.environ.get("NUMPY_MADVISE_HUGEPAGE") == "0"
+    if sys.platform == "linux" and size >= HUGE_PAGES_FROM and not is_refused:
+        skipped = -address % os.sysconf("SC_PAGE_SIZE")
+        _madvise()(address + skipped, size - skipped, MADV_HUGEPAGE)
+
+
+@functools.cache
+def _madvise() -> Callable[[int, int, int], None]:
+    kind = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
+    return kind(("madvise", ctypes.CDLL(None)))
 
 
 def user_cache() -> str:

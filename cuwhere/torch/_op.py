@@ -13,12 +13,13 @@ import torch
 from torch import Tensor
 
 from .._api.where import where as where_of_arrays
+from .._cpu.system import ask_for_huge_pages
 from .._plan.access import array_at
 from .._settings import settings
 from ._layout import Layout, cached_layout, is_dense, result_layout
 
 # The ops begin at these multiples of min_size, where the pass repays the Python around it.
-HOST_FACTOR = 16
+HOST_FACTOR = 8
 DEVICE_FACTOR = 1024
 
 _NUMPY_TYPES = {
@@ -60,6 +61,8 @@ def where(condition: Tensor, input: Tensor, other: Tensor) -> Tensor:
     out = _empty_result(condition, input, other, cached_layout)
     if out.numel() < least_size(out.is_cuda):  # a graph with dynamic shapes learns this only now
         return torch.where(condition, input, other, out=out)
+    if out.is_cpu:  # it cannot take spare memory, as PyTorch resizes only what it has allocated
+        ask_for_huge_pages(out.data_ptr(), out.nbytes)
     _fill(condition, input, other, out)
     return out
 
