@@ -14,12 +14,13 @@ UNARY = [
     *("{}.copy()", "np.copy({})", "{}.astype('f4')", "{}.astype('f8', order='F')"),
     *("{}.astype(bool)", "{}.astype('i2')", "{}.astype('f4', copy=False)", "{}.real", "{}.imag"),
     *("np.zeros_like({})", "np.ones_like({}, 'u1')", "np.full_like({}, 3)", "np.nan_to_num({})"),
-    *("np.isin({}, [1, 2])", "np.clip({}, 1, 4) + 0", "np.maximum({}, 2) + 0", "divmod({}, 3)[1]"),
+    *("np.clip({}, 1, 4) + 0", "np.maximum({}, 2) + 0", "divmod({}, 3)[1]"),
     *("np.clip({}, 1, n) + 0", "np.full_like({}, s, 'f4')"),
 ]
 # Of a new array, since NumPy may round these differently on a reversed one.
 HOST_UNARY = ["np.exp(+{})", "np.log(+{})", "(+{}) ** 1.5", "np.modf({})[0]", "np.round({})"]
 HOST_UNARY += ["np.polyval([1, 0.5, 2], {})", "np.isposinf({})", "(+{}) ** s", "(+{}) ** n"]
+HOST_UNARY += ["np.isin({}, [1, 2])"]
 HOST_UNARY += ["special.ndtr({})", "special.xlogy(s, {})"] if special else []
 VIEWS = [
     *("{}.T", "{}[::-1]", "{}[1:]", "{}[:-1]", "{}[..., 1:]", "{}[..., :-1]", "{}[::2]"),
@@ -116,13 +117,14 @@ class Writer:
 
     def formula(self, x):
         y, z, m = self.operand(x), self.operand(x), self.mask(x)
+        choice, default = (y, z) if self.on_host else (self.name(x), 0)  # CuPy takes no others
         return self.pick(
             [
                 *[f"{x} {self.pick(BINARY)} {y}"] * 3,
                 f"{y} {self.pick(BINARY)} {x} * {z}",
                 *[self.pick(UNARY, HOST_UNARY).format(x)] * 3,
                 f"np.where({m}, {y}, {z})",
-                f"np.select([{m}, {self.mask(x)}], [{x}, {y}], {z})",
+                f"np.select([{m}, {self.mask(x)}], [{x}, {choice}], {default})",
                 f"{x}[1:] - {x}[:-1]",
             ]
         )

@@ -52,11 +52,10 @@ def _program(source, seed, backend, define=executed):
 def compare(seed, backend, min_size=0):
     """False if the program is one whose answer NumPy leaves open."""
     on_host = backend.name == "cpu"
-    reference = backend if on_host else HostWithDeviceDtypes()
     has_source = not (on_host and seed % 11 == 10)
     with np.errstate(all="warn"):
-        source = Writer(seed, reference, has_source).source()
-    plain, plain_world = _program(source, seed, reference)
+        source = Writer(seed, backend if on_host else HostWithDeviceDtypes(), has_source).source()
+    plain, plain_world = _program(source, seed, backend)
     function, world = _program(source, seed, backend, executed if has_source else without_source)
     assert bool(reading_of(function).code) == has_source, source
     fused, budget, known = cuwhere.fuse(function), settle.BUDGET, {}
@@ -67,8 +66,6 @@ def compare(seed, backend, min_size=0):
                 expected = known[call] = known.get(call) or outcome(plain, plain_world(call))
             if any("invalid value encountered in cast" in words for words in expected[1]):
                 return call > 0
-            if expected[0] not in (None, KeyError) and not on_host:
-                continue  # CuPy's own functions raise less
             with cuwhere.options(min_size=min_size):
                 _assert_same(outcome(fused, world(call)), expected, backend)
     except AssertionError as failure:
@@ -83,14 +80,11 @@ def _assert_same(outcome, expected, backend):
     on_host = backend.name == "cpu"
     assert outcome[0] is expected[0], (outcome[0], expected[0])
     for at, (ours, theirs) in enumerate(zip(outcome[2], expected[2], strict=True)):
-        if isinstance(theirs, np.ndarray):
-            assert_identical(backend.get(ours), theirs, any_nan=True, layout=on_host, note=at)
-        elif on_host:
+        if isinstance(theirs, backend.xp.ndarray):
+            assert_identical(backend.get(ours), backend.get(theirs), any_nan=True, note=at)
+        else:
             assert type(ours) is type(theirs), at
             assert_identical(np.asarray(ours), np.asarray(theirs), any_nan=True, note=at)
-        else:
-            ours = ours.get() if isinstance(ours, backend.xp.ndarray) else ours
-            assert np.array_equal(ours, theirs, equal_nan=True), at
     if on_host:
         assert _relations(outcome[2]) == _relations(expected[2])
         assert outcome[1] == {words for words in expected[1] if " encountered in " not in words}

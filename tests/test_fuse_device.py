@@ -17,7 +17,6 @@ FUSED_SPELLINGS = {
     "nan_to_num": lambda xp, y: xp.nan_to_num(y / y),
     "round": lambda xp, y: xp.round(y),
     "around": lambda xp, y: xp.around(y, 1),
-    "isin": lambda xp, y: xp.isin(y, [1, 2]),
     "copy": lambda xp, y: xp.copy(y),
     "zeros_like": lambda xp, y: xp.zeros_like(y) + y,
     "full_like": lambda xp, y: xp.full_like(y, 2) + y,

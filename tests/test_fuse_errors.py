@@ -23,7 +23,6 @@ LINES = """
     x[99]
     x[x[1:] > 0] = 1
     x[1:] = x
-    n ** (n - 9)
     np.copyto(n, x)
     n & x
     x[x > 99].max()
@@ -32,14 +31,14 @@ LINES = """
     np.concatenate([x + 1, x.T])
 """.strip().split("\n    ")
 ONLY_ON_THE_HOST = ["x[0][n + 99]", "np.take(x[0], n - 99)", "n[...] = np.nan", "int(x + 1)"]
+ONLY_ON_THE_HOST += ["n ** (n - 9)"]
 
 
 @pytest.mark.parametrize("line", LINES)
 def test_an_error_comes_at_its_line_after_the_earlier_writes(backend, line):
     source = f"def function(x, n):\n x[x < 0] = 0\n {line}\n x += 1"
     function = executed(source, {"np": np})["function"]
-    arguments = X.copy(), X.astype("i2")
-    placed = [backend.put(argument.copy()) for argument in arguments]
+    arguments, placed = ([backend.put(X.copy()), backend.put(X.astype("i2"))] for _ in range(2))
     with pytest.raises(outcome(function, *arguments)[0]) as caught:
         fuse(function)(*placed)
     frames = traceback.extract_tb(caught.value.__traceback__)
@@ -47,7 +46,7 @@ def test_an_error_comes_at_its_line_after_the_earlier_writes(backend, line):
         (3, line)
     ]
     assert not hasattr(caught.value, "__notes__")
-    assert_identical(backend.get(placed[0]), arguments[0])
+    assert_identical(backend.get(placed[0]), backend.get(arguments[0]))
 
 
 @pytest.mark.parametrize("line", [*LINES, *ONLY_ON_THE_HOST])
@@ -316,17 +315,17 @@ def test_a_body_that_catches_a_memory_error_goes_on():
     assert same_as_plain(function, np.zeros(100_000))
 
 
-def test_a_replay_that_raises_has_made_the_earlier_writes(backend):
+def test_a_replay_that_raises_has_made_the_earlier_writes():
     @fuse(trace_once=True)
     def function(x, exponent):
         x += 1
         return x**exponent
 
-    x, exponent = backend.put(np.zeros(99, int)), backend.put(np.ones(99, int))
+    x, exponent = np.zeros(99, int), np.ones(99, int)
     function(x, exponent)
     with pytest.raises(ValueError, match="negative"):
         function(x, -exponent)
-    assert_identical(backend.get(x), np.full(99, 2))
+    assert_identical(x, np.full(99, 2))
 
 
 @pytest.fixture

@@ -46,17 +46,26 @@ def check(backend, formula, *arrays):
     [
         "t[c & 7] * x",
         "t[::-1][c % 8 - 8].T[1:]",
-        "np.take(t, c * 9, mode='wrap') + t.take(c, mode='clip')",
         "p[(c >> 2) & 7] + 1",
-        "np.where(x > 1, t[np.digitize(x, [0, 0.1, 1, 1, 3.5])], 0)",
-        "np.digitize(x, [3, 1, 1, 0], right=True)",
-        "np.searchsorted([0.5, 2, np.nan], x) + np.searchsorted([0.5, np.nan], x, 'right')",
-        "np.choose(c & 3, [x, 2, x * 2, c])",
         "t[np.where(x > 1, 3, -8)].ravel()",
     ],
 )
 def test_an_index_that_is_proved_in_range_shares_the_pass(backend, tier, formula):
     assert check(backend, formula) == 1
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "np.take(t, c * 9, mode='wrap') + t.take(c, mode='clip')",
+        "np.where(x > 1, t[np.digitize(x, [0, 0.1, 1, 1, 3.5])], 0)",
+        "np.digitize(x, [3, 1, 1, 0], right=True)",
+        "np.searchsorted([0.5, 2, np.nan], x) + np.searchsorted([0.5, np.nan], x, 'right')",
+        "np.choose(c & 3, [x, 2, x * 2, c])",
+    ],
+)
+def test_so_do_the_forms_that_cupy_lacks(host, tier, formula):
+    assert check(host, formula) == 1
 
 
 @pytest.mark.parametrize("formula", ["t[c] * x", "p[c]", "np.take(p, c, 0)", "t[c.T]"])

@@ -60,9 +60,9 @@ def test_on_a_device_with_no_wait_or_local_memory(statement, device, cudasim):
 
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("shape", [(40, 50), (1, 90)])
-def test_a_pad_has_numpys_order(backend, shape, order):
+def test_a_pad_has_the_plain_order(backend, shape, order):
     def padded(x):
-        return np.pad(x * 2, ((0, 2), (3, 1)), constant_values=7.5)
+        return np.pad((x * 2).copy(order), ((0, 2), (3, 1)), constant_values=7.5)
 
     x = np.ones(shape, "i2", order)
     assert_identical(backend.get(cuwhere.fuse(padded)(backend.put(x))), padded(x))

@@ -8,7 +8,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from arrays import with_effort
+from arrays import BFLOATS, with_effort
 from backends import assert_identical, outcome
 from sources import executed
 from watching import watch
@@ -144,6 +144,80 @@ def test_device_reductions_are_exact_or_as_accurate_as_the_dtype(device):
             assert (np.isnan(actual) == np.isnan(exact)).all(), seed
         else:
             np.testing.assert_array_equal(actual, expected, f"seed {seed}")
+
+
+# A shape, its reduced axes and a dtype for each way through `kernels/reduce.cu`.
+WALKS = {
+    "one line, with edges and parts": ((70_003,), (0,), "u1"),
+    "lines with edges, in rounds": ((3, 5, 7, 131), (1, 3), "f2"),
+    "lines too short for whole packs": ((9, 300, 6), (0, 2), "i2"),
+    "whole packs of columns": ((2, 700, 64), (1,), "f4"),
+    "columns that packs straddle": ((3, 901, 7), (1,), "u1"),
+    "few rounds of odd columns": ((5, 2002), (0,), "f4"),
+    "pixels": ((1001, 3), (1,), "u1"),
+    "longer short lines": ((1003, 7), (1,), "f4"),
+    **{f"rows of {dtype}": ((33, 512), (1,), dtype) for dtype in BFLOATS},
+}
+
+
+@pytest.mark.parametrize("name", WALKS)
+def test_each_walk_on_a_device_visits_every_item_once(device, launches, name):
+    shape, axes, dtype = WALKS[name]
+    rng = np.random.default_rng(0)
+    a, b = (rng.integers(0, 50, size).astype(dtype) for size in (shape, (*shape[:-1], 1)))
+    target = device.put(a)
+    x, value = cuwhere.lazy(target), a + b
+    node = (x + cuwhere.lazy(device.put(b)))._node
+    found = reduction(np.add, node, axes), reduction(np.minimum, node, axes)
+    stores = Result(node, target=x._node), Result((x > 9)._node, COUNT)
+    actual = run(*lower([*stores, *results_of(*found)]))
+    total = value.astype("f8").sum(axes).astype(found[0].type.dtype)
+    for got, wanted in zip(actual, (value, (a > 9).sum(), total, value.min(axes)), strict=True):
+        assert_identical(device.get(got), np.asarray(wanted))
+    assert launches == ["cuda"]
+
+
+@pytest.mark.parametrize("axis", [None, 0, 1])
+@pytest.mark.parametrize("shape", [(300, 1001), (100_000, 3)])
+def test_a_device_reduces_whole_vectors(device, cudasim, shape, axis):
+    a = np.random.default_rng(0).integers(0, 99, shape, "u1")
+    function, x = cuwhere.fuse(lambda x: (y := 99 - x, y.max(axis))), device.put(a)
+    with cudasim.record() as trace:
+        y, most = function(x)
+    assert_identical(device.get(y), 99 - a)
+    assert_identical(device.get(most), np.asarray((99 - a).max(axis)))
+    assert trace.launches[0].requests < 2 * a.size / 32 / 2  # half of what single bytes take
+
+
+def test_a_device_is_filled_by_its_occupancy(device, cudasim, monkeypatch):
+    driver, x = device.xp.cuda.driver, cuwhere.lazy(device.xp.ones(1 << 24, "u1"))
+    for blocks in (1, 2):
+        forget()
+        monkeypatch.setattr(
+            driver, "occupancyMaxActiveBlocksPerMultiprocessor", lambda *_, n=blocks: n
+        )
+        with cudasim.record() as trace:
+            assert x.max() == 1
+        processors = device.xp.cuda.Device().attributes["MultiProcessorCount"]
+        assert trace.launches[0].grid[0] == blocks * processors
+    forget()
+
+
+def test_a_result_on_a_device_does_not_hold_its_parts(device):
+    total = cuwhere.lazy(device.xp.ones((2048, 1024), "f4")).sum(0)
+    assert (total.get() == 2048).all() and total.data.mem.size < 2 * total.nbytes
+
+
+def test_a_captured_reduction_keeps_its_parts_from_the_pool(device):
+    cupy, function = device.xp, cuwhere.fuse(lambda x: (x + 1).sum(), trace_once=True)
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        function(x := cupy.ones(100_000, "i4"))
+        stream.begin_capture()
+        total = function(x)
+        graph = stream.end_capture()
+        later = [cupy.full(64, 7) for _ in range(64)]
+        graph.launch(stream)
+        assert total.get() == 200_000 and all((array.get() == 7).all() for array in later)
 
 
 # Each is a function of `v` and of `axis`, which NumPy builds from reductions in its own Python.

@@ -26,7 +26,7 @@ def built(monkeypatch):
     forget()
     log, make, lower = [], Node.__init__, passes.lower
     monkeypatch.setattr(Node, "__init__", lambda *a, **k: log.append("node") or make(*a, **k))
-    monkeypatch.setattr(passes, "lower", lambda results: log.append("lower") or lower(results))
+    monkeypatch.setattr(passes, "lower", lambda *a, **k: log.append("lower") or lower(*a, **k))
     return log
 
 

@@ -28,7 +28,7 @@ def refusal() -> str | None:
 
 
 def computes(ufunc: Ufunc, dtypes: tuple[np.dtype, ...]) -> bool:
-    return has_function(ufunc.function.__name__, dtypes)
+    return has_function(ufunc.function, dtypes)
 
 
 def limit(ndim: int, leaves: Sequence[Access], outputs: int) -> int:

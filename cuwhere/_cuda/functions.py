@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._plan.costs import COSTLY_ON_DEVICE, TRANSCENDENTAL
-from .._plan.dtypes import is_number, name_of
+from .._plan.cupy_ufuncs import CupyUfunc, has_cupy_kernel
+from .._plan.dtypes import is_number, is_short_float, name_of
 from .._plan.special import SPECIAL_ON_DEVICE
 from .._plan.tape import CAST, LOOK_UP, Op, Step, Ufunc
 
@@ -48,10 +49,18 @@ class Argument(NamedTuple):
     is_lone: bool  # one item stands for all of it
 
 
-def has_function(name: str, dtypes: Sequence[np.dtype]) -> bool:
+def has_function(function: np.ufunc, dtypes: Sequence[np.dtype]) -> bool:
+    name = function.__name__
+    if _is_cupys(function):
+        return has_cupy_kernel(name, dtypes[0])
     real = all(dtype.kind != "c" for dtype in dtypes)
     known = name in OF_ANY_NUMBER or (real and (name in OF_REALS or name in SPECIAL_ON_DEVICE))
     return known and all(map(is_number, dtypes))
+
+
+def _is_cupys(function: object) -> bool:
+    """Return whether CuPy's own definition is meant, where NumPy has another."""
+    return type(function) is CupyUfunc and function.__name__ not in SPECIAL_ON_DEVICE
 
 
 def type_name(dtype: np.dtype) -> str:
@@ -76,15 +85,21 @@ def pack_of(step: Step, arguments: Sequence[Argument], by_words: bool) -> str:
 
     function = step.op.function
     name = function.__name__ + f"{step.op.result}" * (function.nout > 1)
+    is_scalar_power = name in ("power", "float_power") and arguments[1].is_lone
+    is_scalar_power &= first.kind not in "iu"
+    if _is_cupys(function):
+        call = f"cupy_ufunc::{'power_by_scalar' if is_scalar_power else name}<{result}>"
+        widened = ", ".join(f"widened({item})" for item in items)
+        return _of_items(result, f"narrowed<{result}>({call}({widened}))")
     if first.kind == "b":
         name = OF_BOOLS.get(name, name)
-    if name in ("power", "float_power") and first.kind not in "iu" and arguments[1].is_lone:
+    if is_scalar_power:
         name = f"power_by_scalar<{int(_root_keeps_sign(function, first))}>"
     if by_words and name in BY_WORDS and first.itemsize == 1:
         call = f"bytes::{name}<{type_name(first)}>({', '.join(map(_word, arguments))})"
         return f"of_words<{result}, N>([&](int w) {{ return {call}; }})"
     on_bits = name in ON_BITS or (name, name_of(first)) == ("sign", "bfloat16")
-    if not (on_bits and name_of(first).endswith("float16")):
+    if not (on_bits and is_short_float(first)):
         items = [f"widened({item})" for item in items]
     return _of_items(result, f"narrowed<{result}>(ufunc::{name}({', '.join(items)}))")
 

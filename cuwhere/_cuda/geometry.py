@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from enum import StrEnum
+from enum import IntEnum, StrEnum
 from typing import NamedTuple
 
 from .._plan.access import CUDA, Access, Term, dense_strides, reach
@@ -24,7 +24,7 @@ LONG_ROW = 8  # packs in a row, from which so few straddle its ends that it pays
 OVERREACH = 32  # more bytes than any vector reads beyond its own items
 # Beyond either of these a thread takes one pack, or its registers would keep other threads out.
 MOST_LOADED, MOST_STEPS = 64, 24  # bytes for a pack, and steps on the tape
-ITEMS_AT_ONCE = 4  # for each thread of `extract` and `reduce`
+PACKS_AT_ONCE = 4  # for each thread of `extract` and `reduce`
 # Offsets are 32 bits below this. The margin is for the idle threads of the last block, and for
 # loads around a pack.
 NARROW = 2**31 - 2**20
@@ -48,6 +48,22 @@ class Family(StrEnum):
     REDUCE = "reduce"
 
 
+class Walk(IntEnum):
+    """How the threads of `kernels/reduce.cu` go through the items."""
+
+    ALONG_LINES = 0
+    ACROSS_COLUMNS = 1
+    SHORT_LINES = 2
+
+
+class Course(NamedTuple):
+    """What the extents of a reduction decide about its kernel."""
+
+    walk: Walk
+    lanes: int
+    packs: int
+
+
 class Variant(NamedTuple):
     """What a kernel is compiled for beyond the pattern of its operands."""
 
@@ -57,6 +73,7 @@ class Variant(NamedTuple):
     ragged: bool  # whether a row may start in the middle of an aligned pack
     peels: bool  # whether packs that vectors cannot move are set aside; see `kernels/rows.cu`
     aligned: tuple[bool, ...]  # for each array: whether every pack starts a vector
+    walk: Walk | None  # of a reduction
 
 
 class Cut(NamedTuple):
@@ -121,12 +138,16 @@ class Geometry:
             self.dense_out and not a.terms and a.strides == dense_strides(plan.shape, a.strides[-1])
             for a in self.arrays
         ]
-        moved = plan.accesses[: len(plan.accesses) - kinds.count(COUNT)]
+        written = [out for out, kind in zip(plan.outs, kinds) if not (kind is COUNT or kind.fold)]
+        moved = *plan.inputs, *written
         widest = max(access.dtype.itemsize for access in moved)
-        self._lanes = {Family.PACK: 8, Family.MARK: 16 if widest == 1 else 8}.get(self.family, 1)
+        self.lanes = {Family.PACK: 8, Family.MARK: 16 if widest == 1 else 8}.get(self.family, 1)
         has_vectors = self.family in (Family.ROWS, Family.TILES)
         if has_vectors and (only_counts or out.strides[-1] == out.width):
-            self._lanes = VECTOR_BYTES // widest
+            self.lanes = VECTOR_BYTES // widest
+        elif self.family is Family.REDUCE and plan.kernel is not Kernel.GENERAL:
+            arrays = (access for access in moved if access.home is CUDA and any(access.strides))
+            self.lanes = VECTOR_BYTES // max((a.dtype.itemsize for a in arrays), default=widest)
 
         self.staged: list[int] = []
         if self.family is Family.TILES:
@@ -136,14 +157,14 @@ class Geometry:
         self.packs = self._packs_for_a_thread(len(one_pass.tape))
 
         # Packs start where the leader's stores are aligned: in a run once, else in each row afresh.
-        is_led = has_vectors and self._lanes > 1 and not (plan.boxed or only_counts)
+        is_led = has_vectors and self.lanes > 1 and not (plan.boxed or only_counts)
         self._row_heads = is_led and not is_run
-        self._head = -out.misalignment // out.width % self._lanes if is_led else 0
-        self.margin = MARGIN * self._lanes if is_run else 0
+        self._head = -out.misalignment // out.width % self.lanes if is_led else 0
+        self.margin = MARGIN * self.lanes if is_run else 0
         self._reserved = self._head + 2 * self.margin
         # Rows shorter than a pack are part of the pattern, and all others give the same stairs.
         self._stairs = sum(
-            (k // max(plan.shape[-1], 2) + 1) << 4 * k for k in range(self._lanes - 1)
+            (k // max(plan.shape[-1], 2) + 1) << 4 * k for k in range(self.lanes - 1)
         )
         self._layouts = [*map(self._layout, range(len(self.arrays)))]
 
@@ -157,16 +178,18 @@ class Geometry:
         if self.family is Family.TILES:
             # Short packs need more of them to repay a thread's addressing, if there is room.
             roomy = len(self.staged) <= MOST_STAGED // 2 and len(self.arrays) <= 4
-            return 1 if steps > MOST_STEPS else 4 if roomy and self._lanes <= 4 else 2
+            return 1 if steps > MOST_STEPS else 4 if roomy and self.lanes <= 4 else 2
         loaded = 0
         for access, linear in zip(self.arrays[: self._leader], self.linear):
             may_be_skewed = not linear or access.misalignment != 0
             vectors = abs(self.step(access) or 1) + may_be_skewed if access.strides[-1] else 0
-            loaded += vectors * self._lanes * access.dtype.itemsize
+            loaded += vectors * self.lanes * access.dtype.itemsize
         if steps > MOST_STEPS or loaded > MOST_LOADED:
             return 1
-        if self.family in (Family.EXTRACT, Family.REDUCE):
-            return ITEMS_AT_ONCE
+        if self.family is Family.EXTRACT:
+            return PACKS_AT_ONCE
+        if self.family is Family.REDUCE:
+            return PACKS_AT_ONCE if loaded < MOST_LOADED // 2 else 2
         return self.tuning.packs if self.family is Family.ROWS else 1
 
     def _layout(self, slot: int) -> Layout:
@@ -182,21 +205,23 @@ class Geometry:
 
     def rows_in_a_pack(self) -> int:
         """For a dense output: a power of two that bounds them, the same for most short rows."""
-        columns, lanes = self.plan.shape[-1], self._lanes
+        columns, lanes = self.plan.shape[-1], self.lanes
         if columns >= lanes:
             return 2
         return lanes if columns < 2 + self._head % 2 else lanes // 2
 
     def run_of_packs(self, size: int) -> tuple[int, int, int]:
         """For a dense output: the packs that whole warps take, the items left, and the blocks."""
-        lanes, per_warp = self._lanes, WARP * self.packs
+        lanes, per_warp = self.lanes, WARP * self.packs
         count = max(size - self._reserved, 0) // (lanes * per_warp) * per_warp
         edges = size - count * lanes
         return count, edges, -(-(count // self.packs + edges) // self.threads)
 
-    def numbers(self, shape: Sequence[int], strides: Strides) -> Numbers:
+    def numbers(
+        self, shape: Sequence[int], strides: Strides, course: Course | None = None
+    ) -> Numbers:
         """For a nest of this shape, and these strides of each array along it."""
-        cut, columns = self._cut(shape, strides), shape[-1]
+        cut, columns = self._cut(shape, strides, course), shape[-1]
         lanes, packs, ragged, _, count, edges, grid, blocks = cut
         aligned = self._alignments(cut, strides)
         maps, largest = self._maps(shape, strides)
@@ -212,10 +237,14 @@ class Geometry:
         words += count, self.margin + self._head, edges, rows, columns, inner_rows, self._stairs
         for extent in grid:
             words += divisor(extent, wide)
-        return Variant(wide, lanes, packs, ragged, peels, aligned), blocks, words + maps
+        variant = Variant(wide, lanes, packs, ragged, peels, aligned, course and course.walk)
+        return variant, blocks, words + maps
 
-    def _cut(self, shape: Sequence[int], strides: Strides) -> Cut:
-        lanes, columns = self._lanes, shape[-1]
+    def _cut(self, shape: Sequence[int], strides: Strides, course: Course | None) -> Cut:
+        lanes, columns = self.lanes, shape[-1]
+        if course:  # `folding` counts its blocks
+            ragged = len(shape) > 1 and bool(columns % course.lanes)
+            return Cut(course.lanes, course.packs, ragged, [], math.prod(shape), 0, shape, 0)
         if self.dense_out:
             size, ragged = math.prod(shape), len(shape) > 1 and bool(self._head or columns % lanes)
             if self.margin:
@@ -243,7 +272,7 @@ class Geometry:
         return Cut(lanes, self.packs, ragged, drifts, count, 0, grid, blocks)
 
     def _tiles(self, shape: Sequence[int], ragged: bool, drifts: list[int]) -> Cut:
-        lanes, packs, across, grid = self._lanes, self.packs, self.plan.across, [*shape]
+        lanes, packs, across, grid = self.lanes, self.packs, self.plan.across, [*shape]
         count = max(shape[-1] // lanes - ragged, 0)
         if 4 * count < 3 * TILE_SHARE * packs and not self.plan.boxed:
             packs = 1  # short rows would leave a wide tile idle

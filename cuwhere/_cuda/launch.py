@@ -14,6 +14,7 @@ import numpy as np
 from cupy.cuda.runtime import getDevice
 
 from .._plan.access import CUDA, Access, Array, Data, Ints
+from .._plan.folds import Nest
 from .._plan.interrupts import Caller, delivering
 from .._plan.outputs import COUNT, EXTRACT, STORE, Output
 from .._plan.structure import Pass
@@ -21,9 +22,10 @@ from . import folding
 from .geometry import NARROW, VECTOR_BYTES, Family, Geometry, Tuning, Variant
 from .private import ByValue, Kernel, by_value, compiled
 from .source import OPTIONS, source
-from .streams import ordered
+from .streams import is_capturing, ordered
 
 tuning = Tuning()
+_NO_PARTS = by_value(array("q", [0]))
 
 Start = Callable[[Caller, Ints, Ints, tuple[Any, ...]], object]  # then grid, block and arguments
 Ready = tuple[Start, Ints, ByValue]  # with its grid and its geometry
@@ -37,6 +39,7 @@ class Launcher:
         self._geometry = Geometry(one_pass, tuning)
         self._block = (self._geometry.threads,)
         self._kernels: dict[Variant, Start] = {}
+        self._resident: dict[Variant, int] = {}  # blocks that run at once, of a reduction's kernel
         self._any_length: tuple[Start, array[int]] | None = None
         self._scalars = [at for at, access in enumerate(plan.inputs) if access.home is not CUDA]
         self._counts = [at for at, output in enumerate(one_pass.outputs) if output.kind is COUNT]
@@ -52,14 +55,12 @@ class Launcher:
 
     def bind(self, shape: Ints, signatures: Sequence[Access]) -> Callable[..., list[Array]]:
         size = math.prod(shape)
-        ready = self._ready(shape, size, signatures) if size else None
         destinations: list[Destination] = []
         for output, axes, is_plain in self._outputs:
             destinations.append(
                 (shape, output.dtype) if is_plain else _destination(output, shape, axes)
             )
-        if ready and self._geometry.family is Family.REDUCE:
-            ready = self._reducing(ready, shape, destinations)
+        ready = self._ready(shape, size, signatures, destinations) if size else None
         launch = self._borrow if self._borrows else self._launch
         return functools.partial(launch, ready, destinations)
 
@@ -101,7 +102,9 @@ class Launcher:
         with cupy.cuda.Device(self._device if self._device >= 0 else None), ordered(data):
             return self._launch(ready, destinations, data, None, results)
 
-    def _ready(self, shape: Ints, size: int, signatures: Sequence[Access]) -> Ready:
+    def _ready(
+        self, shape: Ints, size: int, signatures: Sequence[Access], destinations: list[Destination]
+    ) -> Ready:
         geometry, plan = self._geometry, self._pass.plan
         if self._any_length and size * VECTOR_BYTES < NARROW:
             kernel, words = self._any_length
@@ -113,7 +116,9 @@ class Launcher:
             plan.strides(at, signatures[at].strides if at < inputs else strides[at - inputs])
             for at in geometry.mapped
         ]
-        variant, blocks, numbers = geometry.numbers(plan.extents(shape), steps)
+        nest = folding.nest_for(self._pass, shape) if geometry.family is Family.REDUCE else None
+        course = nest and folding.course_through(nest, geometry, len(self._pass.folds))
+        variant, blocks, numbers = geometry.numbers(plan.extents(shape), steps, course)
         words = array("q", numbers)
         if variant not in self._kernels:
             self._kernels[variant] = self._compile(variant, len(words))
@@ -121,32 +126,47 @@ class Launcher:
                 self._any_length = self._kernels[variant], words
         # CuPy makes the general kernel's grid itself, from the count of items.
         grid = size if geometry.family is Family.GENERAL else blocks
-        return self._kernels[variant], (grid,), by_value(words)
+        kernel = self._kernels[variant]
+        if nest:
+            kernel = self._reducing(kernel, variant, nest, destinations)
+        return kernel, (grid,), by_value(words)
 
-    def _reducing(self, ready: Ready, shape: Ints, destinations: list[Destination]) -> Ready:
-        """The same kernel with its nest, and again if there are parts to join."""
-        kernel, grid, geometry = ready
-        wide = next(variant.wide for variant, known in self._kernels.items() if known is kernel)
-        launches, size = folding.launches(self._pass, shape, self._block[0], wide)
+    def _reducing(
+        self, kernel: Start, variant: Variant, nest: Nest, destinations: list[Destination]
+    ) -> Start:
+        """Return what starts the kernel with its nest, and again if there are parts to join."""
+        if variant not in self._resident:
+            function = raw_kernel(*self._source(variant), self._device)
+            self._resident[variant] = _resident_blocks(function, self._block[0], self._device)
+        plan = self._pass, nest, variant, self._block[0], self._resident[variant]
+        launches, part_bytes = folding.launches(*plan)
         nests = [((blocks,), by_value(array("q", words))) for blocks, words in launches]
-        for at in self._pass.folds if size else ():
-            destinations[at] = functools.partial(_with_room, size, *destinations[at])  # type: ignore[misc]
+        last = max(self._pass.folds)
+        if part_bytes:
+            destinations[last] = functools.partial(_with_parts, part_bytes, *destinations[last])  # type: ignore[misc]
+        from_end = last - len(destinations)
 
-        def start(call: Caller, _: Ints, block: Ints, arguments: tuple[Any, ...]) -> None:
+        def start(call: Caller, grid: Ints, block: Ints, arguments: tuple[Any, ...]) -> None:
+            parts = _parts_for(arguments[from_end], part_bytes) if part_bytes else _NO_PARTS
+
             def together(function: Kernel, *_: object) -> None:
                 """One C call, so that no interrupt comes between the launches."""
-                starts = [(grid, block, (*arguments, nest)) for grid, nest in nests]
+                starts = [(grid, block, (*arguments, parts, nest)) for grid, nest in nests]
                 call(list, itertools.starmap(function, starts))
 
             kernel(together, grid, block, arguments)
 
-        return start, grid, geometry
+        return start
+
+    def _source(self, variant: Variant) -> tuple[str, str]:
+        """Return the kernel's code and its name."""
+        return source(self._pass, self._geometry, variant), f"cuwhere_{self._geometry.family}"
 
     def _compile(self, variant: Variant, word_count: int) -> Start:
-        code, family = source(self._pass, self._geometry, variant), self._geometry.family
-        if family is Family.GENERAL:
+        code, name = self._source(variant)
+        if self._geometry.family is Family.GENERAL:
             return _general_kernel(code, word_count + 2 * len(self._pass.plan.accesses))
-        kernel = raw_kernel(code, f"cuwhere_{family}", self._device)
+        kernel = raw_kernel(code, name, self._device)
         return lambda call, grid, block, arguments: call(kernel, grid, block, arguments)
 
 
@@ -157,9 +177,25 @@ def _destination(output: Output, shape: Ints, axes: Ints) -> Destination:
     return -1 if new is None else (new.shape, new.dtype, None, new.strides)
 
 
-def _with_room(size: int, shape: Ints, dtype: np.dtype, _: None, strides: Ints) -> Array:
-    """Parts lie behind their results, so that a CUDA graph that writes them needs no temporary."""
-    return cupy.ndarray(shape, dtype, cupy.cuda.alloc(size), strides)
+def _with_parts(size: int, shape: Ints, dtype: np.dtype, _: None, strides: Ints) -> Array:
+    """Return a reduction's result. A CUDA graph writes its parts again at every launch, so under
+    capture they lie before it in the same memory, and last as long."""
+    if not is_capturing(-1):
+        return cupy.ndarray(shape, dtype, None, strides)
+    memory = cupy.cuda.alloc(size + math.prod(shape) * dtype.itemsize)
+    return cupy.ndarray(shape, dtype, memory + size, strides)
+
+
+def _parts_for(result: Array, size: int) -> cupy.cuda.MemoryPointer:
+    """Return the memory for the parts of a result that `_with_parts` has made."""
+    return result.data - size if is_capturing(-1) else cupy.cuda.alloc(size)
+
+
+def _resident_blocks(function: Any, threads: int, device: int) -> int:
+    """Return how many blocks of this kernel the device runs at once."""
+    with cupy.cuda.Device(device if device >= 0 else None) as card:
+        each = cupy.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor(function.ptr, threads, 0)
+        return each * card.attributes["MultiProcessorCount"]
 
 
 @functools.lru_cache(maxsize=1024)

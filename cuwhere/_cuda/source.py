@@ -55,11 +55,12 @@ def source(one_pass: Pass, geometry: Geometry, variant: Variant) -> str:
         [
             *("items.cuh", "packs.cuh", "stretches.cuh", "masks.cuh", "address.cuh", "readers.cuh"),
             *(["tiles.cuh"] if family is Family.TILES else ()),
-            *(("functions.cuh", "transcendental.cuh", "bytes.cuh") if computes else ()),
+            *(("functions.cuh", "transcendental.cuh", "bytes.cuh", "cupy.cuh") if computes else ()),
             *_declarations(one_pass, geometry, variant),
             "evaluate.cuh",
             *(["outputs.cuh"] if reduces or one_pass.outputs[0].kind in (STORE, COUNT) else ()),
             *(["marks.cuh"] if family is Family.EXTRACT else ()),
+            *(["totals.cuh"] if reduces else ()),
             f"{family}.cu",
         ],
     )
@@ -87,6 +88,7 @@ def _constants(one_pass: Pass, geometry: Geometry, variant: Variant) -> dict[str
         "PACKS": variant.packs,
         "SKIPS": geometry.tuning.skips,
         "SPAN": SPAN,
+        "WALK": variant.walk or 0,
     }
 
 

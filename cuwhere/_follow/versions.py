@@ -14,14 +14,19 @@ from typing import Any
 import numpy as np
 
 from .._adapters.methods import BEHIND_METHODS
+from .._plan.dtypes import is_short_float
 from .._rules.calls import Args, Function, Keywords
+from .._rules.cupy_functions import multiply_add
 from .._trace.state import Handle
 from .._trace.values import is_array
 
 
 def mean(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    total = np.sum(a, axis, None if a.dtype.kind == "f" else float, keepdims=keepdims)
-    return total / (a.size // total.size)
+    is_short = a.dtype.kind not in "biu" and a.dtype.itemsize == 2
+    dtype = float if a.dtype.kind in "biu" else np.float32 if is_short else None
+    total = np.sum(a, axis, dtype, keepdims=keepdims)
+    average = total / (a.size // total.size)
+    return average.astype(a.dtype) if is_short else average
 
 
 def var(a: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
@@ -80,7 +85,11 @@ def ptp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
 
 
 def isclose(a: Any, b: Any, *, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
-    is_close = (abs(a - b) <= atol + rtol * abs(b)) & np.isfinite(b) | (a == b)
+    if type(b) in (int, float):  # CuPy makes an array of it
+        b = np.full_like(a, b, float)
+    dtype = np.result_type(a, b)
+    tolerance = multiply_add(abs(b.astype(dtype)), rtol, atol)
+    is_close = (abs(a - b) <= tolerance) & np.isfinite(a) & np.isfinite(b) | (a == b)
     return is_close | (np.isnan(a) & np.isnan(b)) if equal_nan else is_close
 
 
@@ -127,6 +136,10 @@ def _is_constant_pad(args: Args, kwargs: Keywords) -> bool:
     return is_plain and is_filled and array.ndim and array.size and array.dtype.kind in "biufc"
 
 
+def _fits(number: float, dtype: np.dtype) -> bool:
+    return dtype.kind not in "iu" or np.iinfo(dtype).min <= number <= np.iinfo(dtype).max
+
+
 def _are_floats_and_tolerances(args: Args, kwargs: Keywords) -> bool:
     if len(args) != 2 or not kwargs.keys() <= {"rtol", "atol", "equal_nan"}:
         return False
@@ -152,7 +165,8 @@ _STATISTICS = {function.__name__: function for function in _OF_REALS + _OF_FLOAT
 def on_device(name: str, args: Args, kwargs: Keywords) -> Callable[..., Any] | None:
     """The first argument is a device array or its stand-in."""
     if name == "pad":
-        return pad if _is_constant_pad(args, kwargs) else None
+        is_served = _is_constant_pad(args, kwargs)
+        return pad if is_served and _fits(kwargs.get("constant_values", 0), args[0].dtype) else None
     if name == "isclose":
         return isclose if _are_floats_and_tolerances(args, kwargs) else None
     function = _STATISTICS.get(name)
@@ -160,6 +174,7 @@ def on_device(name: str, args: Args, kwargs: Keywords) -> Callable[..., Any] | N
         return None
     dtype, keywords = args[0].dtype, {"axis", *(function.__kwdefaults__ or ())}
     is_served = dtype.char in "fd" or (dtype.kind in "biu" and function in _OF_REALS)
+    is_served |= function is mean and is_short_float(dtype)
     return function if is_served and kwargs.keys() <= keywords else None
 
 

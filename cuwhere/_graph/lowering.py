@@ -40,7 +40,10 @@ def nodes_of(results: Sequence[Result]) -> list[Node]:
 
 
 def lower(
-    results: Sequence[Result], box: Ints | None = None, kernel: str | None = None
+    results: Sequence[Result],
+    box: Ints | None = None,
+    kernel: str | None = None,
+    allocates_freely: bool = False,
 ) -> tuple[Call, Data]:
     """One call for results of one shape and place, with the stores first. An array that is used
     twice is one leaf. Constants stay apart, so that the tape never depends on their values."""
@@ -69,11 +72,13 @@ def lower(
         ends.append((kind, target and target.type, result.mask is not None))
         if target:
             data.append(target.data)
-    return _call(tuple(form), tuple(ends), box, kernel), data
+    return _call(tuple(form), tuple(ends), box, kernel, allocates_freely), data
 
 
 @functools.lru_cache(maxsize=512)
-def _call(form: Form, ends: Ends, box: Ints | None, kernel: str | None) -> Call:
+def _call(
+    form: Form, ends: Ends, box: Ints | None, kernel: str | None, allocates_freely: bool
+) -> Call:
     masks = range(len(ends), len(ends) + sum([is_masked for *_, is_masked in ends]))
     tape, next_mask = _Tape(form, masks.stop), iter(masks)
     signatures, outputs = tape.leaves, []
@@ -87,7 +92,8 @@ def _call(form: Form, ends: Ends, box: Ints | None, kernel: str | None) -> Call:
             output = output._replace(target=len(signatures), mask=mask)
             signatures.append(target.access)
         outputs.append(output)
-    request = Request(access.shape, access.device if access.home is CUDA else None, box, kernel)
+    device = access.device if access.home is CUDA else None
+    request = Request(access.shape, device, box, kernel, allocates_freely)
     return Call(tape.statement(outputs), tuple(signatures), request)
 
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._plan.access import CPU, CUDA, SCALAR, Access, Ints, dense_strides
-from .._plan.dtypes import BOOL, is_castable, is_number, spelling
+from .._plan.dtypes import BOOL, is_castable, is_number, is_short_float, spelling
 from .._plan.folds import CHUNK, Fold, nest_of, neutral
 from .._plan.interrupts import is_interruption
 from .._plan.outputs import Kind, reducing
@@ -54,6 +54,8 @@ def reduction(
     if where and not _is_mask_for(where.type, source):
         return None
     first = contextvars.copy_context().run(_first_item, function, source.dtype, dtype, initial)
+    if first is not None and source.home is CPU and is_short_float(first.dtype):
+        return None
     if first is None or (where and initial is ABSENT and function in _EXTREMES):
         return None
     start = None if initial is ABSENT else first.tobytes()
@@ -96,7 +98,7 @@ def _first_item(function: np.ufunc, source: np.dtype, dtype: Any, initial: Any) 
         if is_interruption(error):
             raise
         return None
-    is_served = isinstance(item, np.generic) and item.dtype.char in "?bhilqBHILQfd"
+    is_served = isinstance(item, np.generic) and is_number(item.dtype) and item.dtype.kind != "c"
     return item if is_served and is_castable(source, item.dtype) else None
 
 

@@ -78,7 +78,7 @@ def _reduced(function: np.ufunc, value: Node, *form: Any) -> Node | None:
 def _mean(value: Node, axes: Ints | None, keepdims: bool, dtype: Any, ddof: int = 0) -> Node | None:
     if dtype is None and value.type.dtype.kind in "biu":
         dtype = np.float64
-    if np.dtype(value.type.dtype if dtype is None else dtype).kind != "f":
+    if np.dtype(value.type.dtype if dtype is None else dtype).char not in "fd":
         return None
     total = _reduced(np.add, value, axes, keepdims, dtype)
     if total is None or (count := np.intp(value.type.size // total.type.size - ddof)) <= 0:

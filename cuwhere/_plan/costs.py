@@ -6,9 +6,9 @@ TRANSCENDENTAL = frozenset(
     """power float_power cbrt hypot exp exp2 expm1 log log2 log10 log1p logaddexp logaddexp2 sin cos
     tan arcsin arccos arctan arctan2 sinh cosh tanh arcsinh arccosh arctanh""".split()
 )
-_COSTLY = TRANSCENDENTAL | SPECIAL | {"floor_divide", "remainder", "fmod", "gcd", "lcm", "ldexp"}
+SLOW = TRANSCENDENTAL | SPECIAL | {"floor_divide", "remainder", "fmod", "gcd", "lcm", "ldexp"}
 DIVIDING = frozenset({"divide", "reciprocal", "sqrt"})
 # The host divides and takes roots in vectors, unless the items are complex.
-COSTLY_ON_HOST = _COSTLY | {"nextafter", "spacing"}
+COSTLY_ON_HOST = SLOW | {"nextafter", "spacing"}
 COSTLY_ON_HOST_IF_COMPLEX = DIVIDING | {"absolute", "sign"}
-COSTLY_ON_DEVICE = _COSTLY | DIVIDING | {"frexp", "modf"}
+COSTLY_ON_DEVICE = SLOW | DIVIDING | {"frexp", "modf"}

@@ -45,6 +45,10 @@ def is_number(dtype: np.dtype) -> bool:
     return name_of(dtype) in _NUMBERS
 
 
+def is_short_float(dtype: np.dtype) -> bool:
+    return name_of(dtype) in ("float16", "bfloat16")
+
+
 def is_movable(dtype: np.dtype) -> bool:
     """Whether the host kernels can select this dtype as raw bytes."""
     if dtype.kind in "SU":

@@ -84,7 +84,7 @@ def neutral(function: np.ufunc, dtype: np.dtype) -> np.generic:
     name = function.__name__
     if name in ("add", "logical_or", "logical_and"):
         return dtype.type(-0.0 if name != "logical_and" else 1)
-    if dtype.kind == "f":
+    if dtype.kind in "fV":  # bfloat16 is of that second kind
         return dtype.type({"minimum": np.inf, "maximum": -np.inf}.get(name, np.nan))
     low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     return dtype.type(high if "min" in name else low)

@@ -13,6 +13,7 @@ import numpy as np
 
 from . import dtypes, stages
 from .access import CPU, CUDA, SCALAR, SCALARS, Access, Ints
+from .costs import SLOW
 from .folds import Fold
 from .groups import grouped
 from .layout import Plan, make_plan
@@ -23,7 +24,8 @@ from .tape import CAST, CHOOSE, LOOK_UP, Statement, Step, Tape, Ufunc, with_leav
 
 # On the host, a value this many times smaller than the result is computed once, first.
 FAR_SMALLER = 16
-NEST_AS_OUTPUTS = 3  # the room that the numbers of reductions take among a kernel's parameters
+MOST_REPEATED = 16  # cheap steps that a device would rather repeat than launch a pass for
+NEST_AS_OUTPUTS = 6  # the room that the numbers of reductions take among a kernel's parameters
 
 
 class Request(NamedTuple):
@@ -33,6 +35,8 @@ class Request(NamedTuple):
     device: int | None = None  # None for the host, and -1 for whichever is current
     box: Ints | None = None  # the leading corner of `shape` to compute
     kernel: str | None = None
+    allocates_freely: bool = False  # temporaries too while a CUDA graph captures, as CuPy does
+    repeats: bool = False  # a slow step for each item that it is broadcast to, to save a temporary
 
 
 class Abilities(Protocol):
@@ -171,18 +175,26 @@ def _stages(
     shapes: list[Ints] = with_leaves([()] * len(tape), [leaf.shape for leaf in leaves])
     for at, step in enumerate(tape):
         shapes[at] = broadcast_shape([shapes[value] for value in step.arguments])
-    most = math.prod(request.shape) // FAR_SMALLER if request.device is None else 0
-    small = [
-        at
-        for at, step in enumerate(tape)
-        if isinstance(step.op, Ufunc) and 1 < math.prod(shapes[at]) <= most
-    ]
+    small = _broadcast_steps(tape, [*map(math.prod, shapes)], request)
     ndim = sum(extent != 1 for extent in request.shape)
     reduces = any(output.kind.fold for output in statement.outputs)
     limit = backend.limit(ndim, leaves, len(statement.roots) + NEST_AS_OUTPUTS * reduces)
     if not (refused or small) and len(tape) + len(leaves) <= limit:
         return ()
     return stages.cut(statement, shapes, refused, small, limit)
+
+
+def _broadcast_steps(tape: Tape, sizes: Sequence[int], request: Request) -> list[int]:
+    """Return the steps that are better computed first, at their own size."""
+    size = math.prod(request.shape)
+    ufuncs = [at for at, step in enumerate(tape) if isinstance(step.op, Ufunc)]
+    if request.device is None:
+        return [at for at in ufuncs if 1 < sizes[at] <= size // FAR_SMALLER]
+    if request.repeats or request.box or request.kernel:
+        return []
+    smaller = [at for at in ufuncs if sizes[at] < size]
+    has_slow = any(str(tape[at].op) in SLOW for at in smaller)
+    return smaller if has_slow or sum(sizes[at] > 1 for at in smaller) > MOST_REPEATED else []
 
 
 def lay_out(structure: Structure) -> Pass:

@@ -16,6 +16,7 @@ from .._plan.overlap import bounds_meet
 from .._trace.buffers import MOST_PATCHES, shape_of, write, write_where
 from .._trace.settle import owner_of
 from .._trace.state import Handle, Trace, array_or_none, dtype_of, type_behind
+from .cupy_nodes import check_number_fits, saturated
 from .elementwise import check_cast, check_shape_and_place, check_target, checked_mask
 from .gather import Declined, array_of, gather, is_number_object
 
@@ -42,6 +43,7 @@ def assign(trace: Trace, target: Any, value: Any, where: object = True) -> None:
     if len(node.type.shape) > len(like.shape):
         raise Declined("its value has more axes than its target")
     check_shape_and_place(node.type, like)
+    node = saturated(node, like.dtype)
     if masked:
         write_where(target, checked_mask(rest[0], like), node, rest[1])
     else:
@@ -82,6 +84,8 @@ def converted(trace: Trace, value: Any, like: Type, index: Any) -> object:
     if type(value) in (list, tuple):
         if not all(map(is_number_object, value)):
             raise Declined("its value is a nested list")
+        if like.home is CUDA and index is Ellipsis:
+            raise Declined("CuPy assigns a list only through a mask")
         items = np.empty((1, len(value)), like.dtype)
         items[index] = value
         if like.home is not CUDA:
@@ -124,6 +128,7 @@ def copyto(
         source = dtype_of(src) if isinstance(src, Handle) else src.dtype
         np.copyto(np.empty(0, dtype), np.empty(0, source), casting)  # for its check
     elif is_number_object(src):
+        check_number_fits(src, type_behind(array_of(dst)))
         np.copyto(item := np.empty((), dtype), src, casting)
         src = item
     else:

@@ -36,6 +36,7 @@ from .calls import (
     unread,
     watched,
 )
+from .cupy_functions import rule_on_device
 from .gather import Declined
 
 _LIKE_NUMPYS = (TypeError, ValueError, IndexError, OverflowError, AttributeError)
@@ -76,7 +77,9 @@ def attempt(
                 if trace.has_pieces and operation.role:
                     end_time_step(trace, operation.role, arrays)
                 name = function if _is_steady(function) else operation.rule
-                result = trace.apply(name, _by_rule, operation.rule, args, kwargs)
+                result = trace.apply(
+                    name, functools.partial(_by_rule, function), operation.rule, args, kwargs
+                )
         if type(result) is not str:
             return giving(result)
         if result is AGAIN:
@@ -156,7 +159,7 @@ def are_large(trace: Trace, arrays: Args) -> bool:
     return math.prod(map(max, ends)) >= trace.min_size
 
 
-def _by_rule(trace: Trace, rule: Function, args: Args, kwargs: Keywords) -> Any:
+def _by_rule(function: Function, trace: Trace, rule: Function, args: Args, kwargs: Keywords) -> Any:
     """Its result, or else why it is declined."""
     on_device = any(map(_is_on_device, arrays_in(trace, (*args, *kwargs.values())) or ()))
     trace.has_device_arrays |= on_device
@@ -167,6 +170,8 @@ def _by_rule(trace: Trace, rule: Function, args: Args, kwargs: Keywords) -> Any:
         return _stand_in(trace, value)
 
     try:
+        if on_device:
+            rule = rule_on_device(rule, function, args, kwargs)
         args = [replaced(value, stand_in) for value in args]
         kwargs = {name: replaced(value, stand_in) for name, value in kwargs.items()}
         trace.is_in_rule = True
@@ -177,8 +182,8 @@ def _by_rule(trace: Trace, rule: Function, args: Args, kwargs: Keywords) -> Any:
     except _LIKE_NUMPYS as error:
         # A bool, as a traceback kept in this frame would hold the arrays in a cycle.
         is_within_rule = bool(error.__traceback__ and error.__traceback__.tb_next)
-        # NumPy words its own errors best, but CuPy would not raise them at all.
-        if is_interruption(error) or (is_within_rule and (on_device or trace.is_recording)):
+        # The library words its own errors best.
+        if is_interruption(error) or (is_within_rule and trace.is_recording):
             raise
         return "it cannot be deferred with these arguments"
     finally:

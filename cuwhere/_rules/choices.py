@@ -165,20 +165,29 @@ def nan_to_num(
 
 @defers(np.round, np.around, np.ndarray.round, written=writes_out(2))
 def round_(trace: Trace, a: Any, decimals: object = 0, out: None = None) -> Handle:
+    places = checked_decimals(a, decimals, out)
+
+    def build(node: Node) -> Node:
+        if not places:
+            return applied(np.rint, [node])
+        result = rounded(node, places)
+        return cast(result, result.type.dtype, "F" if is_contiguous(node.type, "F") else "C")
+
+    if places and ndim_of(array_of(a)) > 1:
+        shaped_type(a, "round")  # a selection is extracted in C order
+    result = elementwise(trace, build, a)
+    return like_scalar(a, result) if places else result
+
+
+def checked_decimals(a: object, decimals: object, out: object) -> int:
     is_float = dtype_of(array_of(a)).kind == "f" and dtype_of(array_of(a)).isnative
     # Beyond this, NumPy's power of ten is not the nearest float.
     if not (is_float and out is None and type(decimals) is int and abs(decimals) <= 22):
         raise Declined("it rounds other items than floats, or into out")
+    return decimals
+
+
+def rounded(node: Node, decimals: int) -> Node:
     factor = 10.0 ** abs(decimals)
     scale, unscale = (np.multiply, np.divide) if decimals > 0 else (np.divide, np.multiply)
-
-    def build(node: Node) -> Node:
-        if not decimals:
-            return applied(np.rint, [node])
-        result = applied(unscale, [applied(np.rint, [applied(scale, [node, factor])]), factor])
-        return cast(result, result.type.dtype, "F" if is_contiguous(node.type, "F") else "C")
-
-    if decimals and ndim_of(array_of(a)) > 1:
-        shaped_type(a, "round")  # a selection is extracted in C order
-    result = elementwise(trace, build, a)
-    return like_scalar(a, result) if decimals else result
+    return applied(unscale, [applied(np.rint, [applied(scale, [node, factor])]), factor])

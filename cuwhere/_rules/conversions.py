@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from .._adapters.operations import Operation, defers, writes_nothing
-from .._graph.node import Type
+from .._graph.node import Node, Type
 from .._graph.operations import axes_of_copy, cast, new_array_type
 from .._plan.access import CUDA
 from .._trace.buffers import current_view, ndim_of, view_of
 from .._trace.state import Handle, Trace, array_or_none, dtype_of
 from .creation import place_of
+from .cupy_nodes import saturated
 from .elementwise import check_cast, elementwise
 from .gather import Declined, array_of, is_selection, shaped_type
 
@@ -37,7 +38,11 @@ def astype(
     check_cast(source, dtype)
     if order == "F" and ndim_of(a) > 1:
         shaped_type(a, "astype")  # a selection is extracted in C order
-    return like_scalar(a, elementwise(trace, lambda node: cast(node, dtype, order, casting), a))
+
+    def build(node: Node) -> Node:
+        return cast(saturated(node, dtype), dtype, order, casting)
+
+    return like_scalar(a, elementwise(trace, build, a))
 
 
 def like_scalar(a: Handle, result: Handle) -> Handle:

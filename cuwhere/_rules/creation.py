@@ -19,6 +19,7 @@ from .._trace.observer import Blank
 from .._trace.prices import plain_price
 from .._trace.state import Handle, Trace, dtype_of
 from .._trace.values import is_traced
+from .cupy_nodes import check_number_fits
 from .elementwise import check_memory
 from .gather import Declined, array_of, is_number_object, shaped_type
 
@@ -39,6 +40,8 @@ def filled(trace: Trace, kind: Type, value: Any) -> Handle:
     if not (value is UNSET or is_number_object(value)):
         raise Declined("it fills with an array")
     check_memory(kind)
+    if value is not UNSET:
+        check_number_fits(value, kind)
     item = np.zeros((), kind.dtype) if value is UNSET else np.full((), value, kind.dtype)
     result = trace.pend(assigned(constant(item, value), kind))
     result._buffer.blank = Blank.UNSET if value is UNSET else _filling(kind, item)

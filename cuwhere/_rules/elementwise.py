@@ -23,6 +23,7 @@ from .._trace.selections import LONG
 from .._trace.settle import extract, settle
 from .._trace.state import ARRAY_WORK, Buffer, Handle, Trace, dtype_of, type_behind
 from .._trace.values import is_traced
+from .cupy_nodes import saturated
 from .gather import Declined, array_of, common_mask, gather, is_selection
 
 Build = Callable[..., Node]
@@ -116,7 +117,7 @@ def _can_raise(node: Node) -> bool:
 
 
 def _check_deferrable(trace: Trace, node: Node, selection: Handle | None) -> None:
-    """Declines what is better left to the library, unless that is CuPy, whose errors differ."""
+    """Declines what is better left to NumPy. CuPy may as well run as a stage of a pass."""
     must_be_ours = node.type.home is CUDA or trace.is_recording
     if not is_traced(node.type.dtype):
         raise Declined(f"its result has the dtype {node.type.dtype}")
@@ -159,9 +160,14 @@ def into(
         if masked and like.dtype.kind == "c" != node.type.dtype.kind:
             raise Declined("NumPy warns as it reads the items that it keeps")
         is_laid_out_alike = node.type.access.strides == like.access.strides
-        if node.rule and minds_strides(node.rule.op) and not is_laid_out_alike:
+        if (
+            node.rule
+            and minds_strides(node.rule.op)
+            and not (is_laid_out_alike or like.home is CUDA)
+        ):
             _decline_if_broadcast(node)
     _compute_if_it_can_raise(trace, node)
+    node = saturated(node, like.dtype)
     if masked:
         mask, old = operands[len(values) :]
         write_where(out, checked_mask(mask, like), node, old)

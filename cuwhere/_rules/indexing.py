@@ -14,6 +14,7 @@ from .._trace.prices import SCAN_NS
 from .._trace.selections import trailing_shape, with_trailing_axis
 from .._trace.state import Handle, Trace, dtype_of, type_behind
 from .assignment import assign, check_apart, converted
+from .cupy_nodes import saturated
 from .elementwise import check_cast, check_shape_and_place, check_target
 from .gather import Declined, are_equal, array_of, gather, is_selection
 from .lookups import is_codes, look_up
@@ -108,7 +109,7 @@ def set_item(trace: Trace, array: object, index: object, value: Any) -> None:
         raise Declined("its value has an item for each hit")
     check_cast(node.type.dtype, like.dtype)
     check_shape_and_place(node.type, like)
-    write_where(target, truth, node, old)
+    write_where(target, truth, saturated(node, like.dtype), old)
 
 
 GET_ITEM = Operation("indexing", get_item, writes_nothing, Role.SHIFT)

@@ -46,6 +46,8 @@ def look_up(trace: Trace, table: Handle, codes: Handle, order: str = "K") -> Han
     if type_behind(codes).home is not CUDA:
         _check(trace, codes, range(-length, length))
     index, items = gather(trace, [codes, table])
+    if index.type.home is CUDA and index.type.dtype == np.uint64:  # a kernel's index is signed
+        index = applied(np.remainder, [index, length])
     node = looked_up(_as_leaf(trace, items), index, "C" if index.type.home is CUDA else order)
     check_memory(node.type)
     trace.has_pieces |= has_rows

@@ -12,6 +12,7 @@ from .._plan.access import CUDA
 from .._trace.settle import items_of
 from .._trace.state import Handle, Trace, dtype_of, type_behind
 from .assignment import assign, check_apart
+from .cupy_nodes import check_number_fits
 from .elementwise import truth
 from .gather import Declined, array_of, gather, is_number_object, is_selection, shaped_type
 from .indexing import get_item, set_item
@@ -52,6 +53,7 @@ def place(trace: Trace, arr: Any, mask: Any, vals: Any) -> None:
     """The values go in turn to the true items. That can wait if each one's place is known."""
     _check(arr, mask, vals, "place")
     if is_number_object(vals):
+        check_number_fits(vals, type_behind(arr))
         np.place(item := np.empty(1, dtype_of(arr)), [True], vals)
         assign(trace, arr, item.reshape(()), truth(trace, mask))
     elif is_selection(vals):

@@ -11,18 +11,20 @@ from typing import Any
 import numpy as np
 
 from .._adapters.operations import defers, writes_nothing, writes_out
-from .._graph.node import Node
-from .._graph.operations import cast
+from .._graph.node import Node, in_order
+from .._graph.operations import assigned, cast, new_array_type
 from .._graph.reductions import ABSENT, FUNCTIONS, reduction
 from .._plan.access import CUDA
 from .._plan.dtypes import BOOL, COUNT_TYPE, is_number
 from .._plan.folds import neutral
+from .._plan.shapes import memory_order
 from .._trace.barrier import real_item
 from .._trace.buffers import ndim_of, shape_of
 from .._trace.prices import CAST_NS, plain_price, reduction_price
 from .._trace.settle import items_of
 from .._trace.state import Handle, Trace, array_or_none, dtype_of, type_behind
 from .calls import computed
+from .conversions import is_contiguous
 from .elementwise import elementwise
 from .gather import Declined, array_of, gather, is_number_object, is_selection
 
@@ -47,6 +49,8 @@ def reduce(
         raise Declined("it has out, or a mask that is no array")
     if not (initial is ABSENT or is_number_object(initial)):
         raise Declined("its initial value is no number")
+    if isinstance(array, Handle) and type_behind(array).home is CUDA:
+        _check_as_cupy(array, dtype, initial, where)
     axes = axis if axis is None or type(axis) is tuple else (axis,)
     is_whole = axes is None or (ndim_of(array_of(array)) == 1 and axes in ((0,), (-1,)))
     if is_selection(array) and is_whole and not keepdims and initial is ABSENT and where is True:  # noqa: SIM102
@@ -59,10 +63,24 @@ def reduce(
     return pending(trace, function, node, axes, keepdims, dtype, initial, *mask)
 
 
+def _check_as_cupy(array: Handle, dtype: Any, initial: object, where: object) -> None:
+    if initial is not ABSENT or where is not True:
+        raise Declined("CuPy takes neither initial nor where")
+    if dtype is not None and np.dtype(dtype).kind in "iu" and dtype_of(array).kind not in "biu":
+        raise Declined("it casts floats to integers")
+
+
 def pending(trace: Trace, function: np.ufunc, node: Node, *form: Any) -> Handle:
     planned = reduction(function, node, *form)
+    if planned and node.rule and node.type.home is CUDA:
+        along_memory = reduction(function, _as_its_leaves_lie(node), *form)
+        planned = (
+            along_memory if along_memory and is_contiguous(along_memory.type, "C") else planned
+        )
     if planned is None:
         raise Declined("only NumPy has its order" if node.rule else "")
+    if planned.type.home is CUDA and not is_contiguous(planned.type, "C"):
+        raise Declined("the order of its result depends on CuPy's accelerators")
     result = trace.pend(planned.node)
     assert planned.kind.fold
     trace.saved += reduction_price(planned.node, planned.kind.fold) - plain_price(planned.node)
@@ -70,6 +88,14 @@ def pending(trace: Trace, function: np.ufunc, node: Node, *form: Any) -> Handle:
     buffer.kind, buffer.type = planned.kind, planned.type
     buffer.is_scalar = not planned.type.shape and planned.type.home is not CUDA
     return result
+
+
+def _as_its_leaves_lie(node: Node) -> Node:
+    """Return the same value in its leaves' memory order. CuPy would have made it in C order."""
+    kind, nodes = node.type, in_order([node])
+    leaves = [n.type.access for n in nodes if n.rule is None and n.type.shape == kind.shape]
+    axes = memory_order("K", len(kind.shape), leaves)
+    return assigned(node, new_array_type(kind.access, kind.dtype, axes, kind.uniform))
 
 
 def _of_selection(function: np.ufunc, trace: Trace, selection: Handle, dtype: Any) -> Any:

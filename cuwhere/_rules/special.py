@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import functools
-import importlib
 from typing import Any
 
 from .._adapters.operations import Operation, writes_out
 from .._graph.node import CACHED, Node, Rule, Type
 from .._graph.operations import result_type
+from .._plan.cupy_ufuncs import CupyUfunc, cupy_ufunc
 from .._plan.special import SPECIAL_ON_DEVICE
 from .._plan.tape import Ufunc
 from .._trace.state import Handle, Trace, dtype_of
@@ -16,24 +16,12 @@ from .elementwise import elementwise
 from .gather import Declined, array_of
 
 
-class _Function:
-    """What a step needs of a ufunc."""
-
-    nin = nout = 1
-
-    def __init__(self, name: str) -> None:
-        self.__name__ = name
-
-    def __call__(self, array: Any) -> Any:
-        return getattr(importlib.import_module("cupyx.scipy.special"), self.__name__)(array)
-
-
 @functools.lru_cache(maxsize=CACHED)
 def _rule(function: Any, operand: Type) -> Rule:
-    return Rule(Ufunc(function), (None,), result_type([operand], "x", operand.dtype))
+    return Rule(Ufunc(function), (None,), result_type([operand], "x", operand.dtype, "C"))
 
 
-def _apply(function: _Function, trace: Trace, x: object, /) -> Handle:
+def _apply(function: CupyUfunc, trace: Trace, x: object, /) -> Handle:
     if dtype_of(array_of(x)).char not in "fd":
         raise Declined("its array is not of float32 or float64")
 
@@ -46,7 +34,7 @@ def _apply(function: _Function, trace: Trace, x: object, /) -> Handle:
 
 # By the name of CuPy's kernel.
 KERNELS = {
-    f"{prefix}_{name}": Operation(name, functools.partial(_apply, _Function(name)), writes_out(1))
+    f"{prefix}_{name}": Operation(name, functools.partial(_apply, cupy_ufunc(name)), writes_out(1))
     for name in SPECIAL_ON_DEVICE
     for prefix in ("cupyx_scipy_special", "cupy")
 }

@@ -13,9 +13,11 @@ from .._graph.node import Node
 from .._graph.operations import Operand
 from .._graph.reductions import ABSENT
 from .._graph.ufuncs import OPERATORS, applied, raised
+from .._plan.access import CUDA
 from .._plan.special import SPECIAL, is_special, reports_errors
-from .._trace.state import Handle, Trace
+from .._trace.state import Handle, Trace, type_behind
 from .calls import Function
+from .cupy_nodes import are_on_device, by_operator, by_ufunc
 from .elementwise import Build, elementwise, into
 from .gather import Declined
 
@@ -52,6 +54,8 @@ def _ufunc(
     if type(out) is tuple and len(out) != 1:
         raise Declined("no pass holds it")
     (out,) = outs or (out if type(out) is tuple else (None if out is Ellipsis else out,))
+    if where is not True and any(map(_is_on_device, (*operands, out))):
+        raise Declined("CuPy's ufuncs take no where")
     where = True if where is ABSENT else where
     asked = None if dtype is None else np.dtype(dtype)
     is_divmod = function is np.divmod and out is None and where is True
@@ -67,13 +71,19 @@ def _ufunc(
 
 
 def _applied(function: np.ufunc, dtype: np.dtype | None, at: int, *operands: Operand) -> Node:
-    return applied(function, operands, dtype, at)
+    return (by_ufunc if are_on_device(operands) else applied)(function, operands, dtype, at)
 
 
-def _builder(function: Function) -> Build:
+def _is_on_device(value: object) -> bool:
+    return isinstance(value, Handle) and type_behind(value).home is CUDA
+
+
+def _builder(function: Function, is_in_place: bool = False) -> Build:
     ufunc = OPERATORS[function]
 
     def build(*operands: Operand) -> Node:
+        if are_on_device(operands):
+            return by_ufunc(ufunc, operands) if is_in_place else by_operator(function, operands)
         if ufunc is np.power and isinstance(operands[0], Node) and operands[0].type.shape:
             return raised(operands[0], operands[1])
         return applied(ufunc, operands)
@@ -99,7 +109,7 @@ def _operator(function: Function) -> Operation:
 def _in_place(function: Function, in_place: Function) -> Operation:
     if function not in OPERATORS:
         return Operation(in_place.__name__, None, writes_first)
-    build = _builder(function)
+    build = _builder(function, is_in_place=True)
 
     def rule(trace: Trace, target: object, other: object) -> Handle:
         return into(trace, target, True, build, target, other)

@@ -66,9 +66,10 @@ call_caches: list[Callable[[], None]] = []  # how to clear each cache of calls
 
 
 def _share(statement: Statement, signatures: tuple[Access, ...], request: Request) -> _Shared:
-    shape, device, box, kernel = request
+    shape, device, box, kernel, _, repeats = request
     extents = shape_pattern(shape, device is not None)
-    key = statement, extents, device, box and tuple(map(roomy, box)), kernel, *patterns(signatures)
+    asked = device, box and tuple(map(roomy, box)), kernel, repeats
+    key = statement, extents, asked, *patterns(signatures)
     shared = _shared.get(key)
     if shared is None:
         if len(_shared) >= CACHED_STRUCTURES:

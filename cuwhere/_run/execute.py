@@ -80,6 +80,11 @@ def refuse_temporary(device: int | None, cause: str) -> None:
         )
 
 
+def _check_temporary(request: Request, cause: str) -> None:
+    if not request.allocates_freely:
+        refuse_temporary(request.device, cause)
+
+
 def is_capturing(device: int) -> bool:
     from .._cuda import streams
 
@@ -95,7 +100,7 @@ def _by_library(call: Call, data: Data, results: list[Array] | None) -> list[Arr
     from .._cuda import library
 
     device = call.request.device
-    refuse_temporary(device, f"{call.structure.reason}")
+    _check_temporary(call.request, f"{call.structure.reason}")
     with library.borrowed(device, data):  # type: ignore[arg-type]
         return library.run(
             call.statement, _expanded(call, data), call.shape, call.allocations, results
@@ -169,7 +174,7 @@ def _aside(
 ) -> list[Array]:
     """Into new arrays, which are then copied to the targets, in order."""
     (tape, outputs), request = call.statement, call.request
-    refuse_temporary(request.device, "out overlaps another operand")
+    _check_temporary(request, "out overlaps another operand")
     leaves = tuple(leaves_of(call.statement, call.signatures))
     placed = [output._replace(order=axes) for output, axes in zip(outputs, call.structure.axes)]
     masks = [Output(o.mask, STORE, BOOL, None, o.order) for o in placed if o.mask is not None]
@@ -206,7 +211,12 @@ def _in_stages(
     threads: int | None,
     results: list[Array] | None,
 ) -> list[Array]:
-    refuse_temporary(call.request.device, "its formula takes more than one pass")
+    request = call.request
+    may_repeat = not (call.on_host or request.allocates_freely or request.repeats)
+    if may_repeat and is_capturing(request.device):  # type: ignore[arg-type]
+        repeating = _call(call.statement, call.signatures, request._replace(repeats=True))
+        return run(repeating, data, min_size, threads, results)
+    _check_temporary(request, "its formula takes more than one pass")
     values = with_leaves([None] * len(call.statement.tape), data)
     *first, (last, last_call) = zip(call.structure.stages, _stage_calls(call))
     for stage, part in first:
@@ -231,7 +241,8 @@ def _stage_calls(call: Call) -> list[Call]:
             statement, signatures = stage.statement, tuple(known[v] for v in stage.inputs)
             if stage.results:
                 shape = broadcast_shape([access.shape for access in signatures])
-                part = Call(statement, signatures, Request(shape, call.request.device))
+                request = call.request._replace(shape=shape, box=None, kernel=None)
+                part = Call(statement, signatures, request)
                 known |= zip(stage.results, part.result_signatures())
             else:  # the order of a result is that of the whole statement
                 outputs = [o._replace(order=a) for o, a in zip(statement.outputs, structure.axes)]

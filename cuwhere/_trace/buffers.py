@@ -11,7 +11,7 @@ from .._graph.node import Node, Type, in_order
 from .._graph.operations import assigned_where, complex_part
 from .._graph.ufuncs import cost, weight
 from .._graph.views import View, viewed, whole
-from .._plan.access import CPU, Array, Ints
+from .._plan.access import CUDA, Array, Ints
 from .._plan.outputs import STORE
 from .._plan.overlap import overlaps_itself
 from .cones import STORING
@@ -71,9 +71,9 @@ def _viewed(trace: Trace, buffer: Buffer, node: Node, view: View) -> Node:
 
 
 def _slow_additions(root: Node) -> int:
-    """The weight of its steps that the host would rather not repeat."""
-    steps = [node for node in in_order([root]) if node.type.home is CPU and not node.type.uniform]
-    weights = [weight(step.rule.op) for step in steps if step.rule]
+    """Return the weight of its steps that are too slow to repeat."""
+    steps = [node for node in in_order([root]) if not node.type.uniform]
+    weights = [weight(step.rule.op, step.type.home is CUDA) for step in steps if step.rule]
     return sum([additions for additions in weights if additions > 1])
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from .._graph.node import Node
 from .._graph.ufuncs import cost
-from .._plan.access import CPU, Array
+from .._plan.access import Array
 from .._plan.overlap import bounds_meet
 from .state import Memory
 
@@ -49,10 +49,6 @@ def worth_storing(
         seen.add(node)
         if node not in needed_later:
             nodes += node.operands
-        elif (
-            node.type.home is CPU
-            and not node.type.uniform
-            and cost(node, 2 * STORING) > 2 * STORING
-        ):
+        elif not node.type.uniform and cost(node, 2 * STORING) > 2 * STORING:
             found.append(node)
     return found

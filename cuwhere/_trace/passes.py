@@ -74,7 +74,10 @@ def store_shared(
     stored: Collection[Node] = (),
 ) -> None:
     """So that a costly value is computed once, however many passes read it."""
-    for group in _by_shape([*map(Job, worth_storing(now, later, stored))]):
+    shared = worth_storing(now, later, stored)
+    if trace.is_recording:  # a replay that keeps a temporary cannot be captured in a CUDA graph
+        shared = [node for node in shared if node.type.home is not CUDA]
+    for group in _by_shape([*map(Job, shared)]):
         _run(trace, cause, group)
 
 
@@ -231,7 +234,7 @@ def _meet(target: Node, leaf: Node) -> bool:
 
 def _run(trace: Trace, cause: Cause, jobs: Sequence[Job]) -> list[Array]:
     results: Sequence[Result] = jobs  # type: ignore[assignment]  # a job starts as a result does
-    call, data = lower(results)
+    call, data = lower(results, allocates_freely=not trace.is_recording)
     reading, is_new = reading_price(_nodes(jobs)), call.launch is None
     # NumPy may round a rim's few strided items otherwise than it would the whole.
     min_size = 0 if trace.has_pieces else None

@@ -1,0 +1,251 @@
+"""On a device `fuse` gives CuPy's answers: dtypes, memory order, bytes, writes and errors."""
+
+import warnings
+
+import numpy as np
+import pytest
+from arrays import BFLOATS, DTYPES, edge_values, examples, finfo, mask
+from backends import assert_identical
+from sources import executed
+from watching import watch
+
+import cuwhere
+from cuwhere._cuda.functions import OF_ANY_NUMBER, OF_REALS
+from cuwhere._plan.costs import TRANSCENDENTAL
+
+UFUNCS = sorted({*OF_ANY_NUMBER, *OF_REALS} - {"clip", "_ones_like"})
+SCALARS = [0, 3, -1, 300, 2**40, 0.1, -2.5, True, np.float64(0.1), np.int8(-3), np.float32(7)]
+SHAPE = (24, 40)
+
+
+def operand(dtype, seed=0, order="F"):
+    """Edge values and ordinary ones, but no subnormal numbers."""
+    rng, dtype = np.random.default_rng(seed), np.dtype(dtype)
+    with np.errstate(all="ignore"):
+        usual = (rng.normal(size=SHAPE) * 10.0 ** rng.integers(0, 3, SHAPE)).round(1)
+        usual = usual.astype("i8").astype(dtype) if dtype.kind in "iu" else usual.astype(dtype)
+        edges = rng.choice(edge_values(dtype), SHAPE)
+    items = np.where(mask(SHAPE, seed), edges != 0 if dtype.kind == "b" else edges, usual)
+    return np.array(flushed(items), order=order)
+
+
+def flushed(array):
+    """With zeros for its subnormal numbers."""
+    if array.dtype.kind not in "fcV":
+        return array
+    array = array.copy("K")
+    for part in (array.real, array.imag) if array.dtype.kind == "c" else (array,):
+        with np.errstate(all="ignore"):
+            part[(abs(part) < finfo(part.dtype).smallest_normal) & (part != 0)] *= 0
+    return array
+
+
+def outcome(device, function, arrays):
+    placed = [*map(device.put, arrays)]
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        try:
+            result = function(*placed)
+        except Exception as error:
+            return type(error), []
+    results = result if type(result) is tuple else (result,)
+    seen = [value for value in (*results, *placed) if isinstance(value, device.xp.ndarray)]
+    return None, [flushed(device.get(value)) for value in seen]
+
+
+def compare(device, statement, *, alike=assert_identical, **arrays):
+    """Returns the type of the error, or else the number of passes."""
+    *before, last = statement.split("; ")
+    source = f"def f({', '.join(arrays)}): {'; '.join([*before, f'return {last}'])}"
+    function = executed(source, {"np": np, "cp": device.xp, "cuwhere": cuwhere})["f"]
+    error, expected = outcome(device, function, arrays.values())
+    fused = cuwhere.fuse(function)
+    for _ in range(2):  # the second call repeats what the first has learnt
+        with watch() as launches:
+            own_error, actual = outcome(device, fused, arrays.values())
+        assert own_error is error, statement
+        for ours, theirs in zip(actual, expected, strict=True):
+            alike(ours, theirs, any_nan=True, note=statement)
+    return error or len(launches)
+
+
+def but_for_zeros(actual, expected, **keywords):
+    """The sign of a zero that ties is open."""
+    assert_identical(actual + 0, expected + 0, **keywords)
+
+
+def but_for_last_bits(actual, expected, note, **_):
+    if expected.dtype.kind in "biu":
+        return assert_identical(actual, expected, note=note)
+    assert (actual.dtype, actual.strides) == (expected.dtype, expected.strides), note
+    limits, is_complex = finfo(expected.dtype), expected.dtype.kind == "c"
+    ours, theirs = actual.astype("c16"), expected.astype("c16")
+    if is_complex:  # which part of an overflow is infinite depends on the order of the steps
+        are_finite = np.isfinite(ours) & np.isfinite(theirs) & (abs(theirs) > 1e-15)
+        ours, theirs = ours[are_finite], theirs[are_finite]
+    tolerances = 8 * float(limits.eps), 2 * float(limits.smallest_normal)
+    np.testing.assert_allclose(ours, theirs, *tolerances, err_msg=note)
+
+
+def compare_ufunc(device, name, operands):
+    is_complex = any(np.iscomplexobj(value) for value in operands)
+    is_rounded = name in TRANSCENDENTAL or (is_complex and name not in ("add", "subtract"))
+    ties = name in ("maximum", "minimum", "fmax", "fmin")
+    alike = but_for_last_bits if is_rounded else but_for_zeros if ties else assert_identical
+    named = dict(zip("ab", operands))
+    return compare(device, f"np.{name}({', '.join(named)})", alike=alike, **named)
+
+
+def test_random_ufuncs(device):
+    passes = []
+
+    @examples(device, host=0, device=40)
+    def check(rng):
+        name, first = rng.choice(UFUNCS), rng.choice(DTYPES)
+        operands = [operand(first, rng.randrange(99), rng.choice("CF"))]
+        if getattr(np, name).nin == 2:
+            others = [operand(rng.choice([first, rng.choice(DTYPES)]), 99), rng.choice(SCALARS)]
+            operands.insert(rng.randrange(2), rng.choice(others))
+        passes.append(compare_ufunc(device, name, operands))
+
+    check()
+    assert passes.count(1) > len(passes) / 3
+
+
+@pytest.mark.parametrize(
+    "name, dtype",
+    [
+        *(("floor_divide", "f4"), ("remainder", "f2"), ("remainder", "f8"), ("divmod", "f4")),
+        *(("remainder", dtype) for dtype in BFLOATS),
+        *(("power", "i2"), ("fmod", "i8"), ("reciprocal", "i4"), ("right_shift", "i8")),
+        *(("deg2rad", "f2"), ("rad2deg", "f4")),
+    ],
+    ids=str,
+)
+def test_a_kernel_has_cupys_own_definition(device, name, dtype):
+    operands = [operand(dtype, seed) for seed in range(getattr(np, name).nin)]
+    assert compare_ufunc(device, name, operands) == 1
+
+
+X, Y, U, N = operand("f4"), operand("f4", 1, "C"), operand("u1", 2), operand("i4", 3)
+ARRAYS = {"x": X, "y": Y, "u": U, "n": N}
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "(x * 255).astype('u1'), x.astype('i2'), cp.asarray(x, 'u8'), x.astype('f8').astype('u4')",
+        "u[...] = x; n[y > 0] = x[y > 0]; None",
+        "np.multiply(x, 2, out=u, casting='unsafe')",
+        "cp.concatenate([x, x], dtype='u1', casting='unsafe')",
+        "1 // cp.full_like(x, 0.1), 2 ** n, n ** -1",
+        "x ** 0.5, n ** 0.5, x ** 2, (u > 9) ** 2",
+        "v = cp.where(y > 0, -cp.inf, x * 0); v **= 0.5; v",
+        "x.clip(y, 1), cp.clip(n, None, 3), np.clip(x, np.nan, None)",
+        "cp.round(x, 1), x.round(-1), cp.round(x)",
+        "cp.where(x > 0, x, 0), np.select([x > 1, x < 0], [x, -x], np.float64(0.1))",
+        "v = cp.full_like(x, 0.1); np.float64(0.1) < v, v > np.float64(0.1), v > np.array(0.1)",
+        "cp.isclose(x, 0.1, rtol=0, atol=0), cp.isclose(x, y, atol=0.3, equal_nan=True)",
+        "y[0, :7][n.astype('u8')] + 1",
+        "cp.copy(x), x.copy(), cp.nan_to_num(x), cp.roll(x, 1, 0), cp.pad(x, 1), cp.zeros_like(x)",
+    ],
+)
+def test_what_cupy_does_in_its_own_way_is_still_fused(device, cudasim, statement):
+    assert compare(device, statement, **ARRAYS) > 0
+    function = executed(f"def f(x, y, u, n): {statement}", {"np": np, "cp": device.xp})["f"]
+    with cudasim.record() as trace:
+        outcome(device, cuwhere.fuse(function), ARRAYS.values())
+    assert not [launch.name for launch in trace.launches if launch.name.startswith("cupy")]
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "cp.pad(u, 1, constant_values=-1)",
+        "cp.where(True, x, y)",
+        "cp.select([x > 0], [1])",
+        "cp.isin(x, [1, 2])",
+        "cp.digitize(x, [0, 1])",
+        "np.choose(n & 1, [x, y])",
+        "np.take(y[0], n, mode='clip')",
+        "np.clip(x, min=0)",
+        "cp.clip(u, -1, 300)",
+        "x.astype('f8', casting='safe')",
+        "np.zeros_like(x, subok=True)",
+        "np.add(x, 1, out=y, where=x > 0)",
+        "x + np.array(1.0)",
+        "np.logical_not(x * 1j)",
+        "np.spacing(x)",
+        "x[:2, :2] = [1, 2]; None",
+        "(x + 1).max(initial=0)",
+        "np.maximum.reduce(x + 1)",
+        "np.count_nonzero(x + 1, axis=0, keepdims=True)",
+    ],
+)
+def test_what_cupy_refuses_is_refused(device, statement):
+    assert issubclass(compare(device, statement, **ARRAYS), Exception)
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "cp.full_like(u, -2.5) + 1",
+        "cp.copyto(u, -2.5, 'unsafe')",
+        "x.sum(axis=0, dtype='u1')",
+        "n.T.reshape(4, 10, 24).T.max(axis=0)",
+        "np.add(x, 1, dtype='i4', casting='unsafe')",
+        "cp.logical_and(n, u.astype('u8')), cp.less(x, y, dtype=bool)",
+    ],
+)
+def test_what_only_cupy_knows_is_left_to_it(device, statement):
+    assert type(compare(device, statement, **ARRAYS)) is int
+
+
+@pytest.mark.parametrize("dtype", BFLOATS, ids=str)
+def test_an_installed_where_keeps_numpys_dtype(device, dtype):
+    x, fused = device.put(operand(dtype)), cuwhere.fuse(lambda x: np.where(x > 0, x, -x))
+    assert fused(x).dtype == fused(x).dtype == device.xp.where(x > 0, x, x).dtype == "f4"
+    with cuwhere.install():
+        assert fused(x).dtype == fused(x).dtype == dtype
+    assert fused(x).dtype == "f4"
+
+
+def test_our_own_calls_keep_numpys_rules_inside_fuse(device):
+    def function(x):
+        late = cuwhere.lazy(x)
+        chosen = cuwhere.where(x > 0, x, 0), cuwhere.select([x > 0], [x], np.float64(0.1))
+        return (late // 0.1).materialize(), late.astype("u1").materialize(), *chosen
+
+    x = np.asfortranarray(np.tile(np.float32([1, -5]), (9, 20)))
+    for ours, theirs in zip(cuwhere.fuse(function)(device.put(x)), function(x), strict=True):
+        assert_identical(device.get(ours), theirs, layout=False)
+    assert cuwhere.fuse(lambda x: cuwhere.where(x, x, 0))(device.put(x)).flags.f_contiguous
+
+
+def jacobi(u):
+    u[1:-1] = 0.5 * (u[2:] + u[:-2])
+    return u
+
+
+def phase(u):
+    return np.exp(1j * u) * 2
+
+
+def centred(u):
+    return u - u.max(axis=0)
+
+
+@pytest.mark.parametrize("function", [jacobi, phase, centred])
+def test_plain_fuse_is_captured_wherever_cupy_is(device, function):
+    values, fused = np.arange(40_000, dtype="f4").reshape(-1, 8) % 7, cuwhere.fuse(function)
+    with device.xp.cuda.Stream(non_blocking=True) as stream:
+        u, expected = device.put(values * 0), device.get(function(device.put(values)))
+        fused(u)
+        stream.begin_capture()
+        try:
+            result = fused(u)
+        finally:
+            graph = stream.end_capture()
+        u.set(values)
+        graph.launch(stream)
+        stream.synchronize()
+        assert_identical(device.get(result), expected)
