@@ -16,7 +16,8 @@ LENGTHS = [*range(250, 270), 64 * 5, 1000, 8192 + 255, 20_001]
 
 @pytest.fixture(autouse=True)
 def _every_pass_is_too_large_for_the_cache(monkeypatch):
-    monkeypatch.setattr(launch, "_bypasses", lambda traffic: True)
+    monkeypatch.setattr(launch, "CACHED_BYTES", 0)
+    monkeypatch.setattr(launch, "_bypasses", lambda footprint: True)
     forget()
     yield
     forget()
@@ -89,6 +90,14 @@ def test_rows_that_start_anywhere(tier, bypassed):
     c, x, y = RNG.random((70, 333)) < 0.5, items((333, 70), "i2").T, items((70, 333), "f4")
     assert_identical(cuwhere.where(c, x, y), np.where(c, x, y))
     assert bypassed()
+
+
+def test_views_of_one_array_and_broadcast_operands_count_for_little(monkeypatch):
+    seen, x = [], items(1000, "f4")
+    monkeypatch.setattr(launch, "_bypasses", lambda footprint: seen.append(footprint) or False)
+    sum(cuwhere.lazy(x[start : start + 900]) for start in range(9)).materialize()
+    cuwhere.where(np.broadcast_to(x > 9, (50, 1000)), x, 0)
+    assert [footprint // 100 for footprint in seen] == [3 * 36, 10 + 40 + 50 * 40]
 
 
 def test_what_the_pass_also_reads_stays_in_the_cache(tier, bypassed):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from time import perf_counter
 
@@ -116,7 +117,8 @@ class Launcher:
         if folding:
             tiles = folding.units
             record, scratch = folding.describe(scratch, len(strides) + len(signatures))
-        words = [program.walk, tiles, scratch, program.address, ahead, _bypasses(traffic), *extents]
+        bypasses = traffic > CACHED_BYTES and _bypasses(_footprint(self._pass, shape, signatures))
+        words = [program.walk, tiles, scratch, program.address, ahead, bypasses, *extents]
         inputs = plan.input_count
         for at in program.moving:
             own = signatures[at].strides if at < inputs else strides[at - inputs]
@@ -125,11 +127,24 @@ class Launcher:
         return Task(words, scratch, traffic, program)
 
 
-def _bypasses(traffic: int) -> bool:
+def _footprint(one_pass: Pass, shape: Ints, signatures: Sequence[Access]) -> int:
+    """Estimate the bytes that a pass touches. More than two inputs of one dtype and size are
+    taken for views of the same arrays, as in a stencil."""
+    inputs = [access for access in signatures[: one_pass.plan.input_count] if not access.virtual]
+    sizes = Counter(
+        (a.dtype, a.width * math.prod([n for n, stride in zip(a.shape, a.strides) if stride]))
+        for a in inputs
+    )
+    read = sum([size * min(count, 2) for (_, size), count in sizes.items()])
+    widths = [output.dtype.itemsize for output in one_pass.outputs if output.kind is STORE]
+    return read + math.prod(shape) * sum(widths)
+
+
+def _bypasses(footprint: int) -> bool:
     """Return whether to write past the cache. That pays on AMD's cores, once a pass overflows
     every cache that its threads may have; on others it can be slower than a plain store."""
     caches = min(max(thread_count(), 2), MOST_CACHES)
-    return traffic > caches * LAST_CACHE_BYTES and has_feature("sse4a")
+    return footprint > caches * LAST_CACHE_BYTES and has_feature("sse4a")
 
 
 def _maker(output: Output, shape: Ints, axes: Ints) -> Callable[[Arrays], np.ndarray]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._plan.access import Access
 from .assemble import piece_of
-from .cache import has_feature, register_bytes
+from .cache import has_feature
 from .records import SHUFFLES, WINDOW_BYTES
 from .tiling import Tile
 
@@ -49,7 +49,7 @@ def reader(access: Access, tile: Tile, writes: bool, boxed: bool) -> tuple[Any, 
 
 
 def _turned(width: int, side: int, planar: bool) -> tuple[Any, ...]:
-    lanes = min(max(register_bytes(), 32) // width, WIDEST_SQUARE, 1 << (side - 1).bit_length())
+    lanes = min(32 // width, WIDEST_SQUARE, 1 << (side - 1).bit_length())
     return "blocks.turned", width, lanes, planar
 
 
