@@ -39,6 +39,8 @@ def random_call(rng):
     keywords = {"keepdims": rng.random() < 0.3}
     if "mean" not in function.__name__:
         keywords["ddof"] = rng.choice([0, 0, 1, 2])
+    if len(shape) % 2:  # as xarray spells it
+        keywords["dtype"] = None
     return function, x, rng.choice([None, 0, -1, axes]), keywords
 
 

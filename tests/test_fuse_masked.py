@@ -1,8 +1,12 @@
 """`np.ma` under `fuse`, held to the installed NumPy."""
 
 import numpy as np
+import pytest
 from arrays import Examples, with_effort
-from wrapping import NUMBERS, random_function, same_as_plain
+from wrapping import NUMBERS, assert_same_seen, random_function, same_as_plain
+
+import cuwhere
+from cuwhere import fuse
 
 SHAPE = 6, 5, 9
 FIELDS = {
@@ -125,7 +129,42 @@ def test_random_functions_give_all_that_numpy_gives():
 
         function, source = random_function(rng, FIELDS, PHRASES, {"np": np}, rng.randint(1, 7))
         relations = share_data, share_masks, share_fill_values
-        passes.append(same_as_plain(function, source, arguments, seen, relations))
+        with cuwhere.options(min_size=rng.choice([0, 100])):
+            passes.append(same_as_plain(function, source, arguments, seen, relations))
 
     check()
     assert np.count_nonzero(passes) > 0.6 * len(passes)
+
+
+def rasters():
+    red, infrared = np.random.default_rng(0).integers(0, 40, (2, 50, 60), np.uint16)
+    return np.ma.masked_equal(red, 0), np.ma.masked_equal(infrared, 0)
+
+
+@pytest.mark.parametrize(
+    ("function", "passes"),
+    [
+        (lambda a, b: (b - a) / (b + a) * 2.5, 1),
+        (lambda a, b: np.ma.sqrt(a * 1.5 - b) + np.log(a - 3.0) ** 2, 1),
+        (lambda a, b: np.ma.where(a > b, -a, np.ma.masked_outside(b / a, 0.5, 2)), 1),
+        (lambda a, b: np.ma.masked_invalid(a.astype("f4") / b).filled(-1), 1),
+        (lambda a, b: np.where(np.ma.masked_less(a, 9) > b, a, 0), 1),
+        (lambda a, b: (a / b).mean(axis=0), 2),
+        (lambda a, b: np.ma.average(a / b, 1, np.arange(60.0)), 2),
+    ],
+)
+def test_operations_share_a_pass(function, passes, launches):
+    with np.errstate(all="ignore"):
+        assert_same_seen(seen(fuse(function)(*rasters())), seen(function(*rasters())), "the result")
+    assert 0 < len(launches) <= passes
+
+
+def test_check_compares_masks_and_hidden_values():
+    calls = []
+
+    def function(a, b):
+        calls.append(None)
+        return np.ma.masked_greater(a + b, 30 + len(calls))
+
+    with pytest.raises(AssertionError, match=r"the result\.mask differs"):
+        fuse(function).check(*rasters())

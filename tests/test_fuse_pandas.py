@@ -3,7 +3,11 @@
 import numpy as np
 import pytest
 from arrays import Examples, with_effort
-from wrapping import NUMBERS, random_function, same_as_plain
+from wrapping import NUMBERS, assert_same_seen, random_function, same_as_plain
+
+import cuwhere
+from cuwhere import fuse
+from cuwhere._wrappers import numexpr
 
 pd = pytest.importorskip("pandas", minversion="3")
 expressions = pytest.importorskip("pandas.core.computation.expressions")
@@ -132,7 +136,11 @@ def seen(value):
     if not isinstance(value, pd.Series):
         return value
     labels = {"name": value.name, "attrs": repr(value.attrs), "index": value.index}
-    return labels | {"dtype": value.dtype, "values": value.to_numpy(), "own": sorted(vars(value))}
+    return labels | {
+        "dtype": str(value.dtype),
+        "values": value.to_numpy(),
+        "own": sorted(vars(value)),
+    }
 
 
 def are_one(a, b):
@@ -167,7 +175,82 @@ def test_random_functions_give_all_that_pandas_gives(numexpr_from, monkeypatch):
         names = {"np": np, "pd": pd}
         function, source = random_function(rng, FIELDS, PHRASES, names, rng.randint(1, 7))
         relations = are_one, share_an_index
-        passes.append(same_as_plain(function, source, arguments, seen, relations, write_to))
+        with cuwhere.options(min_size=rng.choice([0, 100])):
+            passes.append(same_as_plain(function, source, arguments, seen, relations, write_to))
 
     check()
     assert np.count_nonzero(passes) > 0.5 * len(passes)
+
+
+def loans():
+    rng = np.random.default_rng(0)
+    income = np.where(rng.random(ROWS) < 0.1, np.nan, rng.lognormal(size=ROWS))
+    return pd.DataFrame(
+        {"income": income, "debt": rng.random(ROWS), "age": rng.integers(18, 90, ROWS)}
+    )
+
+
+def assert_same_result(function):
+    with np.errstate(all="ignore"):
+        assert_same_seen(seen(fuse(function)(loans())), seen(function(loans())), "the result")
+
+
+@pytest.mark.parametrize(
+    ("function", "passes"),
+    [
+        (lambda df: np.sqrt(df.debt / df["income"] + 1) * (df.age >= 65), 1),
+        (lambda df: np.where(df.income.isna() | ~df.age.between(20, 30), df.debt, 0), 1),
+        (lambda df: np.select([df.age.isin([20, 21]), df.debt > 0.5], [1, df.age], default=3), 1),
+        (lambda df: (df.income * 2).fillna(0).clip(1, 3).round(1).abs().astype("f4"), 1),
+        (lambda df: (df.income * 2).where(df.age > 30).mask(df.debt > 0.9, 1).sum(), 1),
+        (lambda df: (df.income / df.debt).mean(), 1),
+        (lambda df: (df.income / df.debt).std(), 2),
+        (lambda df: pd.Series(df.debt.values * 2, df.index, name="twice") + df.debt, 1),
+        (lambda df: df.assign(ratio=lambda d: d.debt / d.income + 1), 1),
+    ],
+)
+def test_operations_share_a_pass(function, passes, launches):
+    with pd.option_context("compute.use_bottleneck", False):
+        assert_same_result(function)
+    assert launches == ["cpu"] * passes
+
+
+def test_a_store_computes_only_its_own_value():
+    def function(df):
+        later = np.exp(df.debt) * 3
+        df["old"] = df.age > 65
+        return df.assign(later=later + 1)
+
+    assert_same_result(function)
+    first, second = fuse(function).explain(loans()).splitlines()[1:]
+    assert ("writing a new bool array;" in first, "float64" in second) == (True, True)
+
+
+@pytest.mark.parametrize("side", ["frame", "series"])
+def test_a_write_after_a_store_changes_one_side(side, launches):
+    def function(df):
+        df["ratio"] = ratio = df.debt / df.income
+        return {"frame": df, "series": ratio}
+
+    with np.errstate(all="ignore"):
+        results = fuse(function)(loans())
+    assert np.shares_memory(results["frame"].ratio.values, results["series"].values)
+    results[side].iloc[0] = -1
+    assert (results["frame"].ratio[0] == -1, results["series"][0] == -1) == (
+        side == "frame",
+        side == "series",
+    )
+    assert launches == ["cpu"]
+
+
+def test_explain_names_what_pandas_runs():
+    function = fuse(lambda df: df.groupby("age").debt.mean())
+    assert "groupby, as pandas runs it" in function.explain(loans())
+
+
+def test_pandas_says_from_which_size_it_uses_numexpr():
+    pytest.importorskip("numexpr")
+    rows = expressions._MIN_ELEMENTS
+    for count in rows, rows + 1:
+        is_widened = (pd.Series(np.ones(count, "f4")) * 0.1).dtype == np.float64
+        assert numexpr.is_used(count) == is_widened == (count > rows)

@@ -1,15 +1,19 @@
-"""xarray's `DataArray`, which holds a stand-in through its operators and a few methods."""
+"""xarray's objects, which hold stand-ins through their operators and some methods."""
 
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from arrays import Examples, with_effort
 from fusing import X, Y, assert_same, is_real
+from wrapping import NUMBERS, random_function, same_as_plain
 
+import cuwhere
 from cuwhere import fuse
 
 xr = pytest.importorskip("xarray")
+PLAIN = {"use_bottleneck": False, "use_numbagg": False}
 
 
 class Derived(xr.DataArray):
@@ -203,3 +207,206 @@ def test_indices_and_shared_labels(function, launches):
     ours, theirs = (xr.DataArray(X.copy(), dims=("y", "x")) for _ in range(2))
     assert_same(fuse(function)(ours, X), function(theirs, X))
     assert launches
+
+
+def test_a_dataset_is_its_variables(launches):
+    def function(a, b):
+        group = xr.Dataset({"a": a, "b": b.T}, attrs={"title": "two"})
+        scaled = (group[["a", "b"]] * 2 + 1).where(group.a > 0).fillna(-group)
+        return scaled.assign(c=scaled.a * scaled["b"])
+
+    assert_same_labelled(function)
+    assert launches == ["cpu"]
+
+
+@pytest.mark.parametrize("name", ["sum", "mean", "count", "max"])
+def test_a_reduction_shares_the_pass_of_its_operand(name, launches):
+    field = xr.DataArray(np.tile(X, (300, 1)), dims=("y", "x"))
+
+    def function(field):
+        return getattr((field * 2).where(field > 0), name)("y")
+
+    with cuwhere.options(min_size=1000), np.errstate(all="ignore"), xr.set_options(**PLAIN):
+        assert fuse(function)(field).identical(function(field))
+        assert "writing a reduction" in fuse(function).explain(field).splitlines()[1]
+    assert launches == ["cpu"] * 2
+
+
+def test_a_store_computes_only_its_own_value(launches):
+    def function(a, b):
+        later, group = np.exp(b) * 3, xr.Dataset()
+        group["sum"] = a + 1
+        return group, later + 1
+
+    assert_same_labelled(function)
+    assert fuse(function).explain(*arguments()).count("writing a new float32 array;") == 2
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda group: (group * 2 + 1).where(group.a > 0, 0).assign(c=group.a - group.b),
+        lambda group: (group > 0).sum("y"),
+        lambda group: (group * 2).max("x", skipna=False),
+    ],
+)
+def test_a_dataset_on_a_device(function, device, launches):
+    def dataset(put):
+        return xr.Dataset({"a": (("y", "x"), put(X)), "b": (("y", "x"), put(Y))}, {"y": range(60)})
+
+    with np.errstate(all="ignore"):
+        actual = fuse(function)(dataset(device.put))
+    on_host = actual.copy(data={name: device.get(actual[name].data) for name in actual})
+    assert on_host.identical(function(dataset(np.copy)))
+    assert launches == ["cuda"]
+
+
+FIELDS = {
+    "D": ["group"],
+    "L": ["a", "b"],
+    "B": ["test"],
+    "A": ["x"],
+    "n": [*NUMBERS, "np.timedelta64(1, 'D')"],
+    "op": "+ - * / + - * / // % **".split(),
+    "cmp": "< <= > >= == !=".split(),
+    "f": "exp sqrt abs negative floor".split(),
+    "name": ["'p'", "'q'", "'new'", "'y'"],
+    "dtype": ["'f4'", "float", "bool", "str"],
+    "fold": "sum mean std var min max count".split(),
+    "dim": ["", "'y'", "'x'", "['y', 'x']", "'y', skipna=False", "'x', keep_attrs=False"],
+}
+PHRASES = [
+    *(
+        (kind, phrase.replace("@", f"{{{kind}}}"))
+        for kind in "LD"
+        for phrase in [
+            "@ {op} @",
+            "@ {op} {n}",
+            "{n} {op} @",
+            "@ {op} {L}",
+            "{A} {op} @",
+            "np.{f}(@)",
+            "abs(@)",
+            "@.where({B})",
+            "@.where({B}, {n})",
+            "@.fillna({n})",
+            "@.clip({n}, 9)",
+            "@.astype({dtype})",
+            "@.round(1)",
+            "@.copy()",
+            "@.copy(deep=False)",
+            "@.transpose()",
+            "@.isel(y=slice(1, None))",
+            "@.isel(y=[3, 1])",
+            "@.assign_attrs(kind='made')",
+            "xr.where({B}, @, {n})",
+            "xr.zeros_like(@)",
+            "@ - @.{fold}({dim})",
+        ]
+    ),
+    *[("result", "{L}.{fold}({dim})"), ("result", "{D}.{fold}({dim})")] * 3,
+    ("result", "{L}.sum('y', min_count=3)"),
+    ("result", "{L}.std('x', ddof=1)"),
+    ("result", "float({L}.mean())"),
+    ("result", "{B}.any('x')"),
+    ("L", "{D}[{name}]"),
+    ("L", "{D}.p"),
+    ("L", "{L}.rename('other')"),
+    ("L", "{L}.isel(y={B}.any('x'))"),
+    ("B", "{L} {cmp} {n}"),
+    ("B", "{L} {cmp} {L}"),
+    ("B", "{L}.isnull() | {L}.isin([1, 2])"),
+    ("A", "{L}.values"),
+    ("A", "{A} * 2"),
+    ("D", "{D}[['p', 'q']]"),
+    ("D", "{D}.rename(q='r').rename(r='q')"),
+    ("D", "{D}.assign(new={L}, p={L} + 1)"),
+    ("D", "{D}.assign(new=(('y', 'x'), {A}))"),
+    ("D", "xr.Dataset({{'p': {L}, 'q': (('y', 'x'), {A})}}, attrs={{'given': {A}}})"),
+    *[("", "{D}[{name}] = {L}"), ("", "{D}[{name}] = {L} * 2")] * 2,
+    ("", "{D}[{name}] = ('y', 'x'), {A}"),
+    ("", "{L} += 1"),
+    ("", "{D} *= 2"),
+    ("", "{L}[1:] = {n}"),
+    ("", "{L}.attrs['seen'] = 1"),
+    ("", "{A}[::2] = 3"),
+]
+
+
+def field(rng, numbers):
+    values, dtype = numbers.normal(2, 3, (12, 20)).round(1), rng.choice("f8 f8 f4 f4 i8 i2".split())
+    if dtype[0] == "f":
+        values[numbers.random(values.shape) < rng.choice([0, 0.2, 0.2, 1])] = np.nan
+        values[:, 3] = np.nan if rng.random() < 0.3 else values[:, 3]
+    rows = rng.choice([range(12)] * 8 + [range(11, -1, -1), range(2, 14)])
+    attrs = rng.choice([{}, {"units": "K"}, {"units": "m"}])
+    made = xr.DataArray(
+        values.astype(dtype), {"y": rows}, ("y", "x"), rng.choice(["p", None]), attrs
+    )
+    return made.T.copy() if rng.random() < 0.15 else made
+
+
+def arguments_of(rng, numbers):
+    a, b, p, q = (field(rng, numbers) for _ in range(4))
+    others = [
+        {},
+        {},
+        {"row": ("x", numbers.random(20))},
+        {"when": ("x", np.arange(20).astype("m8[s]"))},
+    ]
+    group = xr.Dataset({"p": p, "q": q.assign_coords(y=p.y), **rng.choice(others)}, attrs={"a": 1})
+    return group, a, b, a > 1, numbers.normal(size=(12, 20))
+
+
+def variables_of(value):
+    if isinstance(value, xr.DataArray):
+        return {None: value.variable, **value.coords.variables}
+    return dict(value.variables) if isinstance(value, xr.Dataset) else {}
+
+
+def seen(value):
+    if not isinstance(value, xr.DataArray | xr.Dataset):
+        return value
+    parts = {
+        name: {"dims": v.dims, "attrs": v.attrs, "encoding": v.encoding, "data": v.data}
+        for name, v in variables_of(value).items()
+    }
+    name = value.name if isinstance(value, xr.DataArray) else "a Dataset"
+    return {"name": name, "attrs": value.attrs, "coords": [*value.coords], "parts": parts}
+
+
+def data_variables(value):
+    return [v for v in variables_of(value).values() if not isinstance(v, xr.IndexVariable)]
+
+
+def share_memory(a, b):
+    ours, theirs = (
+        [s] if type(s) is np.ndarray else [v.data for v in data_variables(s)] for s in (a, b)
+    )
+    return any(np.shares_memory(own, other) for own in ours for other in theirs)
+
+
+def share_variables(a, b):
+    return any(own is other for own in data_variables(a) for other in data_variables(b))
+
+
+@pytest.mark.parametrize("min_size", [0, 100])
+def test_random_functions_give_all_that_xarray_gives(min_size):
+    passes = []
+
+    @Examples(with_effort(40))
+    def check(rng):
+        seed = rng.getrandbits(32) + min_size
+        rng.seed(seed)
+
+        def arguments():
+            return arguments_of(type(rng)(seed), np.random.default_rng(seed))
+
+        names = {"np": np, "xr": xr}
+        function, source = random_function(rng, FIELDS, PHRASES, names, rng.randint(1, 6))
+        relations = share_memory, share_variables
+        with cuwhere.options(min_size=min_size), xr.set_options(use_bottleneck=rng.random() < 0.5):
+            passes.append(same_as_plain(function, source, arguments, seen, relations))
+
+    check()
+    assert np.count_nonzero(passes) > 0.6 * len(passes)

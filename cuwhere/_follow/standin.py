@@ -137,10 +137,17 @@ def _unbound(name: str) -> Function:
     return method
 
 
+def _is_asked_by_protocol() -> bool:
+    """Python 3.11 gets each attribute of a runtime protocol, only to see that it is there."""
+    return sys._getframe(2).f_globals.get("__name__") == "typing"
+
+
 def _attribute(name: str) -> property:
     def get(self: FusedArray) -> Any:
-        if callable(getattr(example_of(self._trace, self), name)):
+        if callable(like := getattr(example_of(self._trace, self), name)):
             return self._method(name)
+        if _is_asked_by_protocol():
+            return like
         return _through(self, getattr, (self, name))
 
     return property(get)
@@ -154,7 +161,7 @@ class _ReflectedOnDevice:
         self._method = method
 
     def __get__(self, handle: Handle | None, owner: type) -> Any:
-        is_hidden = handle is not None and _is_on_device(handle)
+        is_hidden = handle is not None and _is_on_device(handle) and not _is_asked_by_protocol()
         return None if is_hidden else self._method.__get__(handle, owner)
 
 

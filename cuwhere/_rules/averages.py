@@ -85,6 +85,7 @@ def _form(name: str, args: Args, kwargs: Keywords) -> Form | None:
     array, given = args[0], dict(zip(["axis"], args[1:]), **kwargs)
     if len(given) < len(args) - 1 + len(kwargs):
         return None
+    given = {key: v for key, v in given.items() if v is not None or key not in ("dtype", "out")}
     axis, keepdims = given.pop("axis", None), given.pop("keepdims", False)
     ddof = 0 if name.endswith("mean") else given.pop("ddof", 0)
     skips_nan, dtype = name.startswith("nan"), array.dtype

@@ -59,10 +59,8 @@ def finalize(trace: Trace) -> None:
 
 
 def _complete(trace: Trace, cause: Cause) -> None:
-    if trace.pending and LAST_WRITES:
-        for holder in [*trace.holders.values()]:
-            if type(holder) in LAST_WRITES:
-                LAST_WRITES[type(holder)](holder)
+    if trace.pending and trace.holders:
+        _defer_last_writes(trace)
     if trace.pending:
         trace.schedule(settle_all, cause)
     if trace.memories:
@@ -73,6 +71,15 @@ def _complete(trace: Trace, cause: Cause) -> None:
         _replace_in(holder)
     # The frame that owns a cell may assign to it at any time.
     trace.holders = {key: cell for key, cell in trace.holders.items() if type(cell) is CellType}
+
+
+def _defer_last_writes(trace: Trace) -> None:
+    """In a frame of its own, as a holder that a variable keeps is computed for nothing."""
+    if LAST_WRITES.keys().isdisjoint(map(type, trace.holders.values())):
+        return
+    trace.live()  # which frees what the function has let go of
+    for holder in [holder for holder in trace.holders.values() if type(holder) in LAST_WRITES]:
+        LAST_WRITES[type(holder)](holder)
 
 
 def _salvage(trace: Trace, cause: Cause) -> None:

@@ -70,4 +70,4 @@ class Masked(ShellLibrary):
         return masked_rules.own_ufunc if is_ufunc else _FUNCTIONS.get(name)
 
 
-register(MASKED := Masked())
+register(Masked())

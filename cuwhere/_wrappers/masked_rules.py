@@ -24,9 +24,8 @@ from .masks import (
     strong,
     union,
 )
-from .means import SCALARS, applied, cast, chosen, formula, has_any
+from .means import COMPARISONS, SCALARS, applied, cast, chosen, formula, has_any
 
-_COMPARING = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge)
 _OWN_OPERATORS = (operator.add, operator.sub, operator.mul, operator.truediv, operator.floordiv)
 
 
@@ -41,7 +40,7 @@ def operate(trace: Trace, function: Any, /, *operands: Any) -> Any:
     if isinstance(operands[0], np.generic):
         raise Declined("a number of NumPy's on the left may take it to a ufunc")
     example = result_on_examples(trace, function, operands, {})
-    if function in _COMPARING:
+    if function in COMPARISONS:
         parts = _comparison(trace, function, shape, *operands)
     elif function is operator.pow:
         parts = _power(trace, example, shape, *operands)

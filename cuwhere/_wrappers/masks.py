@@ -12,7 +12,6 @@ from .._adapters.operations import OPERATIONS
 from .._rules.attempt import attempt
 from .._rules.calls import Args, Function, Keywords
 from .._rules.gather import Declined
-from .._trace import barrier
 from .._trace.state import Trace
 from .means import (
     SCALARS,
@@ -72,7 +71,6 @@ class PendingMasked(Pending):
     def __init__(self, trace: Trace, shell: Any, data: Any, mask: Mask) -> None:
         super().__init__(trace, shell, data)
         self.mask = mask
-        barrier.LAST_WRITES[PendingMasked] = PendingMasked.write
 
     def arrays(self) -> list[Any]:
         return [self.data] if self.mask.items is None else [self.data, self.mask.items]

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import functools
 import importlib.util
+import operator
 import sys
 import weakref
 from typing import Any
 
 import numpy as np
 
+from .._adapters.errstate import ignores_errors
 from .._follow.readings import reading_of
-from .._rules.calls import Args, Function, computed, ignores_errors, shows_warnings_as_usual
+from .._rules.calls import Args, Function, computed, shows_warnings_as_usual
 from .._rules.gather import Declined
 from .._trace.barrier import real_item
 from .._trace.state import Handle, Trace, array_or_none, current
 
+COMPARISONS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge)
 SCALARS = {bool, int, float} | {np.dtype(code).type for code in "?bhilqBHILQfd"}
 VIEWS_KEPT = 256
 _views: dict[object, weakref.ref[np.ndarray]] = {}  # a callback would count as a finalizer

@@ -13,6 +13,7 @@ import numpy as np
 
 from .._adapters.nests import items_in
 from .._rules.calls import Args, Function, Keywords, Prepared, unread
+from .._trace import observer
 from .._trace.dropped import PLAIN_PACKAGES
 from .._trace.state import Trace
 
@@ -65,6 +66,7 @@ def register(library: Library) -> None:
     _BY_CLASS.update(dict.fromkeys(library.classes, library))
     _BY_MODULE[library.module] = library
     PLAIN_PACKAGES.add(library.module)
+    observer.LIBRARIES.add(library.module)
 
 
 def library_of(value: object) -> Library | None:

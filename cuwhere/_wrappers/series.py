@@ -18,7 +18,9 @@ from .._graph.ufuncs import OPERATORS
 from .._rules.calls import Args, Function, giving
 from .._rules.gather import Declined
 from .._trace.state import Trace
+from . import numexpr
 from .means import (
+    COMPARISONS,
     SCALARS,
     applied,
     cast,
@@ -36,10 +38,8 @@ from .means import (
 from .shells import Later, Pending, fill, pending_of
 
 _BY_UFUNC = {ufunc: function for function, ufunc in OPERATORS.items()}
+_FLOORING = (operator.floordiv, operator.mod)
 _LOGICAL = (operator.and_, operator.or_, operator.xor)
-_COMPARING = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge)
-_EXACT = (operator.add, operator.sub, operator.mul, operator.truediv, *_COMPARING)
-_NUMEXPRS = {"bool", "int32", "int64", "float32", "float64"}
 
 
 def pandas() -> Any:
@@ -103,26 +103,18 @@ def _like(trace: Trace, result: Any, values: Any, examples: Args, operands: Args
     return series_of(trace, values, index).__finalize__(result)
 
 
-def _elementwise(trace: Trace, function: Function, compute: Function, *operands: Any) -> Any:
-    """Return `function(*operands)`, whose items `compute` makes of the operands' arrays."""
-    _check_operands(trace, *operands)
-    examples = [*map(example_of, operands)]
-    result = on_example(function, examples, {})
-    return _like(trace, result, compute(*map(values_of, operands)), examples, operands)
-
-
 def operate(trace: Trace, function: Any, /, *operands: Any) -> Any:
     """The rule of an operator or a ufunc. pandas hands a ufunc to its operator, if it has one."""
     _check_operands(trace, *operands)
-    meant = _BY_UFUNC.get(function, function)
+    meant, arrays = _BY_UFUNC.get(function, function), [*map(values_of, operands)]
     if meant in OPERATORS:
         _check_operator(meant, operands)
-
-    def compute(*arrays: Any) -> Any:
-        is_arithmetic = meant in OPERATORS and meant not in (*_COMPARING, *_LOGICAL)
-        return applied(meant, *(map(_as_python, arrays) if is_arithmetic else arrays))
-
-    return _elementwise(trace, function, compute, *operands)
+        if meant not in (*COMPARISONS, *_LOGICAL):
+            arrays = [*map(_as_python, arrays)]
+        meant = numexpr.equivalent(meant, arrays)
+    examples = [*map(example_of, operands)]
+    result = on_example(function, examples, {})
+    return _like(trace, result, applied(meant, *arrays), examples, operands)
 
 
 def _as_python(value: Any) -> Any:
@@ -140,29 +132,10 @@ def _check_operator(function: Function, operands: Args) -> None:
     if function in _LOGICAL:
         if not (kinds == {"b"} or kinds <= {"i", "u"}):
             raise Declined("pandas converts its operands to bools")
-    elif kinds == {"b"} and function not in (*_COMPARING, operator.invert):
+    elif kinds == {"b"} and function not in (*COMPARISONS, operator.invert):
         raise Declined("it is arithmetic on bools")
-    elif function in (operator.floordiv, operator.mod):
-        if type(operands[1]) not in SCALARS or not operands[1]:
-            raise Declined("its dtype depends on whether it divides by zero")
-    elif len(operands) == 2 and numexpr_may_differ(function, operands):
-        raise Declined("pandas hands it to numexpr, whose result may not be NumPy's")
-
-
-def numexpr_may_differ(function: Function, operands: Args) -> bool:
-    """numexpr takes a Python number for 64 bits, and has a `pow` of its own."""
-    expressions = sys.modules["pandas.core.computation.expressions"]
-    columns = [value for value in operands if type(value) not in SCALARS]
-    names = {column.dtype.name for column in columns}
-    is_used = expressions.USE_NUMEXPR and columns[0].size > expressions._MIN_ELEMENTS
-    if not (is_used and names <= _NUMEXPRS):
-        return False
-    numbers = [value for value in operands if type(value) in SCALARS]
-    are_wide = all(np.asarray(number).dtype.name in ("int64", "float64") for number in numbers)
-    is_alike = (are_wide and names <= {"bool", "int64", "float64"}) or (
-        names == {"float32"} and not numbers
-    )
-    return not (function in _EXACT and is_alike)
+    elif function in _FLOORING and not (type(operands[1]) in SCALARS and operands[1]):
+        raise Declined("its dtype depends on whether it divides by zero")
 
 
 def on_arrays(trace: Trace, function: Function, /, *args: Any, default: Any = 0) -> Any:
@@ -294,7 +267,8 @@ def isna(trace: Trace, function: Any, series: Any, /) -> Any:
 
 
 def notna(trace: Trace, function: Any, series: Any, /) -> Any:
-    return _elementwise(trace, function, _is_present, series)
+    example = example_of(series)
+    return _like(trace, function(example), _is_present(values_of(series)), [example], [series])
 
 
 def absolute(trace: Trace, function: Any, series: Any, /) -> Any:

@@ -38,7 +38,7 @@ class Pending(abc.ABC):
     """What a shell waits for. The trace holds this, and not the shell, which may die unfilled."""
 
     def __init_subclass__(cls) -> None:
-        barrier.RELEASES[cls] = cls.release
+        barrier.LAST_WRITES[cls], barrier.RELEASES[cls] = cls.write, cls.release
 
     def __init__(self, trace: Trace, shell: Any, data: Any) -> None:
         self.trace, self.data = trace, data
