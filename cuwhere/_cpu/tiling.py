@@ -19,7 +19,7 @@ BLOCK_BYTES = 512
 TRANSPOSED_PIECE, TRANSPOSED_BYTES = 512, 384 << 10
 TRANSPOSED_ROWS = 48  # more would leave the other operands with short rows
 # So a pass with few runs takes longer ones, and more of the cache where that has 1 MiB.
-FEW_RUNS, LONG_RUN_BYTES, LARGER_TRANSPOSED_BYTES = 4, 32 << 10, 704 << 10
+FEW_RUNS, LONG_RUN_BYTES, LARGER_TRANSPOSED_BYTES = 4, 32 << 10, 920 << 10
 FEW_ROWS, FEW_ROWS_BYTES = 16, 16 << 10
 
 
