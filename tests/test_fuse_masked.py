@@ -63,6 +63,7 @@ PHRASES = [
     ("A", "np.ma.filled({M})"),
     ("A", "np.where({B}, {M}, {n})"),
     ("A", "{M}.data"),
+    *[("A", "np.broadcast_to(row, x.shape)"), ("A", "(x * 2).repeat(2, -1)[..., ::2]")] * 2,
     *[("result", "{M}.{fold}({axis})")] * 3,
     ("result", "{np}.{fold}({M}, {axis})"),
     ("result", "{B}.{fold}({axis})"),

@@ -215,6 +215,12 @@ def test_operations_share_a_pass(function, passes, launches):
     assert launches == ["cpu"] * passes
 
 
+def test_a_special_function_shares_the_pass(launches):
+    special = pytest.importorskip("scipy.special")
+    assert_same_result(lambda df: special.ndtr(df.debt * 2) - df.income)
+    assert launches == ["cpu"]
+
+
 def test_a_store_computes_only_its_own_value():
     def function(df):
         later = np.exp(df.debt) * 3

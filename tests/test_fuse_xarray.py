@@ -113,6 +113,7 @@ def test_writes_are_seen_through_the_data_and_through_a_dataset(launches):
         lambda a, b: (a + 1).isel(y=("z", [1, 2]), x=("z", [3, 4])),
         lambda a, b: (a + 1)[[1, 2], [3, 4]] + (X * 2).T[:2, :2] @ (a + 1)[:2, :2].values,
         lambda a, b: Derived(a + 1) * 2,
+        lambda a, b: [c := a + 1, np.frompyfunc(lambda _: type(c.data), 1, 1)(a[:1, :1]).item()][1],
         lambda a, b: (a + 1).pipe(lambda c: is_real(c.data)),
         lambda a, b: (a + 1).where(lambda c: (c > 0) & (type(c.data) is np.ndarray)),
         lambda a, b: xr.apply_ufunc(lambda c: c + (type(c) is np.ndarray), a + 1),

@@ -38,7 +38,18 @@ SUITES = [
     *(f"numpy.ma.tests.test_{name}" for name in ("core", "extras")),
     "numpy.polynomial.tests",
     *(f"pandas.tests.test_{name}" for name in ("algos", "nanops", "take", "sorting")),
-    *(f"xarray.tests.test_{name}" for name in ("dataarray", "computation", "ufuncs")),
+    *(f"pandas.tests.series.test_{name}" for name in ("arithmetic", "ufunc", "logical_ops")),
+    *(f"pandas.tests.series.indexing.test_{name}" for name in ("where", "mask")),
+    *(
+        f"pandas.tests.series.methods.test_{name}"
+        for name in "clip fillna between isin round astype".split()
+    ),
+    "pandas.tests.frame.methods.test_assign",
+    "pandas.tests.frame.indexing.test_setitem",
+    *(f"pandas.tests.copy_view.test_{name}" for name in ("setitem", "methods")),
+    "pandas.tests.reductions.test_stat_reductions",
+    "pandas.tests.arithmetic.test_numeric",
+    *(f"xarray.tests.test_{name}" for name in ("dataarray", "dataset", "computation", "ufuncs")),
     *(f"scipy.special.tests.test_{name}" for name in ("logsumexp", "orthogonal")),
     *(f"scipy.signal.tests.test_{name}" for name in ("windows", "waveforms")),
     "scipy.ndimage.tests.test_measurements",

@@ -13,7 +13,7 @@ from .._rules.calls import Args, Function, Keywords, Prepared
 from .._trace.state import Trace
 from . import masked_reductions, masked_rules
 from .masks import data_of, is_masked, ma, mask_of
-from .means import is_numpys_ufunc, is_real_number
+from .means import is_plain_ufunc, is_real_number
 from .protocol import is_method, register
 from .shells import ShellLibrary, fill
 
@@ -24,6 +24,7 @@ _UFUNCS = ("_MaskedUnaryOperation", "_MaskedBinaryOperation", "_DomainedBinaryOp
 
 class Masked(ShellLibrary):
     module, classes, is_followed = "numpy.ma", ("MaskedArray",), True
+    arrays_in_result = 2
     metadata = frozenset("dtype shape size ndim itemsize nbytes fill_value".split())
 
     def parts(self, wrapper: Any) -> dict[str, Any]:
@@ -56,7 +57,7 @@ class Masked(ShellLibrary):
         return rule and self.by_rule(trace, rule, function, args, kwargs)
 
     def _rule(self, function: Any, name: str, args: Args) -> Function | None:
-        if is_numpys_ufunc(function, args):
+        if is_plain_ufunc(function, args):
             return masked_rules.numpys_ufunc
         if function in OPERATORS and function is not divmod:
             return masked_rules.operate
@@ -66,7 +67,7 @@ class Masked(ShellLibrary):
             return _METHODS[name]
         if self[name] is not function:
             return None
-        is_ufunc = type(function).__name__ in _UFUNCS and is_numpys_ufunc(function.f, args)
+        is_ufunc = type(function).__name__ in _UFUNCS and is_plain_ufunc(function.f, args)
         return masked_rules.own_ufunc if is_ufunc else _FUNCTIONS.get(name)
 
 

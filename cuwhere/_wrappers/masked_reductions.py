@@ -156,7 +156,7 @@ def average(trace: Trace, _: Any, a: Any, /, axis: Any = None, weights: Any = No
     _check(a, axis)
     if weights is None:
         return _mean_and_counts(trace, a, axis, False, ma().asarray(example_of(a)))[0]
-    check_operands(weights)
+    check_operands(weights, may_repeat=True)
     if weights.shape != a.shape:
         if type(axis) is not int or weights.shape != (a.shape[axis],):
             raise Declined("")

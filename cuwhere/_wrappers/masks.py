@@ -115,8 +115,11 @@ def mask_of(value: Any) -> Mask:
     return Mask(value._mask if is_masked(value) and value._mask is not ma().nomask else None)
 
 
-def check_operands(*operands: Any) -> tuple[int, ...]:
-    """Return the shape of their result. They must be numbers, and arrays in C order."""
+def check_operands(*operands: Any, may_repeat: bool = False) -> tuple[int, ...]:
+    """Return the shape of their result. They must be numbers, and arrays in C order.
+
+    A copy of a broadcast array is not in that order, so one is taken only if it `may_repeat` items.
+    """
     shapes = []
     for value in operands:
         if type(value) in SCALARS:
@@ -126,15 +129,16 @@ def check_operands(*operands: Any) -> tuple[int, ...]:
         if not (is_real_number(value.dtype) and value.ndim and value.size):
             raise Declined("an operand is not an array of real numbers")
         for array in data_of(value), mask_of(value).items:
-            if array is not None and not _is_in_c_order(array):
+            if array is not None and not _is_in_c_order(array, may_repeat):
                 raise Declined("an operand is not in C order")
         shapes.append(value.shape)
     return on_example(np.broadcast_shapes, shapes, {})
 
 
-def _is_in_c_order(array: Any) -> bool:
-    steps = [step for step, extent in zip(array.strides, array.shape) if extent > 1 and step]
-    return steps == sorted(steps, reverse=True) and min(steps, default=0) >= 0
+def _is_in_c_order(array: Any, may_repeat: bool) -> bool:
+    steps = [step for step, extent in zip(array.strides, array.shape) if extent > 1]
+    steps = [*filter(None, steps)] if may_repeat else steps
+    return steps == sorted(steps, reverse=True) and min(steps, default=1) > 0
 
 
 @formula

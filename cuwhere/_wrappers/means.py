@@ -13,6 +13,7 @@ import numpy as np
 
 from .._adapters.errstate import ignores_errors
 from .._follow.readings import reading_of
+from .._plan.special import is_special, reports_errors
 from .._rules.calls import Args, Function, computed, shows_warnings_as_usual
 from .._rules.gather import Declined
 from .._trace.barrier import real_item
@@ -69,11 +70,14 @@ def can_follow_formulas() -> bool:
     return reading_of(applied.__wrapped__).code is not None  # type: ignore[attr-defined]
 
 
-def is_numpys_ufunc(function: Any, args: Args) -> bool:
-    """Return whether it is one of NumPy's own, and makes one new array of just these arguments."""
+def is_plain_ufunc(function: Any, args: Args) -> bool:
+    """Return whether it is NumPy's or SciPy's, and only makes one new array of these arguments."""
     if type(function) is not np.ufunc or function.nout > 1 or function.signature:
         return False
-    return len(args) == function.nin and getattr(np, function.__name__, None) is function
+    is_numpys = vars(np).get(function.__name__) is function
+    return len(args) == function.nin and (
+        is_numpys or (is_special(function) and not reports_errors())
+    )
 
 
 def is_bare(value: Any) -> bool:

@@ -24,8 +24,8 @@ from .means import (
     can_follow_formulas,
     finish_writes,
     formula,
-    is_numpys_ufunc,
     is_pending,
+    is_plain_ufunc,
     is_quiet,
     is_real_number,
     real_now,
@@ -43,6 +43,7 @@ _CALLING_METHODS |= {np.any: "any", np.all: "all"}
 
 class Pandas(ShellLibrary):
     module, classes = "pandas", ("Series", "DataFrame")
+    arrays_in_result = 1
     metadata = frozenset("name index attrs dtype shape size ndim empty".split())
 
     def parts(self, wrapper: Any) -> dict[str, Any]:
@@ -92,7 +93,7 @@ class Pandas(ShellLibrary):
 
     def _rule(self, function: Any, args: Args) -> Function | None:
         name = getattr(function, "__name__", "")
-        if is_numpys_ufunc(function, args) or (function in OPERATORS and function is not divmod):
+        if is_plain_ufunc(function, args) or (function in OPERATORS and function is not divmod):
             return series.operate
         if function is np.where or function is np.select:
             return series.on_arrays

@@ -6,6 +6,7 @@ tiny example, and a rule declines unless the two dtypes agree.
 
 from __future__ import annotations
 
+import functools
 import operator
 import sys
 import weakref
@@ -85,7 +86,7 @@ def _check_operands(trace: Trace, *operands: Any) -> None:
     for other in others:
         if not (other.index.is_(first.index) and other.index.names == first.index.names):
             finish_writes(trace, "comparing indexes")
-            if not other.index.identical(first.index):
+            if other.index.dtype != first.index.dtype or not other.index.identical(first.index):
                 raise Declined("its indexes differ")
     for value in operands:
         is_column = is_bare(value) and value.shape == first.shape and is_real_number(value.dtype)
@@ -112,9 +113,32 @@ def operate(trace: Trace, function: Any, /, *operands: Any) -> Any:
         if meant not in (*COMPARISONS, *_LOGICAL):
             arrays = [*map(_as_python, arrays)]
         meant = numexpr.equivalent(meant, arrays)
-    examples = [*map(example_of, operands)]
-    result = on_example(function, examples, {})
+    forms = [*map(_form_of, operands)]
+    if None in forms:
+        result = on_example(function, examples := [*map(example_of, operands)], {})
+    else:
+        result, examples = _on_examples_of(function, *forms)
     return _like(trace, result, applied(meant, *arrays), examples, operands)
+
+
+def _form_of(value: Any) -> tuple[Any, ...] | None:
+    """Return all that an operator's example needs of an operand, unless it has labels to copy."""
+    if is_series(value):
+        is_plain = not value.attrs and (value.name is None or type(value.name) is str)
+        return (_column, value.dtype.char, value.name) if is_plain else None
+    if is_bare(value):
+        return np.ones, 2, value.dtype.char
+    return type(value), 1 if _kind(value) == "f" else value
+
+
+def _column(dtype: str, name: str | None) -> Any:
+    return pandas().Series(np.ones(2, dtype), name=name)
+
+
+@functools.lru_cache(maxsize=1024)
+def _on_examples_of(function: Function, *forms: Any) -> tuple[Any, list[Any]]:
+    examples = [make(*arguments) for make, *arguments in forms]
+    return on_example(function, examples, {}), examples
 
 
 def _as_python(value: Any) -> Any:

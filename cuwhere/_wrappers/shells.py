@@ -27,7 +27,6 @@ from .means import can_follow_formulas, is_quiet
 from .protocol import Library, library_of
 
 _ATTRIBUTE = "_cuwhere_pending"
-_signature = functools.cache(inspect.signature)
 
 
 class Later(functools.partial[Any]):
@@ -102,6 +101,7 @@ class ShellLibrary(Library):
     """
 
     metadata: frozenset[str]  # the attributes that a shell has already
+    arrays_in_result: int
 
     @abc.abstractmethod
     def arrays(self, wrapper: Any) -> list[Any] | None:
@@ -126,19 +126,16 @@ class ShellLibrary(Library):
         wrappers = [item for item in items if library_of(item) is self]
         plain = arrays_in(trace, [item for item in items if library_of(item) is not self])
         held = [*map(self.arrays, wrappers)]
-        if plain is None or not (all(held) and is_quiet() and _takes(rule, args, kwargs)):
+        inside = arrays_in(trace, held) if all(held) else None
+        if plain is None or inside is None or any(array.device != "cpu" for array in plain):
             return None
-        inside = arrays_in(trace, held)
-        if (
-            inside is None
-            or not can_follow_formulas()
-            or any(array.device != "cpu" for array in plain)
-        ):
+        if not (is_quiet() and can_follow_formulas() and _takes(rule, len(args), *kwargs)):
             return None
-        args, kwargs = with_small_results(trace, args, kwargs, plain)
+        if plain:
+            args, kwargs = with_small_results(trace, args, kwargs, plain)
         if any(array.ndim and array.size >= (trace.min_size or 1) for array in (*inside, *plain)):
             trace.is_paused = False
-            trace.saved -= EXAMPLE_NS
+            trace.saved -= EXAMPLE_NS * self.arrays_in_result
             try:
                 result = rule(trace, function, *args, **kwargs)
                 return result if type(result) is Later else giving(result)
@@ -155,9 +152,11 @@ class ShellLibrary(Library):
 _METHOD_TYPES = (FunctionType, type(np.ndarray.astype))
 
 
-def _takes(rule: Function, args: Args, kwargs: Keywords) -> bool:
+@functools.lru_cache(maxsize=256)
+def _takes(rule: Function, count: int, *keywords: str) -> bool:
+    """Return whether the rule takes this many positional arguments, and these keywords."""
     try:
-        _signature(rule).bind(None, None, *args, **kwargs)
+        inspect.signature(rule).bind(*range(2 + count), **dict.fromkeys(keywords))
     except TypeError:
         return False
     return True

@@ -24,7 +24,7 @@ from .._trace.barrier import real_item
 from .._trace.prices import CALL_HOOKS, LENDING_NS
 from .._trace.state import Trace, dtype_of
 from .._trace.values import arrays_in, is_array, is_traced
-from .means import is_installed, is_quiet
+from .means import is_installed, is_plain_ufunc, is_quiet
 from .protocol import Library, is_method, library_of, register
 
 LABELLING = "expand_dims rename assign_attrs".split()  # these keep their arguments
@@ -64,7 +64,7 @@ class Xarray(Library):
         if name in METHODS and is_method(function, args, self):
             return _method(trace, function, args, kwargs)
         is_named = name in FUNCTIONS and self[name] is function
-        if is_named or type(function) is np.ufunc or function in _GENERIC:
+        if is_named or is_plain_ufunc(function, args) or function in _GENERIC:
             return _lending(trace, function, args, kwargs)
         return None
 
@@ -156,7 +156,7 @@ def _lending(
     """Call xarray, with a stand-in for each large array. None if it is given unknown objects."""
     trace.hooks += CALL_HOOKS
     arrays = _operands(trace, [*args, *kwargs.values()])
-    if arrays is None or "out" in kwargs or (type(function) is np.ufunc and args[function.nin :]):
+    if arrays is None or "out" in kwargs:
         return None
     if function in _WRITING and not _keeps_its_labels(trace, args[0], args):
         return None
@@ -175,11 +175,17 @@ def _lending(
     if trace.stand_in not in map(type, arrays):
         return call if is_quiet() or not trace.pending else None
     trace.is_paused = False
-    trace.saved -= LENDING_NS
+    trace.saved -= _cost_of_lending(function, lent)
     result = call()
     if any(_holds_times(trace, item) for item in items_in([result])):
         return None  # xarray converts their units, but only in a real array
     return giving(_taken_back(trace, result, lent, values))
+
+
+def _cost_of_lending(function: Function, values: Args) -> float:
+    """xarray works on each variable in turn, and takes twice the steps for a reduction."""
+    count = max([1, *(len(value) for value in values if _is_dataset(value))])
+    return LENDING_NS * count * (2 if getattr(function, "__name__", "") in ACCELERATED else 1)
 
 
 def _with_real_nests(trace: Trace, cause: Function, values: Args) -> Args:
