@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
@@ -16,6 +17,7 @@ from ._plan.folds import Fold
 from ._plan.interrupts import finish, silent
 from ._plan.outputs import COUNT, PACK, STORE, Allocation, Output
 from ._plan.overlap import bounds_meet
+from ._plan.rounding import depends_on_step, odd_steps
 from ._plan.summation import is_chunked
 from ._plan.tape import CAST, CHOOSE, LOOK_UP, Op, Statement, Ufunc, with_leaves
 
@@ -24,7 +26,8 @@ Apply = Callable[[Op | Ufunc, Sequence[Array], np.dtype], Array]
 
 def apply(op: Op | Ufunc, arguments: Sequence[Array], dtype: np.dtype) -> Array:
     if isinstance(op, Ufunc):
-        function, at, _, asked = op
+        function, at, is_opaque, asked = op
+        arguments = arguments if is_opaque else _rounding_as_dense(function, arguments)
         result = function(*arguments) if asked is None else function(*arguments, dtype=asked)
         result = result[at] if function.nout > 1 else result
         if type(result) is np.ndarray and (result.ndim or dtype.kind != "O"):
@@ -38,6 +41,20 @@ def apply(op: Op | Ufunc, arguments: Sequence[Array], dtype: np.dtype) -> Array:
         table, *_, index = arguments
         return table[index.astype(np.intp) % table.size, ...]  # type: ignore[operator]
     return (arguments[0] if op is CAST else getattr(arguments[0], op)).astype(dtype)
+
+
+def _rounding_as_dense(function: np.ufunc, arguments: Sequence[Array]) -> Sequence[Array]:
+    """Return arguments for which NumPy gives the kernels' last bits, which are for dense arrays."""
+    if all([argument.flags.forc for argument in arguments]):
+        return arguments
+    types = tuple(argument.dtype for argument in arguments)  # the tape has cast them to the loop's
+
+    def dense(at: int, array: Any) -> Array:
+        steps = odd_steps(array.shape, array.strides, array.itemsize, -1)
+        depends = any(depends_on_step(function, types, at, step) for step in steps)
+        return array.copy("K") if depends else array
+
+    return [*itertools.starmap(dense, enumerate(arguments))]
 
 
 @silent

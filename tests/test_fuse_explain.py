@@ -117,3 +117,17 @@ def test_checks_copies_keep_their_sharing(backend):
     box = {"same": original, "view": original[1:, ::-2]}
     function.check(original, box, backend.put(Y), shared)
     assert seen == [(True, True, False, False, box["view"].strides, True)] * 2
+
+
+def test_check_accepts_what_may_vary(backend):
+    x = np.tile(np.float32([np.nan, 0.0, -0.0, 5e9, -1, 1e-40, 3]), 999)
+    for function in (
+        lambda x: (x * 1).astype("u4") + 1,
+        lambda x: (x.astype("f8") * 1e9).astype("u8").sum(),
+        lambda x: (x * 0)[1:].reshape(-1, 4)[:, :2].max(axis=1),
+        lambda x: x * x[5] + x,
+        lambda x: (x[6::7] / 7 - x[6] / 7.000001).sum(),
+    ):
+        fuse(function).check(backend.put(x))
+    noise = np.random.default_rng(0).normal(size=50_000).astype("f4")
+    fuse(lambda x: ((x - x.mean()).sum(), (x * x).sum())).check(backend.put(noise))

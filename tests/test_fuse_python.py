@@ -300,3 +300,16 @@ def test_a_recursion_as_deep_as_a_raised_limit_allows(callee):
         for x in (X, np.ones(2), np.ones(2)):
             assert np.array_equal(fused(x, 30_000), x + 1)
     """)
+
+
+@pytest.mark.parametrize("size", [10, 100_000])
+def test_an_array_that_the_function_made_can_be_resized(size, any_min_size):
+    def function(x):
+        z = np.zeros(size)
+        z.resize(2 * size)
+        y = x + 1
+        total = y.sum()
+        y.resize((int(y.max()) + x.size,))
+        return z, y, total
+
+    same_as_plain(function, X)

@@ -23,7 +23,7 @@ from .callees import if_plain, understands
 from .classes import looked_up
 from .containers import example_of, is_container, is_key, with_published
 from .iteration import arrays_iterated, iterated, lent, unpacked
-from .operators import binary, key, shown, tested
+from .operators import added_to_total, binary, key, shown, tested
 from .readings import hook
 from .scopes import INERT_MANAGERS
 
@@ -199,6 +199,8 @@ def _total(items: Iterator[Any]) -> Any:
             yield item
 
     total = sum(numbers())
-    for item in itertools.chain((rest.pop() for _ in rest), items):
-        total = binary(total, item, "Add")()
+    if rest:
+        total = binary(total, rest.pop(), "Add")()
+        for item in items:
+            total = added_to_total(total, item)()
     return total

@@ -118,17 +118,25 @@ class Fused(_Muted[P, R]):
     def check(self, /, *args: P.args, **kwargs: P.kwargs) -> None:
         """Runs it fused and plain, on copies. An `AssertionError` names the first difference."""
         function, *given = unbound(self._function, args, kwargs)
-        ours, theirs, leeway = copies_of(given), copies_of(given), Leeway()
+        theirs = copies_of(given)
         plain = self._observed(function, theirs[0], theirs[1], None)
-        try:
-            fused = self._observed(function, ours[0], ours[1], leeway)
-        except Exception as error:
-            raise AssertionError(f"only the fused call raises: {error!r}") from error
-        arguments = zip(named(function, *ours), named(function, *theirs))
-        compared = [(f"the argument {name}", own, other) for (name, own), (_, other) in arguments]
-        for name, own, other in [("the result", fused, plain), *compared]:
-            for difference in leeway.differences(name, own, other):
-                raise AssertionError(f"fused, {difference}")
+
+        def first_difference(leeway: Leeway) -> str | None:
+            ours = copies_of(given)
+            try:
+                fused = self._observed(function, ours[0], ours[1], leeway)
+            except Exception as error:
+                raise AssertionError(f"only the fused call raises: {error!r}") from error
+            arguments = zip(named(function, *ours), named(function, *theirs))
+            compared = [("the result", fused, plain)]
+            compared += [(f"the argument {n}", own, other) for (n, own), (_, other) in arguments]
+            return next((words for pair in compared for words in leeway.differences(*pair)), None)
+
+        difference = first_difference(leeway := Leeway(leaves_casts=False))
+        if difference and leeway.has_casts:  # what an invalid one gives can spread anywhere
+            difference = first_difference(Leeway(leaves_casts=True))
+        if difference:
+            raise AssertionError(f"fused, {difference}")
 
     @overload
     def __get__(self, instance: None, owner: type | None = None) -> Fused[P, R]: ...

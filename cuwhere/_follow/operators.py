@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import functools
 import operator
+import sys
+from collections.abc import Sequence
 from types import EllipsisType, FunctionType, NoneType, UnionType
 from typing import Any
 
 import numpy as np
 
 from .._adapters.nests import MAPPINGS
+from .._graph.ufuncs import OPERATORS
 from .._plan.interrupts import is_interruption
 from .._rules.attempt import attempt
 from .._rules.calls import (
@@ -36,7 +39,9 @@ from . import containers
 from .callees import if_plain, is_array_like, prepared, understands
 from .classes import MISSING, looked_up
 from .containers import is_container, is_key
+from .nameless import ALONE, may_show, reused, sum_reuses
 from .readings import hook
+from .rewrite import CALL, NAME, OTHER, Origin
 
 # By the names of their nodes in the syntax tree.
 _OPERATORS: dict[str, Function] = {
@@ -56,14 +61,40 @@ _NOT_SIMPLE = "its operand is neither an array nor a number"
 
 
 @hook
-def binary(a: Any, b: Any, name: str) -> Prepared:
+def binary(a: Any, b: Any, name: str, origins: tuple[Origin, Origin] | None = None) -> Prepared:
+    """`origins` are given if an operand may have no name."""
     trace, function = current.get(), _OPERATORS[name]
     if type(a) in INERT and type(b) in INERT:
         trace.hooks += 1
         return functools.partial(function, a, b)
+    if origins and ((origins[0] and may_show(trace, a)) or (origins[1] and may_show(trace, b))):
+        counts = sys.getrefcount(a), sys.getrefcount(b)
+        return _reusing(trace, function, (a, b), counts, origins)
     if trace.stand_in is type(a) or trace.stand_in is type(b):
         return trace.recall(function, (a, b)) or _not_recalled(trace, function, (a, b))
     return operate(trace, function, (a, b))
+
+
+def _reusing(
+    trace: Trace, function: Function, args: Args, counts: Sequence[int], origins: Sequence[Origin]
+) -> Prepared:
+    """Prepare an operator, in place on a copy of any operand that NumPy would reuse."""
+    alone = [origin != NAME and count == ALONE for origin, count in zip(origins, counts)]
+    at = reused(trace, function, args, alone, [origin == CALL for origin in origins])
+    if at is None:
+        return operate(trace, function, args)
+    copy = prepared(trace, np.copy, [args[at]], {})()
+    if len(args) == 1:
+        return prepared(trace, OPERATORS[function], (copy, copy), {})
+    return operate(trace, IN_PLACE[function], (copy, args[1 - at]))
+
+
+def added_to_total(total: Any, item: Any) -> Prepared:
+    """Prepare a step of Python's `sum`, whose total is a result of its own."""
+    trace = current.get()
+    if may_show(trace, total) and sum_reuses():
+        return _reusing(trace, operator.add, (total, item), (ALONE, 0), (OTHER, NAME))
+    return binary(total, item, "Add")
 
 
 @hook
@@ -78,10 +109,14 @@ def in_place(a: Any, b: Any, name: str) -> Prepared:
 
 
 @hook
-def unary(a: Any, name: str) -> Prepared:
+def unary(a: Any, name: str, origin: Origin) -> Prepared:
+    trace, function = current.get(), _OPERATORS[name]
     if type(a) in INERT:
-        return functools.partial(_OPERATORS[name], a)
-    return operate(current.get(), _OPERATORS[name], (a,))
+        return functools.partial(function, a)
+    if origin and may_show(trace, a):
+        count = sys.getrefcount(a)
+        return _reusing(trace, function, (a,), [count], [origin])
+    return operate(trace, function, (a,))
 
 
 def operate(trace: Trace, function: Function, args: Args) -> Prepared:
@@ -279,3 +314,8 @@ def importing() -> None:
 def lent_to_unread(value: Any) -> Any:
     """Python is about to run its code."""
     return handed_to(current.get(), type(value), value)
+
+
+@hook
+def is_an_array(value: Any) -> bool:
+    return type(value) is current.get().stand_in or is_array(value)

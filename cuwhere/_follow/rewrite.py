@@ -21,6 +21,8 @@ from .source import Function, Source, Unreadable
 
 N = TypeVar("N", bound=ast.AST)
 Pattern = tuple["Pattern | None", ...]  # of a target that unpacks; None for each plain target
+Origin = int  # of an operand, by its syntax
+NAME, CALL, OTHER = range(3)
 
 # Constants that objects replace once it is compiled.
 HOOKS, SUBJECT, UNBOUND = "\0hooks", "\0subject", "\0unbound"
@@ -28,7 +30,7 @@ READS_ITS_FRAME = {"locals", "vars", "dir", "eval", "exec", "breakpoint"}
 # These use up a generator at once, so it can be followed, and never outlives its line.
 CONSUMERS = {"sum", "any", "all", "min", "max", "tuple", "list", "dict"}
 # Python runs no code for these themselves.
-HARMLESS = (ast.Expr, ast.Return, ast.Try, ast.TryStar, ast.ExceptHandler, ast.Pass, ast.Break)
+HARMLESS = (ast.Return, ast.Try, ast.TryStar, ast.ExceptHandler, ast.Pass, ast.Break)
 HARMLESS += (ast.Continue, ast.Global, ast.Nonlocal, ast.Constant, ast.Slice, ast.JoinedStr)  # type: ignore[assignment]
 
 
@@ -124,6 +126,12 @@ def _pattern(target: ast.expr) -> Pattern | None:
     return () if all(part is None for part in parts) else parts
 
 
+def _origin(operand: ast.expr) -> Origin:
+    if isinstance(operand, ast.Name | ast.Constant | ast.NamedExpr):
+        return NAME
+    return CALL if isinstance(operand, ast.Call) else OTHER
+
+
 def _unpacks(target: ast.expr) -> bool:
     return isinstance(target, ast.Tuple | ast.List)
 
@@ -133,7 +141,7 @@ class _Rewriter:
         self._owner = (source.owner or "").lstrip("_")
         self._outer: set[str] = set()  # names that it assigns, but are not its own
         self._rebound: set[str] = set()  # names that may have a value when they are assigned
-        self._free = source.code.co_freevars
+        self._free, self._locals = source.code.co_freevars, source.code.co_varnames
         self._numbers = itertools.count()
 
     def function(self, node: Function) -> ast.FunctionDef:
@@ -233,14 +241,17 @@ class _Rewriter:
 
     def _BinOp(self, node: ast.BinOp) -> ast.expr:
         operands = self.each([node.left, node.right])
-        return _made(_hook(node, "binary", *operands, type(node.op).__name__))
+        origins = _origin(node.left), _origin(node.right)
+        given = origins if any(origins) else None
+        return _made(_hook(node, "binary", *operands, type(node.op).__name__, given))
 
     def _UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
         if isinstance(node.operand, ast.Constant):
             return node
         if isinstance(node.op, ast.Not):
             return _changed(node, operand=self._tested(node.operand))
-        return _made(_hook(node, "unary", self.visit(node.operand), type(node.op).__name__))
+        operand, origin = self.visit(node.operand), _origin(node.operand)
+        return _made(_hook(node, "unary", operand, type(node.op).__name__, origin))
 
     def _Compare(self, node: ast.Compare) -> ast.expr:
         left, links = self.visit(node.left), []
@@ -376,6 +387,30 @@ class _Rewriter:
         )
 
     # Statements
+
+    def _Expr(self, node: ast.Expr) -> ast.stmt:
+        followed = _changed(node, value=self.visit(node.value))
+        match node.value:
+            case ast.Call(ast.Attribute(ast.Name(name), "resize")) if name in self._locals:
+                return self._resizing(node, name, followed)
+        return followed
+
+    def _resizing(self, node: ast.Expr, name: str, followed: ast.stmt) -> ast.stmt:
+        """NumPy resizes an array only if it finds that one variable alone holds it."""
+
+        def real(value: ast.expr) -> ast.expr:
+            if isinstance(value, ast.Starred):
+                return _changed(value, value=real(value.value))
+            return _hook(value, "lent_to_unread", self.visit(value))
+
+        call: Any = node.value
+        keywords = [_changed(keyword, value=real(keyword.value)) for keyword in call.keywords]
+        direct = _changed(call, args=[*map(real, call.args)], keywords=keywords)
+        rebind = ast.Assign([ast.Name(name, ast.Store())], real(call.func.value))
+        # Straight after a store, Python 3.14 would load the variable with a reference of its own.
+        between = _changed(node, value=_hook(node, "dropped"))
+        body: list[ast.stmt] = [_at(node, rebind), between, _changed(node, value=direct)]
+        return ast.If(_hook(node, "is_an_array", call.func.value), body, [followed])
 
     def _Assign(self, node: ast.Assign) -> Iterator[ast.stmt]:
         first, *others = node.targets

@@ -18,6 +18,7 @@ import numpy as np
 
 from .._adapters.cupy import is_asnumpy
 from .._adapters.nests import NESTS, items_in, replaced
+from .._graph.ufuncs import OPERATORS
 from .._plan.access import CUDA, Ints
 from .._plan.overlap import bounds_meet
 from .._rules.calls import NO_KEYWORDS, Args, Function, Keywords, computed
@@ -31,6 +32,7 @@ from .._trace.values import arrays_in, is_array, is_traced
 from .._wrappers.protocol import takes_stand_ins
 from .callees import prepared
 from .containers import example_of
+from .nameless import may_show, reused
 from .readings import is_rewritten
 
 COPIED = 32768  # a real operand of fewer items is copied, so that the operation can wait
@@ -111,7 +113,42 @@ def _detached(handle: Handle, operands: Args) -> list[Any]:
 
 def _operator(function: Function, step: int = 1) -> Function:
     """`step` is -1 for the reflected one."""
-    return lambda self, *other: _through(self, function, _detached(self, (self, *other)[::step]))
+
+    def method(self: Handle, *other: Any) -> Any:
+        trace, at = self._trace, None
+        if may_show(trace, self) or (other and may_show(trace, other[0])):
+            alone = _are_alone(self, other)[::step]
+            at = reused(trace, function, (self, *other)[::step], alone, [False, False])
+        operands = _detached(self, (self, *other)[::step])
+        if at is None:
+            return _through(self, function, operands)
+        copy = np.copy(operands[at])
+        if not other:
+            return OPERATORS[function](copy, copy)
+        return IN_PLACE[function](copy, operands[1 - at])
+
+    return method
+
+
+def _references(first: object, others: Args) -> list[int]:
+    return [*map(sys.getrefcount, (first, *others))]
+
+
+class _Counting:
+    def __add__(self, *other: object) -> list[int]:
+        return (lambda first, others: _references(first, others))(self, other)
+
+
+_OF_NAMELESS = _Counting() + _Counting()
+
+
+def _are_alone(first: object, others: Args) -> list[bool]:
+    """Return whether nothing but the operator holds each of its operands."""
+    counts = _references(first, others)
+    # From Python 3.14 a variable lends its value without a count.
+    ids = {*map(id, sys._getframe(2).f_locals.values() if sys.version_info >= (3, 14) else ())}
+    pairs = zip((first, *others), counts, _OF_NAMELESS)
+    return [count == least and id(value) not in ids for value, count, least in pairs]
 
 
 def _operators(function: Function) -> tuple[Function, ...]:

@@ -150,7 +150,7 @@ def _are_floats_and_tolerances(args: Args, kwargs: Keywords) -> bool:
 
 
 def _is_width(value: object) -> bool:
-    return type(value) is int and value >= 0
+    return type(value) is int and 0 <= value < 1 << 31
 
 
 def _is_pair(value: Any) -> bool:

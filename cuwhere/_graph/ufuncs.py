@@ -13,6 +13,7 @@ from .._plan.access import CONSTANT, CPU, CUDA
 from .._plan.costs import COSTLY_ON_HOST, DIVIDING, TRANSCENDENTAL
 from .._plan.dtypes import BOOL, is_modest, is_number, silent_cast, spelling
 from .._plan.interrupts import silent
+from .._plan.rounding import depends_on_step, odd_steps
 from .._plan.shapes import as_array, stride_order
 from .._plan.special import SPECIAL, is_special, reports_errors
 from .._plan.tape import Op, Ufunc
@@ -147,6 +148,29 @@ def _is_constant_along_rows(kinds: Sequence[OperandType], result: Type) -> bool:
     )
 
 
+def rounds_by_layout(node: Node, out: Type | None = None) -> bool:
+    """Return whether NumPy's last bits for this step may differ from those for dense arrays."""
+    rule, like = node.rule, out or node.type
+    if rule is None or not isinstance(rule.op, Ufunc) or rule.op.opaque or like.home is not CPU:
+        return False
+    long = [axis - len(like.shape) for axis in stride_order(like.access) if like.shape[axis] > 1]
+    kinds = [*(operand.type for operand in node.operands), like]
+    return any(
+        depends_on_step(rule.op.function, tuple(rule.reads), at, step)
+        for at, (kind, dtype) in enumerate(zip(kinds, [*rule.reads, node.type.dtype]))
+        if long and kind.dtype == dtype  # a cast goes through a dense buffer
+        for step in odd_steps(kind.shape, kind.access.strides, kind.dtype.itemsize, long[-1])
+    )
+
+
+def by_library(node: Node) -> Node:
+    """Return the same ufunc as a call of the array library's, which no pass holds."""
+    rule = node.rule
+    assert rule and isinstance(rule.op, Ufunc)
+    own = Rule(rule.op._replace(opaque=True), rule.reads, rule.type)
+    return Node(rule.type, own, node.operands)
+
+
 class _BeyondRange(Exception):
     """NumPy takes this Python integer, although the loop's dtype does not."""
 
@@ -246,7 +270,9 @@ def raised(base: Node, exponent: Operand) -> Node:
     """`base ** exponent`, which NumPy turns into `square`, `sqrt` and others for some scalars."""
     if isinstance(exponent, Node) and exponent.type.home is not CONSTANT:
         return applied(np.power, [base, exponent])
-    number = exponent.data[()] if isinstance(exponent, Node) else exponent
+    number: Any = exponent
+    if isinstance(exponent, Node):  # NumPy 2.0 warns of its own bool
+        number = exponent.source if type(exponent.source) is bool else exponent.data[()]
     ufunc, inputs = _spied_power(base.type.dtype, number)
     return _as_spied(base, ufunc, [inputs[0], exponent][: len(inputs)])
 

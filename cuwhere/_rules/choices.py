@@ -34,7 +34,10 @@ def cuwhere_where(trace: Trace, condition: object, /, *branches: object, **keywo
 
 
 @defers(np.select, written=writes_nothing)
-def select(trace: Trace, condlist: object, choicelist: object, default: object = 0) -> Handle:
+def select(trace: Trace, condlist: object, choicelist: Any, default: object = 0) -> Handle:
+    if type(choicelist) in (list, tuple) and int in map(type, choicelist):
+        samples = [np.zeros(1, dtype_of(c)) if isinstance(c, Handle) else c for c in choicelist]
+        np.select([True] * len(samples), samples, default=samples[0])  # NumPy 2.0 refuses some
     return cuwhere_select(trace, condlist, choicelist, default)
 
 

@@ -18,6 +18,7 @@ from .creation import place_of
 from .cupy_nodes import saturated
 from .elementwise import check_cast, elementwise
 from .gather import Declined, array_of, is_selection, shaped_type
+from .options import check_options
 
 
 @defers(np.ndarray.astype, written=writes_nothing)
@@ -30,6 +31,7 @@ def astype(
     subok: bool = True,
     copy: bool = True,
 ) -> Handle:
+    check_options(dtype=dtype, order=order, subok=subok, copy=copy)
     source, dtype = dtype_of(array_of(a)), np.dtype(dtype)
     if order not in ("K", "C", "F") or casting == "same_value" or not subok:
         raise Declined("its order or its casting is unusual")
@@ -73,9 +75,15 @@ def _astype(trace: Trace, x: object, dtype: object, /, *, copy: bool = True) -> 
     return astype(trace, x, dtype, copy=copy)
 
 
-@defers(np.copy, np.ndarray.__copy__, written=writes_nothing)
+@defers(np.copy, written=writes_nothing)
 def copy(trace: Trace, a: object, order: str = "K", subok: bool = False) -> Handle:
+    check_options(subok=subok)
     return _as_array(_copy(trace, a, order))
+
+
+@defers(np.ndarray.__copy__, written=writes_nothing)
+def _shallow_copy(trace: Trace, a: object, /) -> Handle:
+    return copy(trace, a)
 
 
 @defers(np.ndarray.copy, written=writes_nothing)
@@ -95,10 +103,9 @@ def array(
     ndmin: int = 0,
     like: Any = None,
 ) -> Handle:
+    check_options(dtype=dtype, copy=copy, order=order, subok=subok, ndmin=ndmin, like=like)
     a, order = array_of(object), order or "K"
     source, own = dtype_of(a), a._buffer.type.access
-    if not (copy is None or type(copy) is bool):
-        raise Declined("")
     if (own.home is CUDA, own.device) != place_of(like):
         raise Declined("it moves the array")
     if ndim_of(a) < ndmin:

@@ -22,6 +22,7 @@ from .._trace.values import is_traced
 from .cupy_nodes import check_number_fits
 from .elementwise import check_memory
 from .gather import Declined, array_of, is_number_object, shaped_type
+from .options import check_options
 
 UNSET = object()  # the value of `empty`
 
@@ -67,6 +68,7 @@ def _filling(kind: Type, item: np.ndarray) -> Blank:
 
 
 def _of_shape(trace: Trace, shape: Any, dtype: Any, order: str, like: object) -> Type:
+    check_options(dtype=dtype, order=order, like=like)
     extents = shape if type(shape) in (tuple, list) else (shape,)
     if not all(type(n) is not bool and isinstance(n, int | np.integer) and n > 0 for n in extents):
         raise Declined("")
@@ -119,6 +121,7 @@ def full_like(
     subok: bool = True,
     shape: object = None,
 ) -> Handle:
+    check_options(dtype=dtype, order=order, subok=subok)
     return filled(trace, _like(a, dtype, order, shape), fill_value)
 
 

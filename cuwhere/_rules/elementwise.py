@@ -10,7 +10,15 @@ import numpy as np
 from .._cpu import spare
 from .._graph.node import Node, Type
 from .._graph.operations import Operand, assigned
-from .._graph.ufuncs import COSTLY, applied, cost, minds_strides, weight
+from .._graph.ufuncs import (
+    COSTLY,
+    applied,
+    by_library,
+    cost,
+    minds_strides,
+    rounds_by_layout,
+    weight,
+)
 from .._plan.access import CUDA
 from .._plan.dtypes import is_number
 from .._plan.shapes import broadcast_shape
@@ -21,7 +29,7 @@ from .._trace.passes import compute_aside
 from .._trace.prices import ADDITION_NS, PASS_NS
 from .._trace.selections import LONG
 from .._trace.settle import extract, settle
-from .._trace.state import ARRAY_WORK, Buffer, Handle, Trace, dtype_of, type_behind
+from .._trace.state import ARRAY_WORK, Buffer, Handle, Trace, current, dtype_of, type_behind
 from .._trace.values import is_traced
 from .cupy_nodes import saturated
 from .gather import Declined, array_of, common_mask, gather, is_selection
@@ -29,6 +37,7 @@ from .gather import Declined, array_of, common_mask, gather, is_selection
 Build = Callable[..., Node]
 UNLIKE = "an operation on unlike selections"
 CAN_RAISE = "an operation that can raise"
+BY_LAYOUT = "its last bits depend on how its arrays lie in memory"
 
 
 def elementwise(trace: Trace, build: Build, *values: object) -> Handle:
@@ -39,6 +48,8 @@ def elementwise(trace: Trace, build: Build, *values: object) -> Handle:
     if _store_spread_operands(trace, values, node.type) | _write_before_it_can_raise(trace, node):
         selection, operands = _alike(trace, values)
         node = build(*operands)
+    if selection is None and rounds_by_layout(node):
+        node = _as_numpy_rounds(trace, build, values)
     _check_deferrable(trace, node, selection)
     check_memory(node.type)
     is_scalar = not (node.type.shape or node.type.home is CUDA) and _is_ufunc(node)
@@ -102,6 +113,14 @@ def _repays_storing(buffer: Buffer, items: int) -> bool:
     return additions >= COSTLY or saved * ADDITION_NS > 4 * PASS_NS
 
 
+def _as_numpy_rounds(trace: Trace, build: Build, values: Sequence[object]) -> Node:
+    """Return a step for NumPy itself, over arrays that lie as its would. A replay needs one."""
+    if not trace.is_recording:
+        raise Declined(BY_LAYOUT)
+    settle(trace, BY_LAYOUT, [value._buffer for value in values if isinstance(value, Handle)])
+    return by_library(build(*gather(trace, values)))
+
+
 def check_memory(result: Type) -> None:
     """So that NumPy's `MemoryError` comes at the same line. The pages are never touched."""
     if result.size >= HUGE and result.home is not CUDA:
@@ -154,6 +173,10 @@ def into(
     node, like = build(*operands[: len(values)]), type_behind(out)
     if _store_spread_operands(trace, values, like) | _write_before_it_can_raise(trace, node):
         return into(trace, out, where, build, *values, casting=casting)
+    if selection is None and rounds_by_layout(node, like):
+        if not rounds_by_layout(node) or masked:
+            raise Declined(BY_LAYOUT)
+        node = _as_numpy_rounds(trace, build, values)
     _check_deferrable(trace, node, selection)
     if node.type is not like:
         _check_fit(node, like, casting)
@@ -190,6 +213,9 @@ def check_cast(source: np.dtype, target: np.dtype) -> None:
     loses_imaginary = source.kind == "c" and target.kind not in "cb"
     if loses_imaginary or (source != target and {source.kind, target.kind} & set("mM")):
         raise Declined("the cast can warn or raise")
+    observer = current.get().observer
+    if observer and observer.leaves_casts and source.kind not in "biu" and target.kind in "iu":
+        raise Declined("the cast may be invalid")
 
 
 def check_shape_and_place(value: Type, like: Type) -> None:

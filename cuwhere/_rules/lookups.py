@@ -26,6 +26,7 @@ from .._trace.settle import items_of
 from .._trace.state import Handle, Trace, dtype_of, type_behind
 from .calls import is_large
 from .choices import known_values
+from .conversions import is_contiguous
 from .elementwise import check_memory, elementwise
 from .gather import Declined, array_of, gather, is_number_object, is_selection
 from .reductions import pending
@@ -43,6 +44,8 @@ def look_up(trace: Trace, table: Handle, codes: Handle, order: str = "K") -> Han
     has_rows = len(type_behind(table).shape) > 1
     if has_rows or not is_selection(codes):
         shape_of(codes, "a selection as an index")
+    if type_behind(table).shape[1:] == (1,) and not is_contiguous(type_behind(codes), "C"):
+        raise Declined("its result takes the order of its index")
     if type_behind(codes).home is not CUDA:
         _check(trace, codes, range(-length, length))
     index, items = gather(trace, [codes, table])
@@ -125,7 +128,13 @@ def take(
     return look_up(trace, a, _in_mode(trace, indices, shape[0], mode), "C")
 
 
-@defers(np.choose, np.ndarray.choose, written=writes_out(2))
+@defers(np.ndarray.choose, written=writes_out(2))
+def _choose(trace: Trace, a: Any, choices: Any, /, **keywords: Any) -> Handle:
+    """The method takes any further argument by position as another choice."""
+    return choose(trace, a, choices, **keywords)
+
+
+@defers(np.choose, written=writes_out(2))
 def choose(trace: Trace, a: Any, choices: Any, out: None = None, mode: str = "raise") -> Handle:
     if out is not None or type(choices) not in (list, tuple) or not 0 < len(choices) < SHORT_LIST:
         raise Declined("it has out, or its choices are not a short list")

@@ -24,6 +24,7 @@ def _check(target: Any, mask: Any, values: object, cause: str) -> None:
     if shaped_type(mask, cause).shape != shaped_type(target, cause).shape:
         raise Declined("its mask has another shape")
     check_apart(target, mask)
+    check_apart(target, values)
     if not (is_number_object(values) or np.can_cast(dtype_of(array_of(values)), dtype_of(target))):
         raise Declined("its values cannot be cast safely")
 

@@ -23,10 +23,11 @@ from .._trace.buffers import ndim_of, shape_of
 from .._trace.prices import CAST_NS, plain_price, reduction_price
 from .._trace.settle import items_of
 from .._trace.state import Handle, Trace, array_or_none, dtype_of, type_behind
-from .calls import computed
+from .calls import Function, computed
 from .conversions import is_contiguous
 from .elementwise import elementwise
 from .gather import Declined, array_of, gather, is_number_object, is_selection
+from .options import check_options
 
 INTP = np.dtype(np.intp)
 
@@ -42,8 +43,8 @@ def reduce(
     initial: Any = ABSENT,
     where: Any = True,
 ) -> Any:
-    keepdims, where = keepdims is not ABSENT and keepdims, True if where is ABSENT else where
-    if type(keepdims) not in (bool, int) or type(axis) is bool:
+    check_options(dtype=dtype, keepdims=keepdims)
+    if type(axis) is bool:
         raise Declined("")
     if out is not None or not (where is True or isinstance(where, Handle)):
         raise Declined("it has out, or a mask that is no array")
@@ -122,8 +123,7 @@ for _function in FUNCTIONS:
     defers(_function.reduce, written=writes_out(3))(functools.partial(reduce, _function))
 
 
-@defers(np.sum, np.ndarray.sum, written=writes_out(3))
-def sum_(trace: Trace, a: object, axis: object = None, *args: Any, **kwargs: Any) -> Any:
+def _sum(trace: Trace, a: object, axis: object = None, *args: Any, **kwargs: Any) -> Any:
     return reduce(np.add, trace, a, axis, *args, **kwargs)
 
 
@@ -138,21 +138,31 @@ def _test(
     trace: Trace,
     a: object,
     axis: object = None,
+    *,
     out: None = None,
     keepdims: object = False,
-    *,
     where: object = True,
 ) -> Any:
+    """The method and the function take different arguments by position, after the axis."""
     return reduce(function, trace, a, axis, bool, out, keepdims, where=where)
 
 
-for _rule, _function, _spellings in (
-    (_extreme, np.maximum, (np.max, np.amax, np.ndarray.max)),
-    (_extreme, np.minimum, (np.min, np.amin, np.ndarray.min)),
-    (_test, np.logical_or, (np.any, np.ndarray.any)),
-    (_test, np.logical_and, (np.all, np.ndarray.all)),
+def _without_absent(rule: Function, trace: Trace, *args: Any, **kwargs: Any) -> Any:
+    """NumPy's functions, unlike its methods, take a marker for a keyword that is not given."""
+    absent = [name for name in ("keepdims", "initial", "where") if kwargs.get(name) is ABSENT]
+    return rule(trace, *args, **{name: kwargs[name] for name in kwargs if name not in absent})
+
+
+for _rule, _method, *_functions in (
+    (_sum, np.ndarray.sum, np.sum),
+    (functools.partial(_extreme, np.maximum), np.ndarray.max, np.max, np.amax),
+    (functools.partial(_extreme, np.minimum), np.ndarray.min, np.min, np.amin),
+    (functools.partial(_test, np.logical_or), np.ndarray.any, np.any),
+    (functools.partial(_test, np.logical_and), np.ndarray.all, np.all),
 ):
-    defers(*_spellings, written=writes_out(2))(functools.partial(_rule, _function))  # type: ignore[arg-type]
+    _written = writes_out(3 if _rule is _sum else 2)
+    defers(_method, written=_written)(_rule)
+    defers(*_functions, written=_written)(functools.partial(_without_absent, _rule))
 
 
 @defers(np.count_nonzero, written=writes_nothing)

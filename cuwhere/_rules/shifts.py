@@ -10,7 +10,6 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from .._adapters.operations import Role, defers, writes_nothing
-from .._trace.parameters import INTEGERS
 from .._trace.state import Handle, Trace
 from .assignment import assign
 from .creation import UNSET, full_like, to_be_covered
@@ -25,8 +24,9 @@ def roll(trace: Trace, a: object, shift: Any, axis: Any = None) -> Handle:
     shape = shaped_type(a, "roll").shape
     if axis is None and len(shape) != 1:
         raise Declined("it shifts the flattened array")
+    # NumPy 2.0 computes in a narrow shift's own dtype, which overflows.
     amounts = shift if type(shift) in (tuple, list) else (shift,)
-    if not (all(shape) and INTEGERS.issuperset(map(type, amounts))):
+    if not (all(shape) and {*map(type, amounts)} <= {int, np.int64}):
         raise Declined("its shift is not a few integers")
     offsets = [0] * len(shape)
     axes = normalize_axis_tuple(0 if axis is None else axis, len(shape), allow_duplicate=True)

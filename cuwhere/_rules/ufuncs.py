@@ -20,6 +20,7 @@ from .calls import Function
 from .cupy_nodes import are_on_device, by_operator, by_ufunc
 from .elementwise import Build, elementwise, into
 from .gather import Declined
+from .options import check_options
 
 
 def ufunc_operation(function: np.ufunc) -> Operation:
@@ -39,20 +40,23 @@ def _ufunc(
     function: np.ufunc,
     trace: Trace,
     *operands: object,
-    out: Any = None,
     where: object = True,
     dtype: Any = None,
     casting: str = "same_kind",
     subok: bool = True,
-    **others: object,
+    **others: Any,
 ) -> Any:
+    check_options(dtype=dtype, subok=subok)
     inputs, outs = operands[: function.nin], operands[function.nin :]
-    if others or len(inputs) < function.nin or len(outs) > (out is None):
+    most_outs, out = "out" not in others, others.pop("out", None)
+    if others or len(inputs) < function.nin or len(outs) > most_outs:
         raise Declined("it has other arguments than out, where and dtype")
     if casting != "same_kind" and (casting != "unsafe" or dtype is not None):
         raise Declined("its casting is unusual")
     if type(out) is tuple and len(out) != 1:
         raise Declined("no pass holds it")
+    if out is Ellipsis:
+        np.positive(0, out=out)  # for its check, as it is new in NumPy 2.3
     (out,) = outs or (out if type(out) is tuple else (None if out is Ellipsis else out,))
     if where is not True and any(map(_is_on_device, (*operands, out))):
         raise Declined("CuPy's ufuncs take no where")

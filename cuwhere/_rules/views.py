@@ -125,6 +125,8 @@ def _broadcast(a: Handle, shape: Ints, make: Function) -> Handle:
 
 @defers(np.broadcast_to, written=writes_nothing)
 def broadcast_to(trace: Trace, array: object, shape: Any, **subok: bool) -> Handle:
+    if shape is None:  # of which NumPy 2.0 would warn here
+        raise Declined("")
     shape = np.broadcast_shapes(shape)
     np.broadcast_to(0, (), **subok)  # for its check of the keyword
     return _broadcast(array_of(array), shape, lambda real: np.broadcast_to(real, shape, **subok))

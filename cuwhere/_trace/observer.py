@@ -55,6 +55,7 @@ class Observer:
     # Whether the trace must hold for other values, so that none may be looked at.
     is_recording = False
     takes_any_size = False  # whether `min_size` does not apply
+    leaves_casts = False  # whether NumPy is to cast floats to integers
 
     def started(self, stand_ins: Sequence[Any]) -> None:
         """Those of the array arguments, each once, if the function is given any."""

@@ -15,7 +15,7 @@ from .._plan.dtypes import spelling
 INTEGERS = frozenset({int, *(np.dtype(code).type for code in "bhilqBHILQ")})
 COMPLEX = frozenset({complex, np.complex64, np.complex128})
 NUMBERS = INTEGERS | COMPLEX | {float, np.float16, np.float32, np.float64}
-_SPECIAL_EXPONENTS = (-1, 0, 0.5, 1, 2)  # `**` calls another ufunc for each
+SPECIAL_EXPONENTS = (-1, 0, 0.5, 1, 2)  # `**` calls another ufunc for each
 
 
 def exact_key(value: Any) -> Hashable:
@@ -49,7 +49,7 @@ class Use(NamedTuple):
     def takes(self, number: Any) -> bool:
         """Whether a rule would do no more with this number than convert it, without a word."""
         kind = self.dtype.kind
-        if self.is_exponent and (number in _SPECIAL_EXPONENTS or (kind == "i" and number < 0)):
+        if self.is_exponent and (number in SPECIAL_EXPONENTS or (kind == "i" and number < 0)):
             return False
         if type(number) in INTEGERS:
             low, high = _integers_of(self.dtype)

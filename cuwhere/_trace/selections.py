@@ -66,7 +66,7 @@ def _items(trace: Trace, node: Node, mask: Node, trailing: Ints) -> Array:
     if planned is None:
         trace.depart()
         items = as_array(node)[as_array(mask)[..., 0] if trailing else as_array(mask)]
-        return items.reshape((-1, *trailing))
+        return items.reshape((-1, *trailing)) if trailing else items
     calls, data = planned[0]._replace(trailing=trailing), planned[1]
     items = calls.run(data)
     for observer in trace.observers:
