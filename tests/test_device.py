@@ -148,6 +148,7 @@ def test_cupys_private_interfaces(device):
     private.compiled(code, "k", ())((1,), (1,), (private.by_value(array.array("q", [3, 4])), out))
     assert out.get().tolist() == [4]
     assert (private.own_where, private.is_fusing()) == (cupy.where, False)
+    assert private.where_ufunc(out > 0, out, -out).get().tolist() == [4]
 
 
 def test_an_older_cupy_is_named_wherever_it_is_first_used(device, monkeypatch):

@@ -265,28 +265,42 @@ def test_many_threads_never_share_a_block():
     """)
 
 
+# Takes a block, marks it, and frees it, so many times. Returns early if the mark has changed.
+CHURN = """
+define i64 @churn(ptr %malloc, ptr %free, i64 %pool, i64 %mark, i64 %turns) {
+entry:
+  br label %loop
+loop:
+  %left = phi i64 [%turns, %entry], [%fewer, %loop]
+  %data = call ptr %malloc(i64 %pool, i64 1048576)
+  store volatile i64 %mark, ptr %data
+  %other = call ptr %malloc(i64 %pool, i64 1048576)
+  call void %free(i64 %pool, ptr %other, i64 0)
+  %found = load volatile i64, ptr %data
+  call void %free(i64 %pool, ptr %data, i64 0)
+  %fewer = sub i64 %left, 1
+  %is_ours = icmp eq i64 %found, %mark
+  %has_more = icmp ne i64 %fewer, 0
+  %again = and i1 %is_ours, %has_more
+  br i1 %again, label %loop, label %done
+done:
+  ret i64 %fewer
+}"""
+
+
 def test_the_allocator_needs_no_gil():
-    run("""
+    run(f"""
     import ctypes
     from concurrent.futures import ThreadPoolExecutor
-    from cuwhere._cpu.cache import kernel
+    from cuwhere._cpu.cache import kernel, linker
     stop_the_clock()
     made(MIB)
-    pool, word = spare._pool._address, ctypes.c_int64
-    malloc = ctypes.CFUNCTYPE(word, word, word)(kernel("spare.malloc"))
-    free = ctypes.CFUNCTYPE(None, word, word, word)(kernel("spare.free"))
-
-    def work(value):
-        for turn in range(5000):
-            data = malloc(pool, MIB << turn % 2)
-            word.from_address(data).value = value
-            other = malloc(pool, MIB)
-            assert word.from_address(data).value == value and other != data
-            free(pool, data, 0), free(pool, other, 0)
-
+    engine, address = linker().compile({CHURN!r}, "churn")
+    churn = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 6)(address)
+    allocator = kernel("spare.malloc"), kernel("spare.free"), spare._pool._address
     with ThreadPoolExecutor(4) as threads:
-        list(threads.map(work, range(4)))
-    assert 0 < spare.trim() <= 12 * MIB
+        assert not any(threads.map(lambda mark: churn(*allocator, mark, 2_000_000), range(4)))
+    assert 0 < spare.trim() <= 8 * MIB
     cuwhere.options(spare_memory=0)
     assert spare.trim() == 0
     """)

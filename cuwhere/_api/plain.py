@@ -9,11 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from .._plan.access import CONSTANT, CUDA, SCALARS, Access, Array, Home, Ints
+from .._plan.access import CONSTANT, CUDA, SCALARS, Access, Array, Home
 from .._plan.choice import Choice, operand_names
 from .._plan.dtypes import spelling
 from .._plan.outputs import STORE, Output
-from .._plan.pattern import VECTOR
 from .._plan.placement import meeting_place, place_of_out
 from .._plan.shapes import broadcast_shape, check_out_shape
 from .._plan.signature import Fields, named
@@ -26,7 +25,6 @@ CACHED = 512
 NAMES = operand_names(3, False)
 Outline = tuple[Home, np.dtype, Hashable, int]
 _outline = operator.attrgetter("home", "dtype", "spelling", "device")
-_all_but_shape = operator.itemgetter(0, 1, 2, 4, 5, 6, 7)
 
 
 class PlainWhere:
@@ -63,38 +61,8 @@ class PlainWhere:
         return made[0]
 
 
-class _Resized(PlainWhere):
-    """One like another but for the length of its vectors, which needs no call of its own."""
-
-    def __init__(self, like: PlainWhere, shape: Ints, operands: Sequence[Fields]) -> None:
-        self._choice, self._scalars = like._choice, like._scalars
-        self.shortcut = like.call.shared.launcher.bind(shape, [*map(named, operands)])  # type: ignore[union-attr]
-
-
-_of_vectors: dict[Hashable, PlainWhere] = {}
-
-
-@functools.lru_cache(maxsize=CACHED)
-def plain_where(
-    order: str, dtype: np.dtype | None, spelt: Hashable, *operands: Fields
-) -> PlainWhere:
-    """On a device, lengths that never repeat are common, and the caller's time is all of theirs."""
-    condition, x, y, *out = operands
-    shape: Any = condition[3]
-    is_long = len(shape) == 1 and shape[0] >= VECTOR and condition[0] is CUDA
-    if out or not (is_long and x[3] in (shape, ()) and y[3] in (shape, ())):
-        return PlainWhere(order, dtype, spelt, *operands)
-    key = order, dtype, spelt, *map(_all_but_shape, (condition, x, y))
-    like = _of_vectors.get(key)
-    if like and like.shortcut:
-        return _Resized(like, shape, operands)
-    if len(_of_vectors) >= CACHED:
-        _of_vectors.clear()
-    like = _of_vectors[key] = PlainWhere(order, dtype, spelt, *operands)
-    return like
-
-
-call_caches += plain_where.cache_clear, _of_vectors.clear
+plain_where = functools.lru_cache(maxsize=CACHED)(PlainWhere)
+call_caches.append(plain_where.cache_clear)
 
 
 @functools.lru_cache(maxsize=256)

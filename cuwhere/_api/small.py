@@ -1,8 +1,10 @@
-"""Short paths to NumPy. A small host call costs it less than it costs to plan."""
+"""Short paths to NumPy and CuPy. A small call costs them less than it costs to plan."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+import itertools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,19 +22,36 @@ from .._settings import settings
 SCALARS = frozenset({bool, *PYTHON_NUMBERS, str, *np.sctypeDict.values()})
 PLAIN = SCALARS | HOST_ARRAYS
 DEEPEST = 5  # levels of a formula that is evaluated as a tree
-SHAPES_KEPT = 512
+SHAPES_KEPT, FEW_SHAPES = 512, 16
+DEVICE_FACTOR = 64  # times min_size; beyond that, a device takes longer than planning does
 
 _shapes_met: set[tuple[int, ...]] = set()
+_new_shapes = itertools.count()  # on a device
 
 
 def is_new(shape: tuple[int, ...]) -> bool:
-    """Just over min_size, the kernels repay the planning of a shape only if it comes again."""
+    """On a small call, the kernels repay the planning of a shape only if it comes again."""
     if shape in _shapes_met:
         return False
     if len(_shapes_met) >= SHAPES_KEPT:
         _shapes_met.clear()
     _shapes_met.add(shape)
     return True
+
+
+def on_device(condition: Any, x: Any, y: Any, order: str) -> Any:
+    """Return CuPy's result for a new shape, or None. A program of a few shapes plans them all, and
+    so never compiles CuPy's kernel as well as ours."""
+    if 0 < condition.size < DEVICE_FACTOR * settings.min_size and next(_new_shapes) >= FEW_SHAPES:
+        return _by_cupy()(condition, x, y, order)
+    return None
+
+
+@functools.cache
+def _by_cupy() -> Callable[..., Any]:
+    from .._cuda.small import where
+
+    return where
 
 
 def broadcast_size(condition: np.ndarray, x: Any, y: Any) -> int | None:

@@ -14,6 +14,7 @@ from .._graph.annotations import DeviceArray, DTypeLike, HostOperand, Order, Out
 from .._graph.comparison import Comparison
 from .._graph.expression import Expression
 from .._plan.dtypes import is_flexible, numpy_where, spelling
+from .._plan.signature import device_fields
 from .._settings import settings
 from . import small
 from .choosing import choosing
@@ -118,7 +119,13 @@ def where(
 
     are_plain = kind in SIGNATURES and x_kind in SIGNATURES and y_kind in SIGNATURES
     if are_plain and order in _ORDERS:
-        a, b, c = SIGNATURES[kind](condition), SIGNATURES[x_kind](x), SIGNATURES[y_kind](y)
+        fields_of = SIGNATURES[kind]
+        is_on_device = fields_of is device_fields and out is None and dtype is None
+        if is_on_device and small.is_new(condition.shape):
+            result = small.on_device(condition, x, y, order)
+            if result is not None:
+                return result
+        a, b, c = fields_of(condition), SIGNATURES[x_kind](x), SIGNATURES[y_kind](y)
         if out is None and dtype is None:
             return plain_where(order, None, None, a, b, c).run([condition, x, y])
         dtype = None if dtype is None else np.dtype(dtype)

@@ -50,8 +50,8 @@ class _Sweeper:
             with self._starting:
                 self._is_started = self._is_started or threads.start("sweeper", self._serve, pool)
         if self._is_started:
-            self._alarms.put(None)
             self.is_awake = True
+            self._alarms.put(None)
             pool.sweep(0)
 
     def _serve(self, pool: _Pool) -> None:

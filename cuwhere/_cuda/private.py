@@ -11,10 +11,20 @@ from .version import checked_cupy
 cupy = checked_cupy()  # first, as an older one may lack what follows
 
 from cupy._core.fusion import _is_fusing as is_fusing  # noqa: E402
+from cupy._sorting.search import _where_ufunc as where_ufunc  # noqa: E402
 from cupy._sorting.search import where as own_where  # noqa: E402 (not `cupy.where`, which we bind)
 from cupy.cuda.function import CPointer  # noqa: E402
 
-__all__ = ["ByValue", "Kernel", "by_value", "compiled", "is_fusing", "own_where"]
+__all__ = [
+    "ByValue",
+    "Kernel",
+    "by_value",
+    "compiled",
+    "cupy",
+    "is_fusing",
+    "own_where",
+    "where_ufunc",
+]
 
 Kernel = Callable[[Ints, Ints, tuple[object, ...]], None]  # grid, block, arguments
 
