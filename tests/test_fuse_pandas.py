@@ -1,5 +1,8 @@
 """pandas under `fuse`, held to the installed release."""
 
+import re
+import time
+
 import numpy as np
 import pytest
 from arrays import Examples, with_effort
@@ -97,6 +100,8 @@ PHRASES = [
     ("", "{F}[{name}] = np.where({B}, {label}, {n})"),
     ("", "{F}[{name}] = np.select([{B}, {A} > 1], [{label}, {label}], default={label})"),
     ("", "{F}[{name}] = np.select([{B}], [{label}])"),
+    ("", "{F}[{name}] = np.where({A}, {label}, np.where({B}, {label}, {label}))"),
+    ("", "{F}.loc[:, 'new'] = np.where({B}, {label}, {label})"),
     ("", "{F}.iloc[1, 0] = 7"),
     ("", "{S}.iloc[2] = 5"),
     ("", "{S} += 1"),
@@ -221,6 +226,33 @@ def test_a_special_function_shares_the_pass(launches):
     assert launches == ["cpu"]
 
 
+def graded(df):
+    df["grade"] = np.select([df.debt > 0.9, df.age > 60], ["poor", "fair"], default="excellent")
+    return df
+
+
+def grouped(df):
+    df["group"] = np.where(df.age > 65, "senior", np.where(df.age < 25, "young", "adult"))
+    return df
+
+
+def in_a_dict(df):
+    table = {}
+    table["group"] = np.where(df.age > 65, "senior", np.where(df.age < 25, "young", "adult"))
+    return table["group"]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [graded, grouped, in_a_dict, lambda df: df.assign(old=np.where(df.age > 65, "yes", "no"))],
+)
+def test_labels_are_chosen_as_codes(function, launches):
+    assert_same_result(function)
+    assert launches == ["cpu"]
+    with np.errstate(all="ignore"):
+        assert "writing a new uint8 array;" in fuse(function).explain(loans())
+
+
 def test_a_store_computes_only_its_own_value():
     def function(df):
         later = np.exp(df.debt) * 3
@@ -250,8 +282,15 @@ def test_a_write_after_a_store_changes_one_side(side, launches):
 
 
 def test_explain_names_what_pandas_runs():
-    function = fuse(lambda df: df.groupby("age").debt.mean())
-    assert "groupby, as pandas runs it" in function.explain(loans())
+    def slowly(group):
+        time.sleep(0.002)
+        return group
+
+    function = fuse(lambda df: df.groupby("age").debt.transform(slowly))
+    function.explain(loans())  # which reads the source
+    explanation = function.explain(loans())
+    assert "groupby, as pandas runs it" in explanation
+    assert re.search(r"\d+ ms of \d+ went to test_fuse_pandas.py:\d+, transform", explanation)
 
 
 def test_pandas_says_from_which_size_it_uses_numexpr():

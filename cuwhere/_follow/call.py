@@ -17,7 +17,7 @@ from .._trace.state import Trace, current
 from .._trace.values import is_array
 from .._wrappers import libraries  # noqa: F401  # it only registers
 from .._wrappers.protocol import author_of
-from . import builtins, sourceless  # noqa: F401  # the first brings in every hook
+from . import builtins, choices, sourceless  # noqa: F401  # the first two bring in every hook
 from .callees import KNOWN_PACKAGES, package_of, prepared
 from .frames import is_deep
 from .readings import reading_of

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Sequence
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from .._adapters.routing import is_instance
@@ -40,6 +41,7 @@ class Report(Observer):
         self._found = found  # so that their ids stay their own
         self._events: Counter[str] = Counter()
         self._passes = 0
+        self._start, self._seconds = time.perf_counter(), defaultdict[str, float](float)
 
     def ran(self, done: Done) -> None:
         cause, call, results = done[:3]
@@ -72,6 +74,15 @@ class Report(Observer):
     def left(self, cause: Cause, why: str) -> None:
         self._events[f"not fused: {_placed(cause)}, as {why}"] += 1
 
+    def took(self, cause: Cause, seconds: float) -> None:
+        self._seconds[_placed(cause)] += seconds
+
+    def _slow_calls(self) -> Iterator[str]:
+        total = time.perf_counter() - self._start
+        for call, seconds in self._seconds.items():
+            if seconds > max(total / 10, 1e-3):
+                yield f"  {1e3 * seconds:.0f} ms of {1e3 * total:.0f} went to {call}"
+
     def paused(self, cause: Cause, why: str) -> None:
         self._events[f"paused: {_placed(cause)}, as {why}"] += 1
 
@@ -83,6 +94,7 @@ class Report(Observer):
             lines = [f"{name} ran plainly, as {why_plain}."]
         elif not self._events:
             lines.append("  it computed nothing from large arrays")
+        lines += self._slow_calls()
         if rests:
             lines.append(f"  {RESTING}")
         if any(is_instance(value, "dask.array", "Array") for _, value in self._found):

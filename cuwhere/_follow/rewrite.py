@@ -136,6 +136,22 @@ def _unpacks(target: ast.expr) -> bool:
     return isinstance(target, ast.Tuple | ast.List)
 
 
+def _method_name(node: ast.expr) -> str | None:
+    is_method = isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute)
+    return node.func.attr if is_method else None  # type: ignore[attr-defined]
+
+
+def _chooses_text(node: Any) -> bool:
+    """Return whether it looks like `np.where` or `np.select`, with a string as a branch."""
+    if _method_name(node) not in ("where", "select"):
+        return False
+    branches = *node.args[1:], *(keyword.value for keyword in node.keywords)
+    return any(
+        (isinstance(branch, ast.Constant) and type(branch.value) is str) or _chooses_text(branch)
+        for branch in branches
+    )
+
+
 class _Rewriter:
     def __init__(self, source: Source) -> None:
         self._owner = (source.owner or "").lstrip("_")
@@ -214,6 +230,10 @@ class _Rewriter:
         name = function.id if isinstance(function, ast.Name) else None
         if name in READS_ITS_FRAME and not (name in ("vars", "dir") and node.args):
             raise Unreadable(f"it calls {name}")
+        if _method_name(node) == "assign" and any(
+            _chooses_text(k.value) for k in node.keywords if k.arg
+        ):
+            return self._assign_choices(node)
         call = _hook(place, "call", self.visit(function), *self.each(node.args))
         call.keywords = self.each(node.keywords)
         generator = node.args[0] if len(node.args) == 1 and not node.keywords else None
@@ -221,6 +241,26 @@ class _Rewriter:
             consume = _hook(place, "consume", function, self._looping(generator))
             is_builtin = _hook(place, "is_consumer", function)
             return _at(place, ast.IfExp(is_builtin, _made(consume), _made(call)))
+        return _made(call)
+
+    def _choice(self, node: Any) -> ast.expr:
+        """For a value that goes straight to one of the hooks of `choices`."""
+        if not _chooses_text(node):
+            return self.visit(node)
+        place, arguments = _line_of_name(node, node.func), map(self._choice, node.args)
+        call = _hook(place, "choose", self.visit(node.func), *arguments)
+        call.keywords = self.each(node.keywords)
+        return _made(call)
+
+    def _assign_choices(self, node: ast.Call) -> ast.expr:
+        place = _line_of_name(node, node.func)
+        call = _hook(place, "assign_choices", self.visit(node.func), *self.each(node.args))
+        call.keywords = [
+            _changed(keyword, value=self._choice(keyword.value))
+            if keyword.arg
+            else self.visit(keyword)
+            for keyword in node.keywords
+        ]
         return _made(call)
 
     def _keyword(self, node: ast.keyword) -> ast.keyword:
@@ -422,6 +462,9 @@ class _Rewriter:
             yield kept.forgotten()
         elif _unpacks(first):
             yield from self._assigned(first, self._unpacked(node.value))
+        elif isinstance(first, ast.Subscript) and _chooses_text(node.value):
+            value, parts = self._choice(node.value), self.each([first.value, first.slice])
+            yield ast.Expr(_made(_hook(first, "set_choice", value, *parts)))
         else:
             yield from self._assigned(first, self.visit(node.value))
 

@@ -80,6 +80,9 @@ class Observer:
     def left(self, cause: Cause, why: str) -> None:
         """An operation on large arrays that the array library runs."""
 
+    def took(self, cause: Cause, seconds: float) -> None:
+        """After a call that a wrapper's library has run."""
+
     def extracted(self, cause: Cause) -> None:
         """The items of a selection."""
 
