@@ -49,12 +49,11 @@ def select(width: int) -> Callable[..., None]:
         next_x, next_y = x + word(ahead, first), y + word(ahead, second)
         prefetches = word(ahead, OUT) | word(ahead, first) | word(ahead, second)
 
-        i, edge = 0, spare + 128  # a part of a vector is copied from there
         if word(ahead, OUT) == BYPASS and length >= 4 * lanes and out % width == 0:
-            i = (-out & 63) // width
-            if i:  # the items before the first whole line
-                blend((width, lanes), (edge, mask, x, y))
-                copy(out, edge, i * width)
+            # The lines at each end are only partly ours, so their items are copied from the stack.
+            edge, i = spare + 128, (-out & 63) // width
+            blend((width, lanes), (edge, mask, x, y))
+            copy(out, edge, i * width)
             while i + lanes <= length:
                 at, m = i * width, i & mask_moves
                 a, b = at & x_moves, at & y_moves
@@ -63,6 +62,13 @@ def select(width: int) -> Callable[..., None]:
                 prefetch(next_y + b)
                 blend_past_cache((width, lanes), (out + at, mask + m, x + a, y + b))
                 i += lanes
+            last, size = length - lanes, (length - i) * width
+            at, m = last * width, last & mask_moves
+            blend((width, lanes), (edge, mask + m, x + (at & x_moves), y + (at & y_moves)))
+            copy(out + i * width, edge + 64 - size, size)
+            return
+
+        i = 0
         while i + lanes <= length:
             at, m = i * width, i & mask_moves
             a, b = at & x_moves, at & y_moves
@@ -73,13 +79,6 @@ def select(width: int) -> Callable[..., None]:
                 prefetch(next_out + at)
             blend((width, lanes), (out + at, mask + m, x + a, y + b))
             i += lanes
-        if lanes <= i < length:
-            last = length - lanes
-            at, size = last * width, (length - i) * width
-            sources = mask + (last & mask_moves), x + (at & x_moves), y + (at & y_moves)
-            blend((width, lanes), (edge, *sources))
-            copy(out + i * width, edge + 64 - size, size)
-            return
         while i < length:
             at = i * width
             ends = out + at, mask + (i & mask_moves), x + (at & x_moves), y + (at & y_moves)
