@@ -8,7 +8,15 @@ import numpy as np
 
 import cuwhere
 
-from .benchmarks import device_calls, functions, indices, random_layouts, reductions, views
+from .benchmarks import (
+    device_calls,
+    device_passes,
+    functions,
+    indices,
+    random_layouts,
+    reductions,
+    views,
+)
 from .benchmarks.contenders import check
 from .benchmarks.cuda import gpu, to_device
 from .benchmarks.formulas import STATEMENTS
@@ -44,6 +52,7 @@ def main() -> None:
     for build, rows in (
         (device_calls.application, device_calls.APPLICATIONS),
         (device_calls.reduction, reductions.CASES),
+        (device_calls.device_pass, device_passes.CASES),
         (device_calls.function, functions.CASES),
         (device_calls.layout, WORKLOADS),
         (device_calls.statement, STATEMENTS),

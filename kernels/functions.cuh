@@ -154,9 +154,9 @@ COMPLEX divide(Complex<T> a, Complex<T> b) {
   return {multiply(add(a.re, multiply(a.im, ratio)), scale),
           multiply(subtract(a.im, multiply(a.re, ratio)), scale)};
 }
-template <class T> INLINE T absolute(Complex<T> a) {
-  return cast<T>(::hypot(cast<double>(a.re), cast<double>(a.im)));
-}
+INLINE float hypot(float a, float b);
+INLINE float absolute(Complex<float> a) { return hypot(a.re, a.im); }
+INLINE double absolute(Complex<double> a) { return ::hypot(a.re, a.im); }
 
 #define TEST(name, value) template <class A, class B> INLINE bool name(A a, B b) { return value; }
 TEST(greater, less(b, a))
@@ -206,9 +206,13 @@ template <class T> INLINE T reciprocal(T a) {
   else return a == 1 || (is_signed<T> && a == T(-1)) ? a : 0;
 }
 
-template <class T> INLINE T fmod(T a, T b) {
-  if constexpr (is_float<T>) return cast<T>(::fmod(cast<double>(a), cast<double>(b)));
-  else return b == 0 || (is_signed<T> && b == T(-1)) ? T(0) : T(a % b);
+// Whether its last bit is worth less than a normal float32, which CUDA's functions would flush.
+INLINE bool is_tiny(float a) { return (bit_cast<u32>(a) << 1) - 1 < (24u << 24) - 1; }
+
+BINARY(fmod, b == 0 || (is_signed<T> && b == T(-1)) ? T(0) : T(a % b))
+INLINE double fmod(double a, double b) { return ::fmod(a, b); }
+INLINE float fmod(float a, float b) {
+  return is_tiny(a) || is_tiny(b) ? cast<float>(::fmod(widen(a), widen(b))) : ::fmodf(a, b);
 }
 
 template <class T> INLINE T remainder(T a, T b) {
@@ -249,13 +253,20 @@ template <class T> INLINE Wrapping<T> common_divisor(T a, T b) {
 BINARY(gcd, T(common_divisor(a, b)))
 BINARY(lcm, T(a || b ? magnitude(a) / common_divisor(a, b) * magnitude(b) : 0))
 
-// A float64 holds every float32 result exactly, so these round once.
+// One product rounds once, and so does a float64, which holds every float32 result exactly.
 template <class T, class E> INLINE T ldexp(T a, E exponent) {
-  return cast<T>(::ldexp(cast<double>(a), int(clip<i64>(exponent, -4000, 4000))));
+  const int power = clip<i64>(exponent, -4000, 4000);
+  if constexpr (same<T, float>) {
+    if (power > -127 && power < 128) return multiply(a, bit_cast<float>(power + 127 << 23));
+  }
+  return cast<T>(::ldexp(cast<double>(a), power));
 }
 template <class T> INLINE i32 frexp1(T a) {
-  const double wide = cast<double>(a);
-  return isfinite(a) && truth(a) ? ::ilogb(wide) + 1 : 0;
+  if (!(isfinite(a) && truth(a))) return 0;
+  if constexpr (same<T, float>) {
+    if (!is_tiny(a)) return i32(bit_cast<u32>(a) << 1 >> 24) - 126;
+  }
+  return ::ilogb(cast<double>(a)) + 1;
 }
 UNARY(frexp0, ldexp(a, -frexp1(a)))
 UNARY(modf1, trunc(a))
@@ -264,20 +275,20 @@ UNARY(modf0, copysign(isinf(a) ? T(0) : subtract(a, trunc(a)), a))
 // On the bits, for every width of float.
 template <class T> INLINE T nextafter(T a, T b) {
   using Bits = Unsigned<sizeof(T)>;
-  const double from = cast<double>(a), to = cast<double>(b);
-  if (from != from || to != to) return from != from ? a : b;
-  if (from == to) return same<T, Half> ? a : b;
-  if (from == 0) return bit_cast<T>(Bits(Bits(to < 0) << (8 * sizeof(T) - 1) | 1));
-  return bit_cast<T>(Bits(bit_cast<Bits>(a) + ((from < to) == (from > 0) ? 1 : -1)));
+  const auto from = widened(a), to = widened(b);
+  if (isnan(from) || isnan(to)) return isnan(from) ? a : b;
+  if (equal(from, to)) return same<T, Half> ? a : b;
+  if (!truth(a)) return bit_cast<T>(Bits(Bits(signbit(b)) << (8 * sizeof(T) - 1) | 1));
+  return bit_cast<T>(Bits(bit_cast<Bits>(a) + (less(from, to) != signbit(a) ? 1 : -1)));
 }
 
 // Away from zero, but for float16, where NumPy always goes up.
 template <class T> INLINE T spacing(T a) {
-  const double from = cast<double>(a), infinity = bit_cast<double>(0x7FFull << 52);
-  if (!isfinite(from)) return cast<T>(from - from);
-  const bool down = same<T, BFloat> ? signbit(from) : from < 0 && !same<T, Half>;
-  const T far = cast<T>(down ? -infinity : infinity);
-  return cast<T>(cast<double>(nextafter(a, far)) - from);
+  const auto from = widened(a);
+  if (!isfinite(from)) return cast<T>(subtract(from, from));
+  const bool down = signbit(a) && (same<T, BFloat> || (truth(a) && !same<T, Half>));
+  const T far = cast<T>(bit_cast<float>(down ? 0xFF800000u : 0x7F800000u));
+  return cast<T>(subtract(widened(nextafter(a, far)), from));
 }
 
 }  // namespace ufunc

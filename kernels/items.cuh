@@ -83,11 +83,13 @@ INLINE float narrow(double value) {
 
 // To float32, making inexact results odd, so that rounding again is rounding once.
 template <class T> INLINE float odd_float(T value) {
-  if constexpr (same<T, i64> || same<T, u64>) {
-    const bool fits = value < (T(1) << 53) && (same<T, u64> || i64(value) > -(1ll << 53));
-    if (!fits) value = (value & ~T(0x7FF)) | (value & 0x7FF ? 0x800 : 0);
-  }
-  const double exact = value;
+  float near;
+  if constexpr (sizeof(T) == 4) near = T(-1) < 0 ? __int2float_rz(value) : __uint2float_rz(value);
+  else near = T(-1) < 0 ? __ll2float_rz(value) : __ull2float_rz(value);
+  return bit_cast<float>(bit_cast<u32>(near) | (T(near) != value));
+}
+
+INLINE float odd_float(double exact) {
   const float near = with_sign_of(exact, narrow(exact));
   const u32 bits = bit_cast<u32>(near) - (fabs(widen(near)) > fabs(exact));
   return bit_cast<float>(bits | (widen(near) != exact));
@@ -117,7 +119,10 @@ template <class To, class From> INLINE To cast(From value) {
     if constexpr (is_complex<From>) return {cast<Part>(value.re), cast<Part>(value.im)};
     else return {cast<Part>(value), 0};
   } else if constexpr (is_short_float<To> && !same<From, float>) {
-    return cast<To>(sizeof(From) <= 2 ? float(value) : odd_float(value));
+    // An integer that a float32 cannot hold overflows a float16 anyway.
+    if constexpr (sizeof(From) <= 2) return cast<To>(float(value));
+    else if constexpr (same<To, Half> && !is_float<From>) return narrow(float(value));
+    else return cast<To>(odd_float(value));
   } else if constexpr (same<To, Half>) {
     return with_sign_of(value, narrow(value));
   } else if constexpr (same<To, BFloat>) {

@@ -3,12 +3,13 @@
 // Items are numbered ((sheet, round), column, place in the line), and a pack starts at a multiple
 // of LANES. The few items that are in no whole pack of a line or a sheet, its edges, go one by one.
 //
-// A team of threads shares the packs of one unit, and joins what its members find by a tree in
-// shared memory. Where units are few, several teams each leave a part, and a second launch joins
+// A team of threads shares the packs of one unit, and joins what its members find by a tree.
+// Where units are few, several teams each leave a part, and a second launch joins
 // those in the same way. So no timing can change the order.
 
 // `_cuda/folding.py` says when each is taken.
-enum Walk { ALONG_LINES, ACROSS_COLUMNS, SHORT_LINES };
+enum Walk { ALONG_A_LINE, ALONG_LINES, ACROSS_COLUMNS, SHORT_LINES };
+constexpr bool ALONG = WALK == ALONG_A_LINE || WALK == ALONG_LINES;
 
 // `_cuda/folding.py` writes this.
 struct Nest {
@@ -27,7 +28,7 @@ struct Seat {
 
   INLINE Seat(const Nest& nest) {
     const u32 team = nest.team, teams = THREADS >> __ffs(team) - 1;
-    const bool neighbours_share = nest.joins || WALK == ALONG_LINES;
+    const bool neighbours_share = nest.joins || ALONG;
     const u32 quick = neighbours_share ? team : teams, shift = __ffs(quick) - 1;
     const u32 low = threadIdx.x & (quick - 1), high = threadIdx.x >> shift;
     const Index group = nest.teams_in_unit.divide(blockIdx.x);
@@ -42,15 +43,26 @@ struct Seat {
   INLINE bool exists(const Nest& nest) const { return unit < Index(nest.units); }
 };
 
+INLINE Totals of_later_lane(const Totals& own, u32 distance) {
+  u32 words[(sizeof(Totals) + 3) / 4] = {};
+  memcpy(words, &own, sizeof(Totals));
+  UNROLL for (u32& word : words) word = __shfl_down_sync(WHOLE_WARP, word, distance);
+  return bit_cast<Totals>(words);
+}
+
 // Member 0 gets the team's totals.
 INLINE void join_team(Totals& own, const Nest& nest, const Seat& seat) {
   __shared__ Totals shown[THREADS];
-  ROLLED for (u32 half = u32(nest.team) / 2; half; half /= 2) {
+  u32 half = u32(nest.team) / 2;
+  ROLLED for (; half * seat.distance >= 32; half /= 2) {
     if (seat.member >= half && seat.member < 2 * half) shown[threadIdx.x] = own;
     __syncthreads();
     if (seat.member < half) own.take(shown[threadIdx.x + half * seat.distance]);
   }
   __syncthreads();
+  // The members that are left share a warp.
+  if (!__any_sync(WHOLE_WARP, seat.member < half)) return;
+  ROLLED for (; half; half /= 2) own.take(of_later_lane(own, half * seat.distance));
 }
 
 INLINE Index pack_below(Index item) { return item & -Index(LANES); }
@@ -66,7 +78,7 @@ INLINE Subtotals take_item(const Geometry& g, const Operands& data, Index item) 
   return Subtotals::of_item(store<1, 1>(g, data, {g.locate(item)}, {true}), 0, 0);
 }
 
-// A unit is a result.
+// A unit is a result, which has a line in each round.
 INLINE void along_lines(const Geometry& g, const Operands& data, const Nest& nest, Totals* parts) {
   constexpr int COUNT = PACKS;
   const Seat seat(nest);
@@ -79,7 +91,8 @@ INLINE void along_lines(const Geometry& g, const Operands& data, const Nest& nes
     Place at[COUNT];
     bool live[COUNT];
     EACH {
-      const Index turn = first + p * seat.step, round = nest.packs_in_line.divide(turn);
+      const Index turn = first + p * seat.step;
+      const Index round = WALK == ALONG_LINES ? nest.packs_in_line.divide(turn) : 0;
       const Index start = origin + round * round_step;
       const Index item = pack_above(start) + (turn - round * Index(nest.packs_in_line.value)) * LANES;
       live[p] = turn < turns && item + LANES <= start + line;
@@ -192,7 +205,7 @@ KERNEL cuwhere_reduce(PARAMETERS, Totals* parts, const Nest nest) {
   const Operands data = OPERANDS;
   if (WALK != SHORT_LINES && nest.joins) return join_parts(data, nest, parts);
   open_counts();
-  if constexpr (WALK == ALONG_LINES) along_lines(g, data, nest, parts);
+  if constexpr (ALONG) along_lines(g, data, nest, parts);
   else if constexpr (WALK == ACROSS_COLUMNS) across_columns(g, data, nest, parts);
   else short_lines(g, data, nest);
   close_counts(data);

@@ -10,6 +10,7 @@ from sources import executed
 from watching import watch
 
 import cuwhere
+from asv_bench.benchmarks import device_passes
 from cuwhere._cuda.functions import OF_ANY_NUMBER, OF_REALS
 from cuwhere._plan.costs import TRANSCENDENTAL
 
@@ -52,11 +53,15 @@ def outcome(device, function, arrays):
     return None, [flushed(device.get(value)) for value in seen]
 
 
+def function_of(device, statement, parameters):
+    *before, last = statement.split("; ")
+    source = f"def f({', '.join(parameters)}): {'; '.join([*before, f'return {last}'])}"
+    return executed(source, {"np": np, "cp": device.xp})["f"]
+
+
 def compare(device, statement, *, alike=assert_identical, **arrays):
     """Returns the type of the error, or else the number of passes."""
-    *before, last = statement.split("; ")
-    source = f"def f({', '.join(arrays)}): {'; '.join([*before, f'return {last}'])}"
-    function = executed(source, {"np": np, "cp": device.xp, "cuwhere": cuwhere})["f"]
+    function = function_of(device, statement, arrays)
     error, expected = outcome(device, function, arrays.values())
     fused = cuwhere.fuse(function)
     for _ in range(2):  # the second call repeats what the first has learnt
@@ -126,6 +131,20 @@ def test_a_kernel_has_cupys_own_definition(device, name, dtype):
     assert compare_ufunc(device, name, operands) == 1
 
 
+@pytest.mark.parametrize(
+    "name, dtype",
+    [
+        ("less", "c8"),
+        ("maximum", "c8"),
+        ("float_power", "c8"),
+        ("nextafter", "f2"),
+        ("divmod", "f2"),
+    ],
+)
+def test_cupy_computes_its_rarer_definitions(device, name, dtype):
+    assert compare_ufunc(device, name, [operand(dtype), operand(dtype, 1)]) == 0
+
+
 X, Y, U, N = operand("f4"), operand("f4", 1, "C"), operand("u1", 2), operand("i4", 3)
 ARRAYS = {"x": X, "y": Y, "u": U, "n": N}
 
@@ -151,7 +170,7 @@ ARRAYS = {"x": X, "y": Y, "u": U, "n": N}
 )
 def test_what_cupy_does_in_its_own_way_is_still_fused(device, cudasim, statement):
     assert compare(device, statement, **ARRAYS) > 0
-    function = executed(f"def f(x, y, u, n): {statement}", {"np": np, "cp": device.xp})["f"]
+    function = function_of(device, statement, ARRAYS)
     with cudasim.record() as trace:
         outcome(device, cuwhere.fuse(function), ARRAYS.values())
     assert not [launch.name for launch in trace.launches if launch.name.startswith("cupy")]
@@ -219,6 +238,51 @@ def test_our_own_calls_keep_numpys_rules_inside_fuse(device):
     for ours, theirs in zip(cuwhere.fuse(function)(device.put(x)), function(x), strict=True):
         assert_identical(device.get(ours), theirs, layout=False)
     assert cuwhere.fuse(lambda x: cuwhere.where(x, x, 0))(device.put(x)).flags.f_contiguous
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "cp.exp(-x[0] * x[0])[:, None] * cp.cos(x[1])",
+        "x / (x[:, :1] + 1) ** 1.5",
+        "e = cp.sin(x); e[2:, 1:-1] + e[:-2, 1:-1] + e[1:-1, 2:] + e[1:-1, :-2]",
+        "cp.fmod(x, 3)",
+        "abs(x.view('c8'))",
+        "x.view('i4').astype('f2')",
+    ],
+)
+def test_no_pass_does_more_work_than_cupys_steps(device, cudasim, statement):
+    x, instructions = device.put(np.random.default_rng(0).random((256, 256), "f4")), []
+    function = function_of(device, statement, ["x"])
+    for spelling in (function, cuwhere.fuse(function)):
+        with cudasim.record() as trace:
+            spelling(x)
+        instructions.append(trace.total("instructions"))
+    assert instructions[1] < instructions[0]
+
+
+def test_a_captured_formula_repeats_a_slow_step_to_need_no_temporary(device, launches):
+    x = np.linspace(0, 1, 99, dtype="f4")
+    with device.xp.cuda.Stream(non_blocking=True) as stream:
+        row = cuwhere.lazy(device.put(x))
+        formula = np.exp(row)[:, None] * row
+        expected = device.get(formula.materialize())
+        stream.begin_capture()
+        result = formula.materialize()
+        stream.end_capture().launch(stream)
+        assert_identical(device.get(result), expected)
+    assert len(launches) == 2 + 1
+
+
+@pytest.mark.parametrize("dtype", ["f2", *BFLOATS], ids=str)
+def test_attention_in_16_bits_is_fused_whole(device, cudasim, dtype):
+    function, scores, keep = device_passes.CASES["half_attention"](64)
+    scores, keep = device.put(scores.astype(dtype)), device.put(keep)
+    with cudasim.record() as trace:
+        actual = cuwhere.fuse(lambda: (function(scores, keep), (scores + 1).mean(axis=0)))()
+    assert {launch.name for launch in trace.launches} == {"cuwhere_rows", "cuwhere_reduce"}
+    for ours, theirs in zip(actual, (function(scores, keep), (scores + 1).mean(axis=0))):
+        but_for_last_bits(device.get(ours), device.get(theirs), "attention")
 
 
 def jacobi(u):

@@ -11,11 +11,13 @@ import pytest
 
 import cuwhere
 from cuwhere import _cuda
+from cuwhere._cuda.folding import course_through, nest_for
 from cuwhere._cuda.geometry import Geometry, Tuning
 from cuwhere._cuda.source import OPTIONS, indices_source, source
 from cuwhere._graph.lowering import Result, lower
 from cuwhere._graph.operands import branch_of
 from cuwhere._graph.operations import chosen
+from cuwhere._graph.reductions import reduction
 from cuwhere._plan.access import CPU, CUDA
 from cuwhere._plan.outputs import COUNT, EXTRACT, MARK, PACK, STORE
 from cuwhere._plan.structure import arrange, lay_out
@@ -55,8 +57,15 @@ def kernel(*operands, kind=STORE, kernel=None):
     assert not (structure.reason or structure.stages)
     one_pass = lay_out(structure)
     geometry = Geometry(one_pass, Tuning())
-    variant = geometry.numbers(geometry.plan.shape, [a.strides for a in geometry.arrays])[0]
+    course = kind.fold and course_through(nest_for(one_pass, call.shape), geometry, 1)
+    strides = [access.strides for access in geometry.arrays]
+    variant = geometry.numbers(geometry.plan.shape, strides, course)[0]
     return geometry.family, source(one_pass, geometry, variant)
+
+
+def reducing(axis, width):
+    value = cuwhere.lazy(array("f4", (100, width))) * 2
+    return kernel(value, kind=reduction(np.maximum, value._node, (axis,)).kind)
 
 
 def array(dtype, shape=(100, 100)):
@@ -73,6 +82,10 @@ KERNELS = {
     "lazy": lambda: kernel(BITS, COARSE, 0.5),
     "wide": lambda: kernel(TALL, array("f8", 3), array("f4", 3)),
     "formula": lambda: kernel((U & 24) == 0, np.log(X) / H**2, np.maximum(X // 3, U % 7)),
+    **{
+        f"reduce {axes}": functools.partial(reducing, axes, width)
+        for axes, width in ((0, 100), (1, 100), (-1, 3))
+    },
     "count": lambda: kernel(cuwhere.lazy(array("u1")[1:, 1:]) > 3, kind=COUNT),
     "tiles": lambda: kernel(X < H, array("c16").T, array("c16")),
     "pack": lambda: kernel(array("f4", (100, 104)), kind=PACK),
@@ -94,7 +107,7 @@ extern "C" __global__ void cuwhere_general(cuwhere::Arguments a) {
 def test_compiles(name, architecture):
     family, text = KERNELS[name]()
     is_rows = name in ("channels", "lazy", "wide", "formula", "count")
-    assert family == ("rows" if is_rows else name)
+    assert family == ("rows" if is_rows else name.split()[0])
     text += ELEMENTWISE * (name == "general")
     assert f"cuwhere_{family}".encode() in compiled(text, architecture)
 

@@ -329,12 +329,16 @@ class _Outer:
             return super().step(__x) * (lambda: self.__rate)() * kept, __class__.__name__
 
 first, second = lambda x: x + 1, lambda x: x * 2
+third = (lambda: lambda *arrays: arrays[0] - 1)()
 """
 
 
 def test_private_names_super_and_lambdas_on_one_line():
     namespace = executed(CLASSES)
-    for function in (namespace["_Outer"].Inner().step, namespace["first"], namespace["second"]):
+    for function in (
+        namespace["_Outer"].Inner().step,
+        *map(namespace.get, ("first", "second", "third")),
+    ):
         assert same_as_plain(function, X) == 1
 
 

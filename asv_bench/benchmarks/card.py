@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 from unittest import mock
 
-from . import device_calls, functions, indices, reductions, views
+from . import device_calls, device_passes, functions, indices, reductions, views
 from .contenders import checked, parts
 from .cuda import gpu, memcpy
 from .device_timing import race_on_device
@@ -87,6 +87,7 @@ LAYOUTS = Table(
 STATEMENTS = Table("statement", [*FORMULAS], ["cuwhere", "cupy", "cupy.fuse", "memcpy"], _statement)
 APPLICATIONS = _programs("application", device_calls.APPLICATIONS, device_calls.application, "cupy")
 REDUCTIONS = _programs("reduction", reductions.CASES, device_calls.reduction, "cupy")
+PASSES = _programs("pass", device_passes.CASES, device_calls.device_pass, "cupy")
 FUNCTIONS = _programs("function", functions.CASES, device_calls.function, "cupy", "cupy.fuse")
 VIEWS = Table("view", views.ROWS, STATEMENTS.contenders, _view)
 INDICES = Table("call and mask", [*indices.ROWS], ["cuwhere", "cupy", "torch"], _index)

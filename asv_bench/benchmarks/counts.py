@@ -9,7 +9,7 @@ from typing import Any
 
 import cuwhere
 
-from . import device_calls, functions, indices, reductions, views
+from . import device_calls, device_passes, functions, indices, reductions, views
 from .contenders import Call, checked, parts, require
 from .cuda import to_device
 from .formulas import STATEMENTS as FORMULAS
@@ -78,10 +78,12 @@ def _count(build: Callable[..., device_calls.Row], names: Sequence[str], label: 
     return figures
 
 
-def _programs(subject: str, rows: Iterable[str], build: Any, *peers: str) -> Table:
+def _programs(
+    subject: str, rows: Iterable[str], build: Any, *peers: str, side: int = PROGRAM_SIDE
+) -> Table:
     def measure(name: str) -> Figures:
         require("cudasim")
-        return _figures(build(name, PROGRAM_SIDE**2, ["cuwhere", *peers]), PROGRAM_SIDE**2)
+        return _figures(build(name, side**2, ["cuwhere", *peers]), side**2)
 
     return Table(subject, [*rows], ["cuwhere", *peers], measure)
 
@@ -95,6 +97,9 @@ LAYOUTS = _table("layout", WORKLOADS, device_calls.layout, ["cuwhere", "cupy"])
 STATEMENTS = _table("statement", FORMULAS, device_calls.statement, ["cuwhere", "cupy", "cupy.fuse"])
 APPLICATIONS = _programs("application", device_calls.APPLICATIONS, device_calls.application, "cupy")
 REDUCTIONS = _programs("reduction", reductions.CASES, device_calls.reduction, "cupy")
+PASSES = _programs(
+    "pass", device_passes.CASES, device_calls.device_pass, "cupy", side=math.isqrt(LAYOUT_SIZE)
+)
 FUNCTIONS = _programs("function", functions.CASES, device_calls.function, "cupy", "cupy.fuse")
 VIEWS = Table(
     "view",

@@ -12,7 +12,7 @@ import numpy as np
 
 import cuwhere
 
-from . import applications, functions, indices, reductions, statements, views
+from . import applications, device_passes, functions, indices, reductions, statements, views
 from .contenders import Call, available, check, checked, parts, require
 from .cuda import gpu, to_device
 from .formulas import STATEMENTS, Library, Statement
@@ -148,6 +148,12 @@ def _spelt_with_cupy(module: ModuleType, row: str, size: int, names: Sequence[st
 
 application = functools.partial(_spelt_with_cupy, applications)
 reduction = functools.partial(_spelt_with_cupy, reductions)
+
+
+def device_pass(row: str, size: int, names: Sequence[str]) -> Row:
+    gpu()
+    expected = outcome(*device_passes.CASES[row](math.isqrt(size)))
+    return _program(expected, names, exact=False)
 
 
 def index(row: str, size: int, names: Sequence[str]) -> Row:

@@ -95,7 +95,10 @@ ON_HOST = {
 }
 ON_CARD = {
     "device_applications": [_part(card.APPLICATIONS, gpu.times, comparison.CARD_APPLICATIONS)],
-    "device_reductions": [_part(card.REDUCTIONS, gpu.times, comparison.CARD_REDUCTIONS)],
+    "device_reductions": [
+        _part(card.REDUCTIONS, gpu.times, comparison.CARD_REDUCTIONS),
+        _part(card.PASSES, gpu.times, comparison.CARD_PASSES),
+    ],
     "device_functions": [_part(card.FUNCTIONS, gpu.times, comparison.CARD_FUNCTIONS)],
     "device": [Part(card.LAYOUTS, gpu.layout_times)],
     "device_statements": [_part(card.STATEMENTS, gpu.times, comparison.CARD_STATEMENTS)],
@@ -112,6 +115,7 @@ ON_SIMULATOR = {
         Part(counted.APPLICATIONS, partial(counts.program_counts, "Application"))
     ],
     "reduction_counts": [Part(counted.REDUCTIONS, partial(counts.program_counts, "Reduction"))],
+    "pass_counts": [Part(counted.PASSES, counts.pass_counts)],
     "counts": [
         Part(counted.LAYOUTS, counts.layout_counts),
         Part(counted.STATEMENTS, counts.statement_counts),

@@ -136,6 +136,7 @@ def _on_card(title: str, subject: str, *peers: str) -> Comparison:
 
 CARD_APPLICATIONS = _on_card("Applications", "Application")
 CARD_REDUCTIONS = _on_card("Reductions", "Reduction")
+CARD_PASSES = _on_card("Passes with little time for arithmetic", "Pass")
 CARD_FUNCTIONS = _on_card("Whole functions", "Function", "cupy.fuse")
 CARD_STATEMENTS = _on_card("Whole statements", "Statement", "cupy.fuse")
 CARD_VIEWS = _on_card("Views", "View", "cupy.fuse")

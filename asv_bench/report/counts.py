@@ -109,6 +109,18 @@ def program_counts(subject: str, results: Results) -> str:
     )
 
 
+def pass_counts(results: Results) -> str:
+    columns = {
+        "Instructions an item": figure("cuwhere"),
+        "CuPy's": figure("cupy"),
+        "Its requests / cuwhere's": REQUESTS,
+        "Launches": _count("Launches"),
+        "CuPy's launches": lambda figures: figures["cupy launches"],
+        **{name: _count(name) for name in ("Registers", "Bytes of local memory")},
+    }
+    return _table("Pass", results, columns)
+
+
 def view_counts(results: Results) -> str:
     resources = ("Launches", "Registers", "Bytes of local memory", "Waits for loads")
     columns = {

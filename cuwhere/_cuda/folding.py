@@ -58,7 +58,7 @@ def course_through(nest: Nest, geometry: Geometry, folds: int) -> Course:
         is_roomy = nest.line <= 2 * packs and nest.line <= PACKS_AT_ONCE
         return Course(Walk.SHORT_LINES, lanes if is_roomy else max(lanes // 2, 1), nest.line)
     else:
-        walk = Walk.ALONG_LINES
+        walk = Walk.ALONG_LINES if nest.rounds > 1 else Walk.ALONG_A_LINE
         while nest.line % lanes and nest.line < LONG * lanes:
             lanes //= 2
     return Course(walk, lanes, PACKS_AT_ONCE if packs > 1 and lanes < geometry.lanes else packs)
@@ -68,7 +68,7 @@ def _work(nest: Nest, variant: Variant) -> _Work:
     (sheets, rounds, width, line), lanes = nest, variant.lanes
     if variant.walk is Walk.SHORT_LINES:
         return _Work(width // lanes, 1, 1, 0, 0)
-    if variant.walk is Walk.ALONG_LINES:
+    if line > 1:
         edges = 2 * lanes * rounds * bool(line % lanes)
         return _Work(sheets * width, width, line // lanes, rounds * (line // lanes), edges)
     period = math.lcm(width, lanes)
@@ -97,7 +97,7 @@ def launches(
         blocks = -(-(work.units + results % variant.lanes) // threads)
         return [launch(blocks, work.units, 1, 1, 1, False)], 0
     wanted = max(min(work.turns // SHARE, resident * threads // work.units), 1)  # for each unit
-    if variant.walk is Walk.ALONG_LINES:  # neighbours read a cache line together
+    if nest.line > 1:  # neighbours read a cache line together
         least = min(work.packs_in_line // 2, CACHE_LINE if variant.lanes > 1 else WARP)
         team = min(_power_over(max(wanted, least)), threads)
     else:

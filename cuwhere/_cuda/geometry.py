@@ -51,9 +51,10 @@ class Family(StrEnum):
 class Walk(IntEnum):
     """How the threads of `kernels/reduce.cu` go through the items."""
 
-    ALONG_LINES = 0
-    ACROSS_COLUMNS = 1
-    SHORT_LINES = 2
+    ALONG_A_LINE = 0
+    ALONG_LINES = 1
+    ACROSS_COLUMNS = 2
+    SHORT_LINES = 3
 
 
 class Course(NamedTuple):

@@ -74,7 +74,7 @@ def source_of(code: CodeType, namespace: dict[str, Any]) -> Source:
 def _is_source(source: Source) -> bool:
     try:
         return source.compiled(source.function) == source.code
-    except SyntaxError:  # such as `nonlocal` of a name that the code does not have
+    except (SyntaxError, ValueError):  # its `nonlocal` names or its parameters are other ones
         return False
 
 

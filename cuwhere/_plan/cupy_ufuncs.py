@@ -31,7 +31,9 @@ _IN_KERNELS = {
 _LEFT_TO_CUPY = {
     **dict.fromkeys(["gcd", "lcm"], _INTEGERS),
     **dict.fromkeys(["maximum", "minimum", "fmax", "fmin", "power"], _COMPLEX),
-    **dict.fromkeys(["sign", "nextafter"], frozenset({"bfloat16"})),
+    **dict.fromkeys(["less", "less_equal", "greater", "greater_equal"], _COMPLEX),
+    "sign": frozenset({"bfloat16"}),
+    "nextafter": _FLOATS,
 }
 
 

@@ -24,6 +24,7 @@ from .._plan.tape import Ufunc
 from .gather import Declined
 
 _LOGICAL = (np.logical_and, np.logical_or, np.logical_xor)
+_OTHER_DTYPES = "CuPy computes it in other dtypes than NumPy"
 
 
 def are_on_device(operands: Sequence[object]) -> bool:
@@ -45,21 +46,25 @@ def by_ufunc(
     """Return one of the results of the CuPy ufunc that `function` dispatches to."""
     if function in COMPARISONS:  # CuPy takes a host array of no axes for a Python number
         operands = [_as_number(o) if _is_host(o, np.ndarray) else o for o in operands]
-    made = function(*map(example_of, operands), dtype=dtype)
+    examples = [*map(example_of, operands)]
+    made = function(*examples, dtype=dtype)
     result = (made[at] if function.nout > 1 else made).dtype
+    if _takes_another_loop(function, operands, dtype, result):
+        raise Declined(_OTHER_DTYPES)
+    read = np.result_type(*examples) if function in COMPARISONS else result
     name = ("floor_divide", "remainder")[at] if function is np.divmod else function.__name__
-    if differs_from_numpy(name, result) and getattr(np, function.__name__, None) is function:
-        return as_cupy_defines(name, operands, result)
+    if differs_from_numpy(name, read) and getattr(np, function.__name__, None) is function:
+        return as_cupy_defines(name, operands, read, result)
     node = applied(function, operands, dtype, at)
-    if node.type.dtype != result or _takes_another_loop(function, operands, dtype, result):
-        raise Declined("CuPy computes it in other dtypes than NumPy")
+    if node.type.dtype != result:
+        raise Declined(_OTHER_DTYPES)
     return in_c_order(node)
 
 
 def _takes_another_loop(
     function: np.ufunc, operands: Sequence[Operand], asked: np.dtype | None, result: np.dtype
 ) -> bool:
-    """Return whether CuPy converts the operands in another way, for the same result dtype."""
+    """Return whether CuPy computes it in other dtypes, though the result's may agree."""
     dtypes = [o.type.dtype for o in operands if isinstance(o, Node)]
     if function in _LOGICAL:
         are_mixed = {dtype.kind for dtype in dtypes} == {"i", "u"} and np.uint64 in dtypes
@@ -68,6 +73,8 @@ def _takes_another_loop(
     if function is np.ldexp:  # it wraps the exponent to 32 bits
         exponent = operands[1]
         return isinstance(exponent, Node) and not np.can_cast(exponent.type.dtype, np.int32)
+    if (function, result.char) in ((np.divmod, "e"), (np.float_power, "D")):
+        return True
     return asked is not None and result.kind == "b"
 
 
@@ -98,9 +105,11 @@ def _as_number(operand: Any) -> Operand:
     return operand if type(number) is bool else number
 
 
-def as_cupy_defines(name: str, operands: Sequence[Operand], dtype: np.dtype) -> Node:
-    """Return a CuPy ufunc's result, for one that casts all its operands to the result's dtype."""
-    rule = _cupy_rule(name, dtype, dtype, *types_of(operands))
+def as_cupy_defines(
+    name: str, operands: Sequence[Operand], dtype: np.dtype, result: np.dtype | None = None
+) -> Node:
+    """Return the result of a CuPy ufunc that casts all its operands to `dtype`."""
+    rule = _cupy_rule(name, dtype, dtype if result is None else result, *types_of(operands))
     nodes = [
         saturated(o, dtype) if isinstance(o, Node) else constant(silent_cast(o, dtype), o)
         for o in operands
@@ -109,7 +118,7 @@ def as_cupy_defines(name: str, operands: Sequence[Operand], dtype: np.dtype) -> 
 
 
 @functools.lru_cache(maxsize=CACHED)
-def _cupy_rule(name: str, read: np.dtype | None, dtype: np.dtype, *kinds: OperandType) -> Rule:
+def _cupy_rule(name: str, read: np.dtype, dtype: np.dtype, *kinds: OperandType) -> Rule:
     result = result_type(kinds, "abc"[: len(kinds)], dtype, "C")
     return Rule(Ufunc(cupy_ufunc(name)), [read] * len(kinds), result)
 
