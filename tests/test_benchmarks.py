@@ -68,6 +68,7 @@ def test_the_host_report_rewrites_its_page(tmp_path):
     rows = {
         "applications": "land_cover",
         "other_fields": "epidemic",
+        "wrapped": "masked_ndvi",
         "converting": "scipy.constants:lambda2nu",
         "unpromising": "survivors",
         "overheads": "100 items on self",

@@ -151,6 +151,7 @@ def rasters():
         (lambda a, b: np.ma.masked_invalid(a.astype("f4") / b).filled(-1), 1),
         (lambda a, b: np.where(np.ma.masked_less(a, 9) > b, a, 0), 1),
         (lambda a, b: (a / b).mean(axis=0), 2),
+        (lambda a, b: np.ma.array(a.data).std(), 2),
         (lambda a, b: np.ma.average(a / b, 1, np.arange(60.0)), 2),
     ],
 )

@@ -155,6 +155,17 @@ def test_times_get_the_units_that_xarray_gives_them(function):
     assert np.datetime_data(actual.dtype)[0] == "s"
 
 
+def test_a_write_of_a_time_comes_after_earlier_reads(launches):
+    def function(a, b):
+        days = a.astype(int).compute()
+        before = days + 1
+        days[1:] = DAY
+        return before, days
+
+    assert_same_labelled(function)
+    assert launches
+
+
 class Unchanging(dict):
     def _refuse(self, *args, **kwargs):
         raise AssertionError("the caller's attrs were changed")

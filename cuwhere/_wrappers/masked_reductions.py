@@ -92,15 +92,15 @@ def _mean_and_counts(
     """Without a mask, the means take their settings from `like`, or else from the array."""
     totals, counts = _total(trace, a, axis, None if a.dtype.kind == "f" else float, keepdims)
     if _counts_if_masked(trace, a, counts) is None:
-        return _mean_of_all(a if like is None else like, totals, a.size), None
+        return _quotient(a if like is None else like, totals, a.size // totals.size), None
     if not counts.shape and not counts:
         return ma().masked, counts
     return _finished("sum", totals, counts) * 1.0 / counts, counts
 
 
-def _mean_of_all(like: Any, totals: Any, size: int) -> Any:
-    """With `nomask`, it is the mean of any subclass of an array."""
-    items = np.intp(size // totals.size)
+def _quotient(like: Any, totals: Any, count: int) -> Any:
+    """With `nomask`, NumPy averages as it does for any subclass of an array."""
+    items = np.intp(count)
     if not totals.shape:
         return totals.dtype.type(totals / items)
     means = like.__array_wrap__(totals)
@@ -123,14 +123,31 @@ def spread(
 ) -> Any:
     """The rule of `var` and `std`."""
     _check(a, axis, keepdims)
-    if type(ddof) is not int or mask_of(a).items is None:
-        raise Declined("it has no mask")
+    if type(ddof) is not int:
+        raise Declined("")
     means, counts = _mean_and_counts(trace, a, axis, True)
     if counts is None:
-        raise Declined("it has no mask")
+        variance = _variance_of_all(trace, a, means, axis, ddof, keepdims)
+    else:
+        variance = _variance(trace, a, means, counts, axis, ddof, keepdims)
+    return variance if method.__name__ == "var" or variance is ma().masked else ma().sqrt(variance)
+
+
+def _variance_of_all(trace: Trace, a: Any, means: Any, axis: Any, ddof: int, keepdims: bool) -> Any:
+    freedom = a.size // means.size - ddof
+    if freedom <= 0 or ma().is_masked(means):
+        raise Declined("it has too few items, or an infinite mean")
+    squares = _squares(data_of(a), np.False_, means.data, np.False_, axis, keepdims)
+    like = example_of(a).var(keepdims=True)
+    return _quotient(like, real_now(trace, "a variance", squares)[0], freedom)
+
+
+def _variance(
+    trace: Trace, a: Any, means: Any, counts: Any, axis: Any, ddof: int, keepdims: bool
+) -> Any:
     has_no_mean = ma().getmaskarray(means)
     squares = _squares(data_of(a), mask_of(a).items, means.data, has_no_mean, axis, keepdims)
-    (squares,) = real_now(trace, method, squares)
+    (squares,) = real_now(trace, "a variance", squares)
     has_no_mean, counts = (part.reshape(squares.shape)[()] for part in (has_no_mean, counts))
     variance = ma().divide(_finished("sum", squares, ~has_no_mean), counts - ddof).view(type(a))
     if variance.ndim:
@@ -138,7 +155,7 @@ def spread(
         variance._update_from(a)
     elif ma().getmask(variance):
         return ma().masked
-    return variance if method.__name__ == "var" else ma().sqrt(variance)
+    return variance
 
 
 @formula

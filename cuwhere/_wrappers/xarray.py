@@ -22,7 +22,7 @@ from .._rules.ufuncs import IN_PLACE, OPERATOR_OPERATIONS
 from .._trace import barrier
 from .._trace.barrier import real_item
 from .._trace.prices import CALL_HOOKS, LENDING_NS
-from .._trace.state import Trace, dtype_of
+from .._trace.state import Handle, Trace, dtype_of
 from .._trace.values import arrays_in, is_array, is_traced
 from .means import is_installed, is_plain_ufunc, is_quiet
 from .protocol import Library, is_method, library_of, register
@@ -158,7 +158,8 @@ def _lending(
     arrays = _operands(trace, [*args, *kwargs.values()])
     if arrays is None or "out" in kwargs:
         return None
-    if function in _WRITING and not _keeps_its_labels(trace, args[0], args):
+    may_lend = may_lend and not any(map(_is_time, (*args, *kwargs.values())))
+    if function in _WRITING and not (may_lend and _keeps_its_labels(trace, args[0], args)):
         return None
     if function in OPERATOR_OPERATIONS and _is_served(trace, args[0]):
         if function not in OPERATORS:
@@ -217,6 +218,13 @@ def _is_served(trace: Trace, data: Any) -> bool:
 def _is_lendable(trace: Trace, data: Any) -> bool:
     is_number = is_array(data) and is_traced(data.dtype) and data.dtype.kind not in "mM"
     return is_number and is_large(trace, data)
+
+
+def _is_time(value: Any) -> bool:
+    is_typed = (
+        isinstance(value, np.generic | np.ndarray | Handle) or type(value) is XARRAY["DataArray"]
+    )
+    return is_typed and value.dtype.kind in "mM"
 
 
 def _holds_times(trace: Trace, value: Any) -> bool:
