@@ -1,5 +1,8 @@
 """Results that are written past the cache, in whole lines, have the same bytes as any others."""
 
+import mmap
+import sys
+
 import numpy as np
 import pytest
 from backends import assert_identical
@@ -10,6 +13,7 @@ from cuwhere._cpu import launch, team
 from cuwhere._cpu.records import BYPASS, JOB_BYTES, PROGRAM, REGISTER
 from cuwhere._run import forget
 
+IS_RESIDENT = launch._is_resident
 RNG = np.random.default_rng(0)
 LENGTHS = [*range(250, 270), 64 * 5, 1000, 8192 + 255, 20_001]
 
@@ -18,6 +22,7 @@ LENGTHS = [*range(250, 270), 64 * 5, 1000, 8192 + 255, 20_001]
 def _every_pass_is_too_large_for_the_cache(monkeypatch):
     monkeypatch.setattr(launch, "CACHED_BYTES", 0)
     monkeypatch.setattr(launch, "_bypasses", lambda footprint: True)
+    monkeypatch.setattr(launch, "_is_resident", lambda array: True)
     forget()
     yield
     forget()
@@ -98,6 +103,16 @@ def test_views_of_one_array_and_broadcast_operands_count_for_little(monkeypatch)
     sum(cuwhere.lazy(x[start : start + 900]) for start in range(9)).materialize()
     cuwhere.where(np.broadcast_to(x > 9, (50, 1000)), x, 0)
     assert [footprint // 100 for footprint in seen] == [3 * 36, 10 + 40 + 50 * 40]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux is asked")
+def test_new_pages_are_written_through_the_cache(bypassed, monkeypatch):
+    monkeypatch.setattr(launch, "_is_resident", IS_RESIDENT)
+    x = items(100_000, "f4")
+    out = np.frombuffer(mmap.mmap(-1, x.nbytes), "f4")
+    for is_touched in (False, True):
+        assert_identical(cuwhere.where(x > 9, x, 0, out=out), np.where(x > 9, x, 0))
+        assert bypassed() == is_touched
 
 
 def test_what_the_pass_also_reads_stays_in_the_cache(tier, bypassed):

@@ -13,7 +13,7 @@ from .._plan.access import Access, Ints
 from .._plan.interrupts import Caller, delivering
 from .._plan.outputs import EXTRACT, STORE, Output
 from .._plan.structure import Pass
-from . import spare
+from . import spare, system
 from .cache import has_feature
 from .folding import Folding, Run
 from .program import Program
@@ -85,17 +85,22 @@ class Launcher:
         tiers = self.tiers
         if tiers is None:
             return lambda *_: None
-        first = self._task(tiers.interpreted, shape, signatures, strides, folding)
-        if tiers.price == math.inf:
+        first = self._task(tiers.interpreted, False, shape, signatures, strides, folding)
+        is_large = math.prod(shape) * tiers.interpreted.traffic > CACHED_BYTES
+        may_bypass = is_large and _bypasses(_footprint(self._pass, shape, signatures))
+        if tiers.price == math.inf and not may_bypass:
             return first.run
-        tasks = {tiers.interpreted: first}
+        tasks = {(tiers.interpreted, False): first}
+        stores = [at for at, output in enumerate(self._pass.outputs) if output.kind is STORE]
 
         def run(arrays: tuple[np.ndarray, ...], threads: int | None, call: Caller) -> None:
-            program = tiers.current()
-            if program not in tasks:
-                tasks[program] = self._task(program, shape, signatures, strides, folding)
+            # The system clears a new page through the cache, where a plain store then finds it.
+            bypasses = may_bypass and all(_is_resident(arrays[at]) for at in stores)
+            key = tiers.current(), bypasses
+            if key not in tasks:
+                tasks[key] = self._task(*key, shape, signatures, strides, folding)
             start = perf_counter()
-            tasks[program].run(arrays, threads, call)
+            tasks[key].run(arrays, threads, call)
             tiers.spent += perf_counter() - start
 
         return run
@@ -103,6 +108,7 @@ class Launcher:
     def _task(
         self,
         program: Program,
+        bypasses: bool,
         shape: Ints,
         signatures: Sequence[Access],
         strides: Sequence[Ints],
@@ -117,7 +123,6 @@ class Launcher:
         if folding:
             tiles = folding.units
             record, scratch = folding.describe(scratch, len(strides) + len(signatures))
-        bypasses = traffic > CACHED_BYTES and _bypasses(_footprint(self._pass, shape, signatures))
         words = [program.walk, tiles, scratch, program.address, ahead, bypasses, *extents]
         inputs = plan.input_count
         for at in program.moving:
@@ -145,6 +150,10 @@ def _bypasses(footprint: int) -> bool:
     every cache that its threads may have; on others it can be slower than a plain store."""
     caches = min(max(thread_count(), 2), MOST_CACHES)
     return footprint > caches * LAST_CACHE_BYTES and has_feature("sse4a")
+
+
+def _is_resident(array: np.ndarray) -> bool:
+    return system.is_resident(array.ctypes.data + array.nbytes // 2)
 
 
 def _maker(output: Output, shape: Ints, axes: Ints) -> Callable[[Arrays], np.ndarray]:

@@ -64,13 +64,22 @@ def ask_for_huge_pages(address: int, size: int) -> None:
     is_refused = os.environ.get("NUMPY_MADVISE_HUGEPAGE") == "0"
     if sys.platform == "linux" and size >= HUGE_PAGES_FROM and not is_refused:
         skipped = -address % os.sysconf("SC_PAGE_SIZE")
-        _madvise()(address + skipped, size - skipped, MADV_HUGEPAGE)
+        _on_pages("madvise")(address + skipped, size - skipped, MADV_HUGEPAGE)
+
+
+def is_resident(address: int) -> bool:
+    """Return whether Linux says that the page at this address is in memory already."""
+    if sys.platform != "linux":
+        return False
+    answer, start = ctypes.c_uint8(), address - address % os.sysconf("SC_PAGE_SIZE")
+    _on_pages("mincore")(start, 1, ctypes.addressof(answer))
+    return bool(answer.value & 1)
 
 
 @functools.cache
-def _madvise() -> Callable[[int, int, int], None]:
-    kind = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
-    return kind(("madvise", ctypes.CDLL(None)))
+def _on_pages(name: str) -> Callable[[int, int, int], None]:
+    """Return the C function of this name, which takes an address, a size and one more word."""
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_size_t] * 3)((name, ctypes.CDLL(None)))
 
 
 def user_cache() -> str:

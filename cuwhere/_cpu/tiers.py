@@ -46,7 +46,8 @@ class Tiers:
             self.price = PRICE + PRICE_OF_A_STEP * len(joiner.exact)
 
     def current(self) -> Program:
-        if forced == "interpreted" or (not forced and self.spent < self.price):
+        is_due = forced == "compiled" if forced else self.spent >= self.price
+        if not is_due or self.price == math.inf:
             return self.interpreted
         return self._bought or self._buy()
 
