@@ -66,7 +66,8 @@ def main() -> None:
         layout = random_layouts.layout(seed, SIZE)
         print(layout, flush=True)
         operands = layout.operands()
-        check(cuwhere.where(*to_device(operands)), np.where(*operands))
+        with cuwhere.options(min_size=0):  # or CuPy would serve some new shapes
+            check(cuwhere.where(*to_device(operands)), np.where(*operands))
 
 
 if __name__ == "__main__":

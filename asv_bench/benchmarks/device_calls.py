@@ -59,7 +59,8 @@ def layout(row: str, size: int, names: Sequence[str]) -> Row:
             fused = cupy.fuse(kernel_name="fused")(lambda c, x, y: cupy.where(c != 0, x, y))
             return checked(functools.partial(fused, *typed), expected)
         where = cuwhere.where if name == "cuwhere" else cupy.where
-        return checked(functools.partial(where, *placed), expected)
+        with cuwhere.options(min_size=0):  # or CuPy might serve the call that is checked
+            return checked(functools.partial(where, *placed), expected)
 
     return Row(operands, expected, available(contender, names))
 
