@@ -6,6 +6,7 @@ from arrays import Examples, with_effort
 from wrapping import NUMBERS, assert_same_seen, random_function, same_as_plain
 
 import cuwhere
+from asv_bench.benchmarks.timing import peak_bytes
 from cuwhere import fuse
 
 SHAPE = 6, 5, 9
@@ -170,3 +171,19 @@ def test_check_compares_masks_and_hidden_values():
 
     with pytest.raises(AssertionError, match=r"the result\.mask differs"):
         fuse(function).check(*rasters())
+
+
+def test_a_long_loop_allocates_about_as_much_as_the_plain_one(launches):
+    def function(a):
+        for _ in range(40):
+            a = a * 0.99 + np.sin(a) * 0.01
+        return a
+
+    def peak(way):
+        way(field)
+        return peak_bytes(lambda: way(field))
+
+    field = np.ma.masked_less(np.random.default_rng(0).normal(size=200_000), -2)
+    with np.errstate(all="ignore"):
+        assert peak(fuse(function)) < 1.5 * peak(function)
+    assert launches

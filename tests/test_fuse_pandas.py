@@ -299,3 +299,18 @@ def test_pandas_says_from_which_size_it_uses_numexpr():
     for count in rows, rows + 1:
         is_widened = (pd.Series(np.ones(count, "f4")) * 0.1).dtype == np.float64
         assert numexpr.is_used(count) == is_widened == (count > rows)
+
+
+def test_check_compares_columns_that_have_missing_values():
+    calls = []
+
+    def function(df, step):
+        calls.append(None)
+        return df.assign(
+            flag=pd.array([None, True] * (ROWS // 2)),
+            count=df.age.astype("Int64") + step * len(calls),
+        )
+
+    fuse(function).check(loans(), 0)
+    with pytest.raises(AssertionError, match=r"'count'.* differs"):
+        fuse(function).check(loans(), 1)

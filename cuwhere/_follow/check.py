@@ -64,6 +64,8 @@ class Leeway(Observer):
         elif theirs:
             for step, part in theirs.items():
                 yield from self.differences(name + step, ours[step], part)
+        elif wrappers.author_of(type(plain)) and hasattr(plain, "equals"):  # it may hold NA
+            yield from [f"{name} differs"] * (not plain.equals(fused))
         elif hasattr(plain, "__array__") or isinstance(plain, int | float | complex):
             if words := self._difference(_on_host(fused), _on_host(plain)):
                 yield f"{name} {words}"

@@ -15,7 +15,7 @@ from . import masked_reductions, masked_rules
 from .masks import data_of, is_masked, ma, mask_of
 from .means import is_plain_ufunc, is_real_number
 from .protocol import is_method, register
-from .shells import ShellLibrary, fill
+from .shells import ShellLibrary, cut_between_rounds, fill
 
 _METHODS = masked_rules.METHODS | masked_reductions.METHODS
 _FUNCTIONS = masked_rules.FUNCTIONS | {"average": masked_reductions.average}
@@ -54,7 +54,10 @@ class Masked(ShellLibrary):
             function = getattr(ma().MaskedArray, name)  # which is all that those call
         function = operator.abs if function is abs else function
         rule = self._rule(function, name, args)
-        return rule and self.by_rule(trace, rule, function, args, kwargs)
+        if rule is None:
+            return None
+        cut_between_rounds(trace, args)
+        return self.by_rule(trace, rule, function, args, kwargs)
 
     def _rule(self, function: Any, name: str, args: Args) -> Function | None:
         if is_plain_ufunc(function, args):

@@ -48,9 +48,9 @@ class Pandas(ShellLibrary):
 
     def parts(self, wrapper: Any) -> dict[str, Any]:
         if is_series(wrapper):
-            return {"": np.asarray(wrapper)}
+            return {"": _array_of(wrapper)}
         columns = enumerate(wrapper.items())
-        return {f".iloc[:, {at}] ({name!r})": np.asarray(column) for at, (name, column) in columns}
+        return {f".iloc[:, {at}] ({name!r})": _array_of(column) for at, (name, column) in columns}
 
     def arrays_for_size(self, wrapper: Any) -> Iterable[Any]:
         return [np.ndarray(len(wrapper), float, bytes(8), strides=(0,))]
@@ -101,6 +101,10 @@ class Pandas(ShellLibrary):
 
 
 register(PANDAS := Pandas())
+
+
+def _array_of(column: Any) -> Any:
+    return np.asarray(column) if isinstance(column.dtype, np.dtype) else column.array
 
 
 def _has_copy_on_write() -> bool:
