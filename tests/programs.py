@@ -16,8 +16,8 @@ from worlds import HostWithDeviceDtypes, World
 
 import cuwhere
 from cuwhere._follow.readings import reading_of
-from cuwhere._rules import attempt
-from cuwhere._trace import buffers, settle
+from cuwhere._rules import attempt, creation
+from cuwhere._trace import buffers, footprint, settle
 
 # The worlds that each program is called in. What is remembered of one must never serve another.
 CALLS = {"cpu": (0, 0, 0, 1, 2, 3, 0, 4, 4, 4, 2, 5, 3), "cuda": (0, 0, 0, 1, 2, 3, 0)}
@@ -60,6 +60,9 @@ def compare(seed, backend, min_size=0):
     assert bool(reading_of(function).code) == has_source, source
     fused, budget, known = cuwhere.fuse(function), settle.BUDGET, {}
     settle.BUDGET = attempt.BUDGET = [512, 512, 6][seed % 3]
+    slack, noted = footprint.SLACK, footprint.NOTED
+    if seed % 5 > 2:  # these arrays then count as large, as those of `long_loops` are
+        footprint.SLACK = settle.SLACK = creation.SLACK = footprint.NOTED = 0
     try:
         for call in CALLS[backend.name]:
             with np.errstate(all="warn"):
@@ -73,6 +76,8 @@ def compare(seed, backend, min_size=0):
         raise
     finally:
         settle.BUDGET = attempt.BUDGET = budget
+        footprint.SLACK = settle.SLACK = creation.SLACK = slack
+        footprint.NOTED = noted
     return True
 
 

@@ -56,7 +56,7 @@ def attempt(
     if are_small(trace, values) and not operation.makes:
         if needs_no_wait(trace, writes=bool(trace.pending and operation.written(args, kwargs))):
             trace.hooks += SMALL_HOOKS
-            return watched(trace, functools.partial(function, *args, **kwargs))
+            return watched(trace, function, functools.partial(function, *args, **kwargs))
     elif operation.rule and (recalled := trace.recall(operation.rule, values, (*kwargs,))):
         return recalled
     arrays = arrays_in(trace, values)
@@ -88,7 +88,8 @@ def attempt(
             trace.observer.left(operation.name, result)
     written = operation.written(args, kwargs) if trace.pending else ()
     call = contained(trace, function, args, kwargs, arrays, written, operation.name)
-    return call if any(is_large(trace, array) for array in arrays) else watched(trace, call)
+    has_large = any(is_large(trace, array) for array in arrays)
+    return call if has_large else watched(trace, function, call)
 
 
 @functools.lru_cache(maxsize=512)

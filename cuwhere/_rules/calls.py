@@ -15,7 +15,7 @@ from .._adapters.nests import NESTS, items_in
 from .._trace.barrier import barrier, finalize, real, real_item, swapped
 from .._trace.observer import Cause
 from .._trace.prices import CALL_HOOKS
-from .._trace.settle import wait_for
+from .._trace.settle import make_room, may_keep_too_much, wait_for
 from .._trace.state import Handle, Trace, array_or_none
 from .._trace.values import HOST_ARRAYS, INERT, is_array
 
@@ -74,19 +74,40 @@ def needs_no_wait(trace: Trace, writes: bool) -> bool:
     return not (writes or trace.writers) and ignores_errors() and shows_warnings_as_usual()
 
 
-def watched(trace: Trace, call: Prepared) -> Prepared:
+def watched(trace: Trace, function: Function, call: Prepared) -> Prepared:
     """A call that is given no large array may still make one, as `np.arange` does."""
-    if not (trace.pending or trace.memories):
+    if not (trace.pending or trace.memories or trace.footprint.total):
         return call
+    if id(function) in trace.footprint.makers:
+        _make_room(trace)
 
     def counted(result: Any) -> Any:
-        first = result[0] if type(result) is tuple and result else result
-        if is_array(first) and is_large(trace, first):
+        if _note_large(trace, result):
             trace.reads_items()
             trace.count_array()
+            trace.footprint.makers.add(id(function))
         return result
 
-    return map(counted, map(operator.call, [call])).__next__  # in C, so with no frame of ours
+    return _then(call, counted)
+
+
+def _then(call: Prepared, after: Function) -> Prepared:
+    return map(after, map(operator.call, [call])).__next__  # in C, so with no frame of ours
+
+
+def _note_large(trace: Trace, result: Any) -> bool:
+    """Note the large arrays that the library has made, and return whether there are any."""
+    values = result if issubclass(type(result), tuple) else (result,)
+    arrays = [value for value in values if is_array(value) and is_large(trace, value)]
+    for array in arrays:
+        trace.footprint.note(array)
+    return bool(arrays)
+
+
+def _make_room(trace: Trace) -> None:
+    if may_keep_too_much(trace) and not trace.is_in_rule:
+        with trace.lock:
+            trace.schedule(make_room, "the memory that pending formulas keep")
 
 
 def unread(
@@ -169,16 +190,26 @@ def contained(
     within `written`. So the rest stays pending."""
     if not arrays:
         return functools.partial(function, *args, **kwargs)
+    has_large = any(is_large(trace, array) for array in arrays)  # so its result may be large
     if trace.pending:
         trace.hooks += CALL_HOOKS
         if not (trace.is_recording or ignores_errors()):
             return unread(trace, function, args, kwargs, "an error may run the caller's handler")
         if not (trace.is_recording or shows_warnings_as_usual()):
             return unread(trace, function, args, kwargs, "a warning may run the program's handler")
-        if any(is_large(trace, array) for array in arrays):  # its result may be as large
+        if has_large:
             trace.count_array()
     computed(trace, cause or function, arrays, written and items_in(written, NESTS))
+    if has_large:
+        _make_room(trace)
     if trace.stand_in in map(type, arrays):
         args = [value if type(value) in INERT else swapped(value, real_item) for value in args]
         kwargs = kwargs and swapped(dict(kwargs), real_item)
-    return functools.partial(function, *args, **kwargs)
+    call = functools.partial(function, *args, **kwargs)
+    return _then(call, functools.partial(_noted, trace, {*map(id, args)})) if has_large else call
+
+
+def _noted(trace: Trace, given: set[int], result: Any) -> Any:
+    if id(result) not in given:
+        _note_large(trace, result)
+    return result

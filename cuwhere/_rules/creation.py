@@ -15,8 +15,9 @@ from .._graph.node import Type, constant
 from .._graph.operations import assigned, axes_of_copy, new_array_type
 from .._plan.access import CPU, CUDA, Access
 from .._plan.shapes import memory_order
+from .._trace.footprint import SLACK
 from .._trace.observer import Blank
-from .._trace.prices import plain_price
+from .._trace.prices import bytes_of, plain_price
 from .._trace.state import Handle, Trace, dtype_of
 from .._trace.values import is_traced
 from .cupy_nodes import check_number_fits
@@ -61,9 +62,9 @@ def to_be_covered(unset: Handle) -> Handle:
 
 def _filling(kind: Type, item: np.ndarray) -> Blank:
     if kind.home is not CUDA and not any(item.tobytes()):
-        for order, blank in (("C", Blank.ZEROS), ("F", Blank.ZEROS_IN_F_ORDER)):
+        for order in "CF":
             if kind is new_array_type(kind.access, kind.dtype, axes_of_copy(kind, order), False):
-                return blank
+                return Blank.ZEROS
     return Blank.FILLED
 
 
@@ -134,7 +135,10 @@ def _new(
     *,
     like: object = None,
 ) -> Handle:
-    return filled(trace, _of_shape(trace, shape, dtype, order, like), value)
+    result = filled(trace, _of_shape(trace, shape, dtype, order, like), value)
+    if result._buffer.blank is Blank.ZEROS and bytes_of(result._buffer.type) > SLACK:
+        result._buffer.blank = Blank.UNTOUCHED  # unlike `zeros_like` and `full`, which write
+    return result
 
 
 def _new_like(value: object, trace: Trace, a: object, *args: Any, **kwargs: Any) -> Handle:

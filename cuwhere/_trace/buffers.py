@@ -16,8 +16,8 @@ from .._plan.outputs import STORE
 from .._plan.overlap import overlaps_itself
 from .cones import STORING
 from .cutting import joined
-from .masked import masked_write, value_of
-from .observer import Cause
+from .masked import is_masked, masked_write, value_of
+from .observer import Blank, Cause
 from .prices import write_price
 from .selections import trailing_shape
 from .settle import extract, settle, writers_meeting
@@ -49,7 +49,7 @@ def read(handle: Handle) -> Node:
 
 
 def _through_patches(trace: Trace, buffer: Buffer) -> Node:
-    patches = buffer.patches or {}
+    patches = {view: value_of(node) for view, node in (buffer.patches or {}).items()}
     if buffer.blank and (whole_value := joined(buffer.node, patches, trace.views)):
         trace.has_pieces = True
         trace.work += ARRAY_WORK // 4
@@ -147,9 +147,13 @@ def write_where(handle: Handle, mask: Node, node: Node, old: Node) -> None:
     buffer, view = handle._buffer, handle._view
     value = assigned_where(mask, node, old, type_behind(handle))
     handle._trace.count(write_price(value), buffer)
-    if buffer.leaf:  # or nothing else has seen the array
-        earlier = (buffer.patches or {}).get(view) if view else buffer.node
-        value = masked_write(mask, value, None if earlier is buffer.leaf else earlier)
+    # Any other array may be written whole, as nothing else has seen it.
+    if buffer.leaf or buffer.blank is Blank.UNTOUCHED or is_masked(buffer.node):
+        is_unwritten = buffer.blank or buffer.node is buffer.leaf
+        if view:
+            value = masked_write(mask, value, (buffer.patches or {}).get(view))
+        else:
+            value = masked_write(mask, value, None if is_unwritten else buffer.node)
     _pend(handle, value)
 
 

@@ -36,7 +36,7 @@ class Blank(enum.Enum):
     UNSET = enum.auto()
     COVERED = enum.auto()  # unset, and patches will write every item before it is seen
     ZEROS = enum.auto()  # from the system, with no pass
-    ZEROS_IN_F_ORDER = enum.auto()
+    UNTOUCHED = enum.auto()  # the same, and only the pages that NumPy would write may be written
     FILLED = enum.auto()
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import bisect
+import itertools
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
@@ -14,18 +16,20 @@ from .._graph.lowering import Result, lower, nodes_of
 from .._graph.node import Node, in_order
 from .._graph.operations import cast
 from .._graph.views import View, viewed, whole
-from .._plan.access import CUDA, Access, Array, Ints
+from .._plan.access import CUDA, Access, Array, Ints, dense_strides
 from .._plan.outputs import MOST_OUTPUTS, STORE, Kind
 from .._plan.overlap import bounds_meet
 from .._run import run_whole
 from .cones import worth_storing
 from .cutting import cut, in_pieces, is_pieces, joined, next_to_store
+from .footprint import NOTED
 from .masked import is_masked, stored_items, value_of
 from .observer import Blank, Cause, Done
-from .prices import PLAN_NS, moving_price, pass_price, reading_price
+from .prices import PLAN_NS, bytes_of, moving_price, pass_price, reading_price
 from .state import Buffer, Memory, Trace, leaf_over
 
 MANY_AXES = 8  # beyond this, a kernel's parameters have room for few outputs
+FEW_SHARED = 2  # values, which the plain call is presumed to have held at once
 _UNWRITTEN = Blank.UNSET, Blank.COVERED
 
 
@@ -77,8 +81,21 @@ def store_shared(
     shared = worth_storing(now, later, stored)
     if trace.is_recording:  # a replay that keeps a temporary cannot be captured in a CUDA graph
         shared = [node for node in shared if node.type.home is not CUDA]
-    for group in _by_shape([*map(Job, shared)]):
+    for group in _by_shape([*map(Job, _affordable(trace, shared, later))]):
         _run(trace, cause, group)
+
+
+def _affordable(trace: Trace, shared: Sequence[Node], later: Sequence[Node]) -> Sequence[Node]:
+    """Return those that there is memory for. Many are a loop's rounds, which NumPy never holds."""
+    if not shared:
+        return shared
+    leaves = [node for node in in_order(later) if not (node.rule or node.memory or node.view)]
+    earlier = [size for leaf in leaves if (size := bytes_of(leaf.type)) >= NOTED]
+    if len(earlier) + len(shared) <= FEW_SHARED:
+        return shared
+    totals = [*itertools.accumulate([bytes_of(node.type) for node in shared])]
+    room = trace.footprint.allowance(trace.live()) - sum(earlier)
+    return shared[: bisect.bisect(totals, room)]
 
 
 def store_pieces(trace: Trace, cause: Cause, nodes: Sequence[Node]) -> None:
@@ -99,7 +116,7 @@ def allocate(access: Access, blank: Blank) -> Array:
         return spare.maker(access.shape, access.dtype, access.strides)()
     if blank in _UNWRITTEN:
         return spare.insisting(empty, access)
-    order = "C" if blank is Blank.ZEROS else "F"
+    order = "C" if access.strides == dense_strides(access.shape, access.dtype.itemsize) else "F"
     return spare.insisting(np.zeros, access.shape, access.dtype, order)
 
 
@@ -117,6 +134,10 @@ def _prepare(trace: Trace, cause: Cause, buffer: Buffer) -> None:
         _lay_patches_over_filling(trace, cause, buffer)
     elif buffer.blank not in (None, Blank.FILLED):
         _give_memory(trace, buffer, buffer.blank)  # type: ignore[arg-type]
+    elif buffer.leaf is None and is_masked(write := buffer.node):  # to untouched zeros
+        buffer.patches = {whole(buffer.type.shape): write}  # which outlasts an interrupt
+        _give_memory(trace, buffer, Blank.UNTOUCHED)
+        buffer.node, buffer.patches = write, None
     if not (trace.has_pieces and buffer.is_pending and in_pieces(buffer.values())):
         return
     regions = buffer.patches or {whole(buffer.type.shape): buffer.node}
@@ -185,6 +206,8 @@ def _by_shape(jobs: Sequence[Job]) -> Iterator[list[Job]]:
 def _in_safe_order(trace: Trace, cause: Cause, groups: Sequence[list[Job]]) -> list[list[Job]]:
     """A pass comes after all those that read what it writes. Where some would wait for each other,
     the values of the smallest are first computed aside, so that it reads nothing."""
+    last = [] if trace.has_pieces else _reading_only_new_values(groups)
+    groups = [group for group in groups if not any(group is other for other in last)]
     reads = [_leaves_in_memory(group) for group in groups]
     readers = [
         {other for other, leaves in enumerate(reads) if other != at and _changes(group, leaves)}
@@ -201,7 +224,20 @@ def _in_safe_order(trace: Trace, cause: Cause, groups: Sequence[list[Job]]) -> l
             ordered.append(waiting.pop(free))
         for others in readers:
             others.discard(free)
-    return [*filter(None, ordered)]
+    return [*filter(None, ordered), *last]
+
+
+def _reading_only_new_values(groups: Sequence[list[Job]]) -> list[list[Job]]:
+    """Return the groups that can read a write's value from its array, once that has been made."""
+    writes = [job for group in groups for job in group if job.target]
+    new = {value_of(job.buffer.node) for job in writes if job.buffer and job.patch is None}
+
+    def can_come_last(group: Sequence[Job]) -> bool:
+        nodes = [*in_order(_nodes(group), lambda node: node not in new)]
+        leaves = [node for node in nodes if node.rule is None and node.memory]
+        return not (new.isdisjoint(nodes) or _changes(writes, leaves))
+
+    return [g for g in groups if new and not any(job.target for job in g) and can_come_last(g)]
 
 
 def _computed_aside(trace: Trace, cause: Cause, group: Sequence[Job]) -> list[Job]:

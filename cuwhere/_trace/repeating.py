@@ -58,6 +58,7 @@ def _changed(trace: Trace, registers: Registers, subject: Any, shadow: Buffer) -
         if not (buffer.unmade or shadow.is_pending):  # it is then as good as its array
             kind = shadow.type if buffer.mask is None else leaf_over(array).type
             buffer.close_over(array, kind, shadow.is_scalar)
+            trace.footprint.note(array, buffer)
             return buffer
         trace.hold(buffer, array, shadow.leaf)
     if buffer.node is None:

@@ -13,6 +13,7 @@ from .._plan.outputs import STORE
 from .._plan.overlap import bounds_meet
 from .cones import STORING, Cone, cone_of, meeting
 from .cutting import is_last_step
+from .footprint import SLACK
 from .masked import value_of
 from .observer import Cause
 from .passes import compute
@@ -20,6 +21,7 @@ from .selections import take_out
 from .state import (
     ARRAY_WORK,
     BUDGET,
+    REDUCTION_WORK,
     Buffer,
     Handle,
     Trace,
@@ -57,6 +59,30 @@ def settle(
             trace.work += ARRAY_WORK
             trace.arrays_made += 1
         trace.tidy(live)
+    if chosen and not alone and may_keep_too_much(trace):
+        _free_excess(trace, cause)
+
+
+def may_keep_too_much(trace: Trace) -> bool:
+    return trace.footprint.total > SLACK and bool(trace.pending) and not trace.is_recording
+
+
+def make_room(trace: Trace, cause: Cause, *_: object) -> None:
+    """Prepare for a large array that the library is about to make."""
+    _free_excess(trace, cause, will_grow=True)
+
+
+def _free_excess(trace: Trace, cause: Cause, will_grow: bool = False) -> None:
+    """Compute the formulas that alone keep large arrays, if those take too much memory."""
+    trace.wake()
+    live = trace.live()
+    cones = {buffer: cone_of(buffer.formulas()).reads for buffer in live}
+    read = [memory.array for memory in set().union(*cones.values())]
+    excess = {*map(id, trace.footprint.excess(live, read, will_grow))}
+    keeping = [b for b in live if any(id(memory.array) in excess for memory in cones[b])]
+    del cones, read  # so that each array is freed once it has been read
+    if keeping:
+        settle(trace, cause, keeping)
 
 
 def owner_of(buffer: Buffer) -> Buffer:
@@ -141,13 +167,17 @@ def end_time_step(trace: Trace, role: Role, arrays: Sequence[Any]) -> None:
 
 def relieve(trace: Trace, cause: Cause, *_: object) -> None:
     """Once `work` is over the budget. Much of it may have been on values that have died since."""
+    if may_keep_too_much(trace):
+        _free_excess(trace, cause)
     live = trace.live()
     cone = cone_of([node for buffer in live for node in buffer.values()])
     arrays: list[Any] = [memory.array for memory in cone.reads]
     # Arrays that only a formula may be keeping, in multiples of the largest. A view keeps its base.
     kept = sum([max(array.nbytes, getattr(array.base, "nbytes", 0)) for array in arrays])
     held = min(kept // max([1, *(array.nbytes for array in arrays)]), trace.arrays_made)
-    trace.work = max(len(cone.steps) + ARRAY_WORK * held, sum(map(work_of_reading, arrays)))
+    reductions = sum([buffer.kind is not STORE for buffer in live])
+    work = len(cone.steps) + ARRAY_WORK * held + REDUCTION_WORK * reductions
+    trace.work = max(work, sum(map(work_of_reading, arrays)))
     if trace.work > BUDGET * 3 // 4:
         settle(trace, cause, live)
     trace.tidy(live)

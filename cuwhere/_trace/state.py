@@ -17,10 +17,11 @@ from .._graph.node import Node, Type, leaf, type_of
 from .._graph.views import Made, View, viewed_type
 from .._plan import signature
 from .._plan.access import Array
-from .._plan.outputs import STORE
+from .._plan.outputs import MOST_OUTPUTS, STORE
 from .._plan.overlap import bounds_meet
 from .._settings import settings
 from .dropped import UNREACHABLE, Dropped, references
+from .footprint import Footprint
 from .observer import Blank, Cause, Observer
 from .prices import BRANCH_NS, CALL_NS, HOOK_NS, LOSS_NS, RULE_NS, plain_price
 
@@ -29,6 +30,9 @@ from .prices import BRANCH_NS, CALL_NS, HOOK_NS, LOSS_NS, RULE_NS, plain_price
 BUDGET, ARRAY_WORK = 512, 64
 # Any array beyond a page counts too, as a pass that reads very many is slow.
 LEAF_WORK, PAGE = 24, 4096
+# So that a loop which logs reductions is cut while one pass still holds them all. Otherwise each
+# round's array would have to be stored for a later pass.
+REDUCTION_WORK = BUDGET // (MOST_OUTPUTS - 1)
 SELECTED = 1 / 4  # of the items, by guess
 HOLDERS_KEPT = 64  # before those that the function has let go of are looked for
 
@@ -204,7 +208,7 @@ class Trace:
         *("has_pieces", "holders", "invested", "is_paused", "is_recording", "lock", "memories"),
         *("min_size", "observer", "observers", "pending", "saved", "stand_in", "views", "work"),
         *("by_masks", "hooks", "is_in_rule", "tolerated", "twins", "writers"),
-        *("dropped", "has_fused_calls", "temporaries"),
+        *("dropped", "footprint", "has_fused_calls", "temporaries"),
     )
 
     def __init__(self, stand_in: type[Handle], observer: Observer | None) -> None:
@@ -221,7 +225,7 @@ class Trace:
         self.holders: dict[int, Any] = {}
         self._most_holders = HOLDERS_KEPT
         self.twins: dict[int, list[tuple[Any, ...]]] = {}  # see `twin_of`
-        self.dropped = Dropped()
+        self.dropped, self.footprint = Dropped(), Footprint()
         self.temporaries: dict[int, dict[int, Any]] = {}  # of each followed frame, by its id
         self.work = 0  # since nothing was pending
         self.arrays_made = 0  # meanwhile, which a formula may be the last to hold
@@ -293,6 +297,7 @@ class Trace:
     def hold(self, buffer: Buffer, array: Array, shadow: Node | None = None) -> None:
         """From now on the buffer's value is in this array, but for its patches."""
         memory = self.memory_of(array)
+        self.footprint.note(array, buffer.origin[1]._buffer if buffer.origin else buffer)
         self._settle_in(buffer, shadow or leaf_over(array, memory), memory)
         self.make_views(buffer)
 
