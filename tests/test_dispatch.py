@@ -92,9 +92,10 @@ def test_min_size_counts_the_broadcast_result(launches, y):
 
 
 def test_options_set_at_once_and_restore():
-    with cuwhere.options(threads=3, scheduler="prange") as now:
-        assert repr(now) == "options(threads=3, scheduler='prange', min_size=0)"
-    assert repr(cuwhere.options()) == "options(threads=None, scheduler='pool', min_size=0)"
+    with cuwhere.options(threads=3, scheduler="prange", spare_memory=9) as now:
+        assert repr(now) == "options(threads=3, scheduler='prange', min_size=0, spare_memory=9)"
+    restored = "options(threads=None, scheduler='pool', min_size=0, spare_memory=None)"
+    assert repr(cuwhere.options()) == restored
     for bad in ({"threads": 0}, {"min_size": -1}, {"scheduler": "gpu"}, {"threads": 1.5}):
         with pytest.raises((TypeError, ValueError), match=next(iter(bad))):
             cuwhere.options(**{"min_size": 77} | bad)
