@@ -1,13 +1,19 @@
 """`fuse` takes little more memory than the plain function, and repeats no work without end."""
 
+import gc
 import mmap
+import re
 import sys
+import timeit
+from bisect import bisect
 from pathlib import Path
+from time import process_time
 
 import numpy as np
 import pytest
 from arrays import examples
 from backends import assert_identical
+from fusing import assert_same
 from long_loops import MIB, SHAPE, check_loop, check_memory
 from sources import executed
 
@@ -73,3 +79,52 @@ def test_untouched_pages_of_zeros_stay_so(launches, write, order):
         assert resident_bytes() - before < 16 * MIB < z.nbytes
     assert_identical(z, function(x, few))
     assert launches
+
+
+@pytest.mark.parametrize(
+    "use", ["v.max()", "(v > k).sum()", "u[at] += k", "u[at].max()", "u[at] = u[at] * 2 > k"]
+)
+def test_a_few_selected_items_are_not_found_again_at_each_use(backend, use):
+    source = f"""
+    def f(x, rounds):
+        log, u, v, at = [], x.copy(), x[x > 3], np.where(x > 3)
+        for k in range(rounds):
+            {use if "=" in use else f"log.append(float({use}))"}
+        return u, log
+    """
+    function, x = executed(source, {"np": np})["f"], FIELD[:90]
+
+    def full_size_operations(rounds):
+        text = fuse(function).explain(backend.put(x), rounds)
+        found = re.findall(
+            r"(\d+) operations? over \(90, 640\).*?(?:\((\d+) times\))?$", text, re.M
+        )
+        return sum(int(count) * int(times or 1) for count, times in found)
+
+    assert_same(fuse(function)(backend.put(x), 12), function(x, 12), backend)
+    assert 0 < full_size_operations(24) <= full_size_operations(12)
+
+
+@pytest.mark.parametrize("use", ["bisect(fixed, k)", "items.index(k)", "pool.pop()"])
+def test_a_long_container_is_not_scanned_at_each_use(use):
+    source = f"def f(x):\n y = x + 1\n return [{use} for k in range(50)], y * 2"
+
+    def seconds(length):
+        items = [*range(length)]
+        names = {"bisect": bisect, "items": items, "fixed": (*items,), "pool": {*items}}
+        gc.collect(0)
+        function = fuse(executed(source, names)["f"])
+        return min(
+            timeit.repeat(lambda: function(FIELD[0]), number=1, repeat=4, timer=process_time)
+        )
+
+    assert seconds(400_000) < 0.02 + 5 * seconds(400)  # fifty scans take ten times as long
+
+
+def test_a_costly_ufunc_with_a_mask_stays_fused(launches):
+    function = fuse(lambda x, m: np.sin(x, where=m, out=np.zeros(x.shape)))
+    x = np.resize(FIELD, 2_000_000)
+    with cuwhere.options(min_size=32768):
+        for _ in range(4):
+            function(x, x > 0)
+    assert len(launches) == 4

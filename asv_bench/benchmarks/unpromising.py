@@ -3,6 +3,7 @@
 Each takes one float64 array of side by side items between 0 and 1.
 """
 
+import bisect
 import math
 
 import numpy as np
@@ -196,10 +197,37 @@ def balanced(x):
     return x
 
 
+def reused_selection(x):
+    peaks = x[x > 0.9999 * x.max()]
+    return [k * peaks.max() for k in range(200)]
+
+
+def reused_indices(x):
+    heat, sources = x.copy(), np.where(x > 0.9999)
+    for step in range(200):
+        heat[sources] += step / 7
+    return heat
+
+
+_SQUARES = tuple(n * n for n in range(20_000))
+_ALLOWED = [*range(0, 60_000, 3)]
+
+
+def long_containers(x):
+    clipped = np.where(x > 0.5, 0.5, x)
+    found = [bisect.bisect(_SQUARES, n) for n in range(0, 600, 3) if n in _ALLOWED]
+    return clipped * len(found)
+
+
+def masked_sine(x):
+    return np.sin(x, where=x > 0.5, out=np.zeros(x.shape))
+
+
 FUNCTIONS = [
     *(smooth_columns, relax, solve_rare, exceedances, peel, harmonics, diagonal_shift),
     *(waves, tridiagonal, eliminate, word_counts, transect, survivors, unused, tiles),
     *(scattered_writes, power_iteration, ranks, history, one_addition),
     *(bounding_box, framed, nothing_to_repair, log_returns, balanced),
+    *(reused_selection, reused_indices, long_containers, masked_sine),
 ]
 CASES = {f.__name__: lambda side, f=f: (f, field(side, 0, 1, "f8")) for f in FUNCTIONS}

@@ -21,7 +21,7 @@ from .._trace.barrier import METHODS, barrier, real
 from .._trace.buffers import ndim_of
 from .._trace.settle import settle_with_like
 from .._trace.state import Handle, Trace, array_or_none, current, dtype_of
-from .._trace.values import ARRAYS, DEEPEST, INERT, arrays_in, is_inert
+from .._trace.values import ARRAYS, DEEPEST, INERT, LONG_CONTAINER, arrays_in, is_inert
 from .._wrappers.protocol import may_hold_stand_ins
 from .classes import looked_up
 from .readings import hook
@@ -65,6 +65,11 @@ def is_key(value: Any, depth: int = 0) -> bool:
     equal, hashed = looked_up(kind, "__eq__"), looked_up(kind, "__hash__")
     is_simple = type(equal) is WrapperDescriptorType and equal.__objclass__ in _SIMPLY_COMPARED
     return is_simple and (type(hashed) is WrapperDescriptorType or hashed is enum.Enum.__hash__)
+
+
+def is_long(value: Any) -> bool:
+    """Return whether it is a sequence that would take too long to scan at each use."""
+    return type(value) in (list, tuple) and len(value) > LONG_CONTAINER
 
 
 @hook
@@ -116,7 +121,9 @@ def method(
         return None
     takes_key = name != "append" and bool(args)
     if name in _DISPLACING and (trace.pending or trace.holders):
-        trace.dropped.keep(_displaced(container, name, args))
+        if (displaced := _displaced(container, name, args)) is None:
+            return None
+        trace.dropped.keep(displaced)
     if kind in (set, frozenset):
         is_plain = all(map(is_key, args)) if name in _BY_MEMBER else arrays_in(trace, args) == []
         return functools.partial(function, *args, **kwargs) if is_plain else None
@@ -133,12 +140,17 @@ def method(
     if name in _STORING and not kwargs and not (takes_key and type(args[0]) is slice):
         at = _STORING[name]
         return functools.partial(function, *args[:at], *_stored(trace, container, args[at:]))
+    if is_long(container):
+        return None
     holds_no_array = arrays_in(trace, (container, *args, *kwargs.values())) == []
     return functools.partial(function, *args, **kwargs) if holds_no_array else None
 
 
-def _displaced(container: Any, name: str, args: Args) -> Iterable[Any]:
-    """Return the items that a method may take out of a container, or a few more."""
+def _displaced(container: Any, name: str, args: Args) -> Iterable[Any] | None:
+    """Return the items that a method may take out of a container, or a few more.
+
+    None if that would take a scan of a long one.
+    """
     is_mapping = type(container) in MAPPINGS
     if name in ("pop", "__setitem__", "__delitem__") and args and is_key(args[0]):
         if is_mapping:
@@ -149,6 +161,8 @@ def _displaced(container: Any, name: str, args: Args) -> Iterable[Any]:
         return container[-1:]
     if name == "popitem" and type(container) is dict:
         return next(reversed(container.items()), ())
+    if len(container) > LONG_CONTAINER:
+        return None
     return [*container, *container.values()] if is_mapping else container
 
 

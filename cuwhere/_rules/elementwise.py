@@ -26,7 +26,7 @@ from .._plan.tape import Ufunc
 from .._trace.buffers import HUGE, is_writable, write, write_where
 from .._trace.cones import STORING
 from .._trace.passes import compute_aside
-from .._trace.prices import ADDITION_NS, PASS_NS
+from .._trace.prices import ADDITION_NS, PASS_NS, masked_loop_price
 from .._trace.selections import LONG
 from .._trace.settle import extract, settle
 from .._trace.state import ARRAY_WORK, Buffer, Handle, Trace, current, dtype_of, type_behind
@@ -193,6 +193,7 @@ def into(
     node = saturated(node, like.dtype)
     if masked:
         mask, old = operands[len(values) :]
+        trace.saved += masked_loop_price(node)
         write_where(out, checked_mask(mask, like), node, old)
     else:
         write(out, node if node.type is like and node.rule else assigned(node, like))

@@ -10,15 +10,19 @@ import numpy as np
 from .._adapters.operations import Operation, Role, writes_first, writes_nothing
 from .._plan.access import CUDA
 from .._trace.buffers import current_view, shape_of, view_of, write_where
-from .._trace.prices import SCAN_NS
+from .._trace.prices import INDEX_NS, MASKED_NS, SCAN_NS
 from .._trace.selections import trailing_shape, with_trailing_axis
-from .._trace.state import Handle, Trace, dtype_of, type_behind
+from .._trace.settle import extract, items_of
+from .._trace.state import Buffer, Handle, Trace, dtype_of, type_behind
 from .assignment import assign, check_apart, converted
 from .cupy_nodes import saturated
 from .elementwise import check_cast, check_shape_and_place, check_target
 from .gather import Declined, are_equal, array_of, gather, is_selection
 from .lookups import is_codes, look_up
+from .reductions import INTP, pending
 
+USES_BEFORE_COUNTING = 8  # of an index tuple as its mask
+SPARSE = 256  # items for each one selected, from which indexing is faster than a pass over them all
 _ONE_TRUE = np.ones(1, bool)
 _NOT_A_MASK = "its index is neither basic nor one mask"
 
@@ -68,7 +72,19 @@ def _as_mask(trace: Trace, array: Handle, index: Any) -> object:
     ]:
         return index
     is_alike = array._buffer.mask is None and type_behind(array).shape == first.type.shape
-    return trace.pend(first.mask) if is_alike else index
+    if not is_alike:
+        return index
+    first.spent += 1
+    if first.spent == USES_BEFORE_COUNTING and not trace.is_recording and _is_sparse(trace, first):
+        # The earlier uses were credited as if NumPy had gone through every item.
+        trace.saved -= (INDEX_NS + 2 * USES_BEFORE_COUNTING * MASKED_NS) * first.type.size
+        extract(trace, first, "indices that are much used")
+    return index if first.mask is None else trace.pend(first.mask)
+
+
+def _is_sparse(trace: Trace, indices: Buffer) -> bool:
+    count = pending(trace, np.add, indices.mask, None, False, INTP)  # type: ignore[arg-type]
+    return int(items_of(count, "indices that are much used")) * SPARSE < indices.type.size
 
 
 def get_item(trace: Trace, array: object, index: object) -> Handle:

@@ -20,7 +20,8 @@ from .._plan.folds import neutral
 from .._plan.shapes import memory_order
 from .._trace.barrier import real_item
 from .._trace.buffers import ndim_of, shape_of
-from .._trace.prices import CAST_NS, plain_price, reduction_price
+from .._trace.prices import CAST_NS, MASKED_NS, plain_price, reduction_price
+from .._trace.selections import LONG, charge_selections
 from .._trace.settle import items_of
 from .._trace.state import REDUCTION_WORK, Handle, Trace, array_or_none, dtype_of, type_behind
 from .calls import Function, computed
@@ -30,6 +31,7 @@ from .gather import Declined, array_of, gather, is_number_object, is_selection
 from .options import check_options
 
 INTP = np.dtype(np.intp)
+MOST_USES = 8  # reductions of one selection at full size, after which it is extracted
 
 
 def reduce(
@@ -108,8 +110,14 @@ def _of_selection(function: np.ufunc, trace: Trace, selection: Handle, dtype: An
     is_integer_sum = source.kind in "biu" and (dtype is None or np.dtype(dtype).kind in "iu")
     if function is np.add and not is_integer_sum:
         return None
+    if selection._buffer.spent >= LONG and not trace.is_recording:
+        # Each use was credited as if NumPy had reduced every item.
+        trace.saved -= MOST_USES * MASKED_NS * selection._buffer.type.size
+        return None
     (node,), mask = gather(trace, [selection]), selection._buffer.mask
     assert mask is not None
+    # An extreme takes a pass at once, while the others may share one.
+    charge_selections(trace, mask, LONG // MOST_USES * (2 if function.identity is None else 1))
     if function.identity is not None:
         return pending(trace, function, node, None, False, dtype, ABSENT, mask)
     if dtype is not None or trace.is_recording:

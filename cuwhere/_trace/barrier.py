@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import operator
 from collections.abc import Callable
 from types import BuiltinFunctionType, CellType, MethodType, MethodWrapperType
@@ -11,8 +12,10 @@ from typing import Any
 from .._adapters.nests import MAPPINGS, TUPLES, can_be_rebuilt, items_in
 from .dropped import DUE
 from .observer import Cause
+from .prices import SCANNED_PER_HOOK
 from .settle import settle, settle_all
 from .state import Handle, Trace, array_behind, current
+from .values import INERT, LONG_CONTAINER
 
 METHODS = frozenset({MethodType, BuiltinFunctionType, MethodWrapperType})
 MOST_DROPPED = 64  # that are still held elsewhere, or by a cycle
@@ -123,6 +126,12 @@ def real(value: Any) -> Any:
     """With each stand-in's array in its place, once those are computed. A tuple is built anew."""
     if not issubclass(type(value), tuple):
         return real_item(value)
+    if not gc.is_tracked(value):  # the collector has found nothing in it that holds other objects
+        return value
+    if type(value) is tuple and len(value) > LONG_CONTAINER and (trace := current.get(None)):
+        trace.hooks += len(value) // SCANNED_PER_HOOK
+        if INERT.issuperset(map(type, value)):
+            return value
     for item in items_in(value if type(value) is tuple else [value], TUPLES):
         if real_item(item) is not item:
             return _rebuilt(value, real)

@@ -17,6 +17,7 @@ from .._run import Call, thread_count
 LOSS_NS = 2e6  # after which a call defers less
 HOOK_NS = 400
 CALL_HOOKS = 30  # cost as much as following a function, a contained call, or finding a rule
+SCANNED_PER_HOOK = 32  # items of a container, whose types are looked at
 SMALL_HOOKS = 4  # and as sorting out a callee, an object or a container, or a call on small arrays
 # Of a step that is remembered: if it only makes a pending array, and otherwise.
 SHORT_STEP_NS, STEP_NS = 2_500, 7_000
@@ -89,6 +90,11 @@ def write_price(node: Node) -> float:
     """Of a value that replaces another."""
     is_masked = node.rule is not None and node.rule.op is CHOOSE
     return MASKED_NS * node.type.size if is_masked else plain_price(node)
+
+
+def masked_loop_price(node: Node) -> float:
+    """Return what a ufunc's `where=` adds to a masked write: its loop, once for each run."""
+    return plain_price(node) / 2 + BRANCH_NS / 4 * node.type.size
 
 
 def reduction_price(node: Node, fold: Fold) -> float:

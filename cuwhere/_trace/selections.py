@@ -33,6 +33,12 @@ def with_trailing_axis(mask: Node) -> Node:
     return viewed(mask, whole(mask.type.shape).indexed((..., None)))  # type: ignore[arg-type]
 
 
+def charge_selections(trace: Trace, mask: Node, additions: int) -> None:
+    """Count work against each selection by this mask, as one may be made of another."""
+    for buffer in trace.live():
+        buffer.spent += additions * (buffer.mask is mask)
+
+
 def take_out(trace: Trace, buffer: Buffer, cause: Cause) -> None:
     """Make it an array like any other, which reads no memory that may be written."""
     if trace.observer:
@@ -42,8 +48,7 @@ def take_out(trace: Trace, buffer: Buffer, cause: Cause) -> None:
     others = [other for other in trace.live() if other is not buffer]
     store_shared(trace, cause, buffer.values(), _at_full_size(others, buffer))
     node, mask = buffer.values()
-    for other in others:  # of which this may have been made
-        other.spent += LONG // 2 * (other.mask is mask)
+    charge_selections(trace, mask, LONG // 2)
     trace.saved -= extraction_price(node, mask, cost(mask, LONG) + cost(node, COSTLY))
     items, trailing = node.type.size, trailing_shape(buffer)
     is_costly = not trailing and cost(node, COSTLY) > COSTLY

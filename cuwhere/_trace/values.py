@@ -11,9 +11,11 @@ import numpy as np
 from .._adapters.nests import is_named_tuple
 from .._adapters.routing import is_instance, module_of
 from .._plan.dtypes import is_number
+from .prices import SCANNED_PER_HOOK
 from .state import Trace
 
 DEEPEST = 8  # a nest may hold itself
+LONG_CONTAINER = 256  # items, beyond which a barrier is preferred to a scan at each use
 HOST_ARRAYS = frozenset({np.ndarray, np.memmap})
 ARRAYS: set[type] = {*HOST_ARRAYS}  # and `cupy.ndarray`, once one is met
 NUMBERS: set[type] = {bool, int, float, complex}
@@ -71,6 +73,7 @@ def arrays_in(trace: Trace, values: Iterable[Any], depth: int = 0) -> list[Any] 
             parts = _parts(value)
             if parts is None or depth > DEEPEST:
                 return None
+            trace.hooks += len(parts) // SCANNED_PER_HOOK
             if not INERT.issuperset(map(type, parts)):
                 if (inner := arrays_in(trace, parts, depth + 1)) is None:
                     return None
