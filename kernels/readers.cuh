@@ -62,7 +62,8 @@ struct Strided {
 
   // Whether the vectors for these items stay within the operand's memory.
   template <int N> static INLINE bool reaches(const Geometry& g, const Place& at) {
-    if (PEELS || (ALIGNED && STEP <= 1) || (LINEAR && MARGINS)) return true;
+    // Where addresses wrap around, any pack may be near an end.
+    if ((PEELS && F::FIRST == F::END) || (ALIGNED && STEP <= 1) || (LINEAR && MARGINS)) return true;
     const Offset first = lowest<N>(g, at);
     return first >= Offset(g.maps[SLOT].low) + Vectors<N>::MARGIN &&
            first <= Offset(g.maps[SLOT].high) - Vectors<N>::Memory::BYTES;

@@ -162,7 +162,8 @@ def _reader(geometry: Geometry, variant: Variant, slot: int, staged: bool, is_ma
         return f"Widened<{slot}, {item}, {rows}, {dense:d}>"
     step = geometry.step(access)
     # Loads beyond a pack's own items need the exact span, which floor terms blur.
-    if step is None or variant.lanes == 1 or (terms and (step > 1 or (step and not aligned))):
+    is_blurred = terms and not access.roll
+    if step is None or variant.lanes == 1 or (is_blurred and (step > 1 or (step and not aligned))):
         return f"Strided<{slot}, {item}, {linear:d}, ANY_STEP, 0, {floors}>"
     return f"Strided<{slot}, {item}, {linear:d}, {step}, {aligned:d}, {floors}>"
 

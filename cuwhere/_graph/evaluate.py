@@ -89,7 +89,7 @@ def gathered(condition: Node, items: Node) -> Node | None:
         kind = new_array_type(access, node.type.dtype, (0,), node.type.uniform)
         if not node.type.shape and not (node.rule and is_elementwise(node)):
             made[node] = node
-        elif node.rule is not None:
+        elif node.rule is not None and is_elementwise(node):
             rule = Rule(node.rule.op, node.rule.reads, kind)
             made[node] = Node(kind, rule, [made[operand] for operand in node.operands])
         elif node.type.size == 1:

@@ -17,6 +17,8 @@ from .._plan.tape import CAST, TABLE, Statement, Step, cone
 from .._run import Call
 from .._run.call import call_caches
 from .node import Node, Rule, Type
+from .rolls import as_leaf
+from .slicing import Roll
 
 # A graph without its data: each use of a node, breadth first. The first use is the node's rule, or
 # a leaf's type. A later one is the position of the first.
@@ -62,6 +64,9 @@ def lower(
             data.append(node.data)
         elif rule.op is TABLE:
             form.append(node.type)
+            data.append(node.operands[0].data)
+        elif type(rule.op) is Roll:
+            form.append(as_leaf(rule.op, node.operands[0].type))
             data.append(node.operands[0].data)
         else:
             form.append(rule)

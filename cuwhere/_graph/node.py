@@ -16,7 +16,7 @@ import numpy as np
 from .._plan.access import CONSTANT, SCALARS, Access
 from .._plan.dtypes import spelling
 from .._plan.tape import TABLE, Op, Ufunc
-from .slicing import View
+from .slicing import Roll, View
 
 CACHED = 2048  # types, and rules of each sort
 Constants = dict[tuple[int, int], "Node"]  # Python numbers as operands, by position and id
@@ -112,8 +112,8 @@ def _constant_type(dtype: np.dtype, spelt: Hashable) -> Type:
 
 
 def is_elementwise(node: Node) -> bool:
-    """Whether its operands broadcast to its shape, which a table's does not."""
-    return node.rule is None or node.rule.op is not TABLE
+    """Whether its operands broadcast to its shape, which a table's and a roll's do not."""
+    return node.rule is None or not (node.rule.op is TABLE or type(node.rule.op) is Roll)
 
 
 def in_order(roots: Iterable[Node], enters: Callable[[Node], bool] | None = None) -> Iterator[Node]:

@@ -112,6 +112,20 @@ class View(NamedTuple):
         return result
 
 
+class Roll(NamedTuple):
+    """A view of an array once it is rolled. As a node's operation, its one operand is a leaf."""
+
+    offsets: Ints  # along each axis of the array
+    view: View
+    bounds: tuple[int, int]  # on the addresses of the array's items
+
+    def __str__(self) -> str:
+        return "roll"
+
+    def of(self, array: Array) -> Array:
+        return self.view.of(np.roll(array, self.offsets, range(array.ndim)))  # type: ignore[call-overload]
+
+
 _BOUNDS = {type(None), int, *(np.dtype(code).type for code in np.typecodes["AllInteger"])}
 
 

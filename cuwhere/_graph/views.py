@@ -10,7 +10,8 @@ from .._plan.tape import LOOK_UP
 from .boxes import Pieces, pieces_under
 from .node import CACHED, Node, Rule, Type, in_order, is_elementwise, leaf, type_of
 from .operations import assigned
-from .slicing import NEW_AXIS, View, whole
+from .rolls import viewed_roll
+from .slicing import NEW_AXIS, Roll, View, whole
 
 __all__ = ["Made", "View", "reshaped", "viewed", "viewed_type", "whole"]
 
@@ -71,6 +72,10 @@ def viewed(root: Node, view: View, made: Made | None = None) -> Node:
         if node.rule is None:
             made[stack.pop()] = _viewed_leaf(node, seen)
             continue
+        if type(roll := node.rule.op) is Roll:
+            view_of_roll, kind = roll.view.then(seen), viewed_type(node.type, seen)
+            made[stack.pop()] = viewed_roll(node.operands[0], roll.offsets, view_of_roll, kind)
+            continue
         rule, parts = _parts(node, node.rule, seen)
         if waiting := [part for part in parts if part[1] and part not in made]:
             stack += waiting  # type: ignore[arg-type]
@@ -112,7 +117,11 @@ def reshaped(root: Node, shape: Ints) -> Node | None:
             made[node] = node
             continue
         is_in_order = rule or kind.access.strides == dense_strides(kind.shape, kind.dtype.itemsize)
-        if kind.shape != root.type.shape or not is_in_order or (rule and type(rule.op) is Pieces):
+        if (
+            kind.shape != root.type.shape
+            or not is_in_order
+            or (rule and type(rule.op) in (Pieces, Roll))
+        ):
             return None
         strides = dense_strides(shape, kind.dtype.itemsize)
         new = type_of(kind.access._replace(shape=shape, strides=strides), kind.uniform)

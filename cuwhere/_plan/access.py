@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 Ints = tuple[int, ...]
-# A call's operands. Each is an `Array`, unless its signature is virtual: then it holds one.
+# A call's operands. Each is an `Array`, but for bits and projections, which hold one.
 Data = list[Any]
 
 
@@ -61,6 +61,14 @@ class Term(NamedTuple):
     divisor: int
 
 
+class Rolling(Hashable, Protocol):
+    """What plans need to know of an array that is read with its addresses wrapping around."""
+
+    @property
+    def bounds(self) -> tuple[int, int]: ...
+    def of(self, array: Array) -> Array: ...
+
+
 class Home(StrEnum):
     CPU = "cpu"
     CUDA = "cuda"
@@ -93,6 +101,7 @@ class Access(NamedTuple):
     terms: tuple[Term, ...] = ()
     bitorder: str = ""  # if set, addresses count bits, not bytes
     virtual: bool = False  # no such array exists: bits, a projection, or an output yet to be made
+    roll: Rolling | None = None  # of a virtual operand whose data is the array itself, not rolled
 
     @property
     def width(self) -> int:
@@ -116,6 +125,8 @@ class Access(NamedTuple):
 
     def span(self) -> tuple[int, int]:
         """Bounds on the addresses: exact without terms, else possibly too wide."""
+        if self.roll:
+            return self.roll.bounds
         low, high = reach(self.strides, self.shape)
         for term in self.terms:
             ends = reach(term.scales, self.shape)

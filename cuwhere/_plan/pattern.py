@@ -40,7 +40,7 @@ def patterns(signatures: Sequence[Access]) -> list[Hashable]:
             continue
         previous = signature
         shape, strides = signature.shape, signature.strides
-        if not shape or signature.terms:
+        if not shape or signature.terms or signature.roll:
             found.append(signature)
             continue
         parts = [_layout(*_ALL_BUT_SHAPE(signature))]

@@ -20,14 +20,15 @@ def host_fields(array: np.ndarray) -> Fields:
     dtype, shape = array.dtype, array.shape
     spelt = dtype.num if dtype.isbuiltin else spelling(dtype)
     home, skew = CPU if shape else SCALAR, not array.flags.aligned
-    return home, dtype, spelt, shape, array.strides, -1, skew, False, 0, (), "", False
+    return home, dtype, spelt, shape, array.strides, -1, skew, False, 0, (), "", False, None
 
 
 def device_fields(array: Array) -> Fields:
     dtype, memory = array.dtype, array.data
     spelt = dtype.num if dtype.isbuiltin else spelling(dtype)
     device, skew = memory.device_id, memory.ptr & 15
-    return CUDA, dtype, spelt, array.shape, array.strides, device, skew, False, 0, (), "", False
+    shape, strides = array.shape, array.strides
+    return CUDA, dtype, spelt, shape, strides, device, skew, False, 0, (), "", False, None
 
 
 def of_host(array: np.ndarray) -> Access:

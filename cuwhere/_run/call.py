@@ -49,7 +49,8 @@ class _Shared:
 
     def __init__(self, structure: Structure) -> None:
         self.structure = structure
-        self.mapped = [at for at, access in enumerate(structure.signatures) if access.virtual]
+        signatures = [*enumerate(structure.signatures)]
+        self.mapped = [at for at, access in signatures if access.virtual and not access.roll]
         self.writes = any(output.target is not None for output in structure.statement.outputs)
         self.may_tie = any(o.kind.fold and o.kind.fold.may_tie for o in structure.statement.outputs)
         ufuncs = [step.op for step in structure.statement.tape if isinstance(step.op, Ufunc)]

@@ -111,6 +111,9 @@ def _expanded(call: Call, data: Data) -> list[Array]:
     """As the array library takes them."""
     for at in call.shared.mapped:
         data[at] = data[at].expand()
+    for at, access in enumerate(call.signatures):
+        if access.roll:
+            data[at] = access.roll.of(data[at])
     if box := call.request.box:
         count = len(leaves_of(call.statement, call.signatures))
         data[:count] = _numpy.cropped(data[:count], call.request.shape, box)

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from .._graph.boxes import Box, Pieces, box_of_view, remainder, view_of_box
 from .._graph.node import Node, Rule, in_order, type_of
+from .._graph.slicing import Roll
 from .._graph.ufuncs import minds_strides
 from .._graph.views import Made, View, viewed, whole
 from .._plan.access import Ints
@@ -51,7 +52,7 @@ def is_last_step(buffer: Buffer, is_shifted: bool) -> bool:
     if not (buffer.is_pending and (is_shifted or buffer.leaf)):
         return False
     operations = [type(node.rule.op) for node in in_order(buffer.values()) if node.rule]
-    return Pieces in operations and operations.count(Ufunc) > FEW
+    return (Pieces in operations or Roll in operations) and operations.count(Ufunc) > FEW
 
 
 def next_to_store(roots: Sequence[Node]) -> Node | None:
