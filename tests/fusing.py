@@ -95,7 +95,7 @@ def as_plain(function=None, *, passes=None):
     @pytest.mark.parametrize("place", places)
     def test(place, request):
         backend, fused = request.getfixturevalue(place), fuse(function)
-        for values in (X, Y), (X, Y), (Y, X):  # a later call may repeat an earlier one's passes
+        for values in *[(X, Y)] * 4, (Y, X):  # a later call may repeat passes, or skip the body
             ours, theirs = (_arguments(names, side, *values) for side in (backend, HOST))
             count = _compare(fused, function, ours, theirs, backend)
             assert count > 0 if passes is None else count == passes, fused.explain(*ours)

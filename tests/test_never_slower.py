@@ -299,7 +299,9 @@ def test_masks_that_may_be_empty_are_not_counted_as_a_gain_on_small_arrays(launc
         x[np.isnan(x)] = 0
         x[x > 2] = 2
 
-    for side, followed in (200, 1), (700, 3):
+    for side, followed in (200, 0), (700, 3):
+        for _ in range(3):  # in which it finds that not even an entry would gain
+            repair(LARGE[:side, :side].copy())
         launches.clear()
         for _ in range(3):
             repair(LARGE[:side, :side].copy())

@@ -26,7 +26,7 @@ LAYERS = [
     ["_graph"],
     ["_trace"],
     ["_rules"],
-    ["_follow", "_wrappers"],
+    ["_follow", "_wrappers", "_entries"],
     ["_api"],
     ["_stored"],
     ["__init__", "torch"],

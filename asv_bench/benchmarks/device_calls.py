@@ -139,7 +139,7 @@ def function(row: str, size: int, names: Sequence[str]) -> Row:
     return _program(expected, names, row not in TRANSCENDENTAL, row in CUPY_FUSES)
 
 
-def _spelt_with_cupy(module: ModuleType, row: str, size: int, names: Sequence[str]) -> Row:
+def spelt_with_cupy(module: ModuleType, row: str, size: int, names: Sequence[str]) -> Row:
     """A device sums in its own order, so the results need only be close."""
     cupy, ported = gpu(), twin(module)
     expected = outcome(*case_of(ported.CASES, math.isqrt(size), row))
@@ -147,8 +147,8 @@ def _spelt_with_cupy(module: ModuleType, row: str, size: int, names: Sequence[st
     return _program(expected, names, exact=False)
 
 
-application = functools.partial(_spelt_with_cupy, applications)
-reduction = functools.partial(_spelt_with_cupy, reductions)
+application = functools.partial(spelt_with_cupy, applications)
+reduction = functools.partial(spelt_with_cupy, reductions)
 
 
 def device_pass(row: str, size: int, names: Sequence[str]) -> Row:

@@ -19,6 +19,7 @@ from . import (
     other_fields,
     real_functions,
     reductions,
+    repeated_programs,
     unpromising,
 )
 from .contenders import Call, available, jitted, parts, require
@@ -165,6 +166,8 @@ UNPROMISING = _table("function", unpromising.CASES, UNPROMISING_SIDE)
 REDUCTIONS = _table("reduction", reductions.CASES, SIDE, "numexpr", "jax", "numba")
 FUNCTIONS = _table("function", functions.CASES, SIDE, "numba", "jax")
 SMALL_FUNCTIONS = _table("function", functions.CASES, SMALL_SIDE, "numba", "jax")
+LOOPS = _table("loop", repeated_programs.LOOPS, SMALL_SIDE)
+SMALLER_LOOPS = _table("loop", repeated_programs.LOOPS, SMALL_SIDE // 2)
 FIRST_CALLS = _first_calls(applications, SIDE)
 SMALL_FIRST_CALLS = _first_calls(applications, SMALL_SIDE)
 SCALING = Table("application", [*applications.CASES, LONGER_LAKE], TRACED, _scaling)

@@ -68,7 +68,7 @@ def _ways(way: str, operands: tuple[Any, ...]) -> tuple[Callable[..., Any], ...]
     return ours, cupy.where, np.where
 
 
-def _only_the_host() -> contextlib.AbstractContextManager[None]:
+def only_the_host() -> contextlib.AbstractContextManager[None]:
     """A simulated launch would run its kernel on this thread, inside the time."""
     return require(SIMULATOR).dry() if gpu_name() == SIMULATOR else contextlib.nullcontext()
 
@@ -86,7 +86,7 @@ def _measure(row: str) -> Figures:
         check(theirs(*operands), expected)
         with during():
             check(ours(*operands), expected)
-    with _only_the_host():
+    with only_the_host():
         return race_batches({"cuwhere": ours, REPLACED: theirs}, batches, {"cuwhere": during})
 
 
@@ -124,7 +124,7 @@ def _whole_function(row: str) -> Figures:
     ways = {"cuwhere": HUBERS[row](function), "cupy": unfused, "cupy.fuse": cupy.fuse(unfused)}
     for name, way in ways.items():
         check(way(*first), function(*leaves, *first[2:]), exact=name == "cuwhere")
-    with _only_the_host():
+    with only_the_host():
         return race_batches(ways, batches[1:])
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ..benchmarks import (
     arithmetic,
     assignments,
+    caller_times,
     calls,
     card,
     fused,
@@ -50,6 +51,10 @@ ON_HOST = {
     "applications": [_charted(fused.APPLICATIONS, comparison.APPLICATIONS)],
     "small_applications": [
         _part(fused.SMALL_APPLICATIONS, programs.times, comparison.SMALL_APPLICATIONS)
+    ],
+    "loops": [
+        _part(fused.LOOPS, programs.times, comparison.LOOPS),
+        _part(fused.SMALLER_LOOPS, programs.times, comparison.SMALLER_LOOPS),
     ],
     "other_fields": [
         _part(fused.OTHER_FIELDS, programs.large_times, comparison.OTHER_FIELDS),
@@ -110,6 +115,10 @@ ON_SIMULATOR = {
     "launches": [
         Part(launches.TABLE, gpu.launch_times),
         Part(launches.FUNCTION, _without_means(comparison.LAUNCHES_OF_FUNCTIONS)),
+    ],
+    "caller_times": [
+        Part(caller_times.PROGRAMS, partial(gpu.caller_times, "Program")),
+        Part(caller_times.LIBRARY, partial(gpu.caller_times, "Function")),
     ],
     "application_counts": [
         Part(counted.APPLICATIONS, partial(counts.program_counts, "Application"))

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from ..benchmarks import card
+from ..benchmarks.caller_times import LAUNCHES
 from ..benchmarks.cuda import SIMULATOR, gpu, gpu_name
 from ..benchmarks.device_timing import WAITS, WHOLE
 from ..benchmarks.table import Figures, Results, under
 from . import comparison
 from .comparison import Comparison, label
-from .markdown import Column, Rows, each, grid, paragraphs, ratio
+from .markdown import Column, Rows, each, figure, grid, mean, paragraphs, ratio
 
 
 def _waits(results: Results) -> str:
@@ -66,3 +67,16 @@ def launch_times(results: Results) -> str:
         f"{source}. CuPy is {gpu().__version__}.",
         comparison.CALLS.table(results, means=False),
     )
+
+
+def caller_times(subject: str, results: Results) -> str:
+    cost = ratio("cuwhere", "cupy")
+    columns = {
+        "Launches, CuPy": figure(LAUNCHES.format("cupy")),
+        "Launches, fused": figure(LAUNCHES.format("cuwhere")),
+        "CuPy, µs": figure("cupy", 1e6),
+        "Fused, µs": figure("cuwhere", 1e6),
+        "Fused / CuPy": cost,
+    }
+    rows: Rows = [[row, *(column(f) for column in columns.values())] for row, f in results.items()]
+    return grid([subject, *columns], [*rows, ["Geometric mean", *[""] * 4, mean(results, cost)]])

@@ -25,6 +25,7 @@ from .standin import FusedArray
 from .worth import sizes_of
 
 F = TypeVar("F", bound=Function)
+MOST_HOOKS = 200_000  # of a call that may be short enough for an entry
 
 
 def unseen(function: F) -> F:
@@ -61,17 +62,20 @@ def started(function: Function, args: Args, kwargs: Keywords) -> Prepared:
         rests = may_rest and reading.worth.rests_now(sizes_of(function, values)) and not is_deep()
         if rests or (reading.code is None and why_plain(function, values)):
             return functools.partial(function, *args, **kwargs)
-    return functools.partial(_traced_call, RememberingTrace(FusedArray), function, args, kwargs)
+    return functools.partial(traced_call, RememberingTrace(FusedArray), function, args, kwargs)
 
 
 @unseen
 def observed_call(function: Function, args: Args, kwargs: Keywords, observer: Observer) -> Any:
     """Unless there is a reason `why_plain`."""
-    return _traced_call(Trace(FusedArray, observer), function, args, kwargs)
+    return traced_call(Trace(FusedArray, observer), function, args, kwargs)
 
 
 @unseen
-def _traced_call(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Any:
+def traced_call(
+    trace: Trace, function: Any, args: Args, kwargs: Keywords, prepare: Function = prepared
+) -> Any:
+    """Make the call under the trace. `prepare` serves a callee that is not simply followed."""
     reading = reading_of(function) if type(function) is FunctionType else None
     has_no_source = reading is not None and reading.code is None
     is_hooked = not (has_no_source or trace.is_recording)  # so that every holder is noted
@@ -83,13 +87,13 @@ def _traced_call(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> A
         if has_no_source:
             result = function(*args, **kwargs)
         elif reading and package_of(function) not in KNOWN_PACKAGES and not author_of(function):
-            result = reading.copy_of(function)(*args, **kwargs)
+            copy = trace.copy_to_follow(reading, function) or reading.copy_of(function)
+            result = copy(*args, **kwargs)
         else:
-            result = prepared(trace, function, args, kwargs)()
+            result = prepare(trace, function, args, kwargs)()
         trace.temporaries.clear()
         finish(trace, "the return")
-        if trace.observer:
-            trace.observer.returning(result)
+        trace.returning(result)
         result = real(result) if is_hooked else replaced(result, real_item, NESTS, {})
     except BaseException as error:
         finish(trace, "an exception", has_failed=True)
@@ -100,6 +104,8 @@ def _traced_call(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> A
         current.set(outer)  # type: ignore[arg-type]
         trace.twins.clear()  # their stand-ins hold the trace, so the results would wait for `gc`
         trace.dropped.clear()
+    if reading and not trace.observer:
+        reading.is_promising = bool(reading.code and trace.epoch) and trace.hooks < MOST_HOOKS
     if reading and trace.min_size and not (trace.has_device_arrays or trace.observer):
         worth, gain = reading.worth, trace.gain()  # with its last passes
         if gain < 0 or trace.invested or not worth.is_sure:

@@ -124,6 +124,9 @@ def followed(
     reading, why = reading_of(function), RESTING
     if reading.code is None:
         why = reading.why_not
+    elif trace.notes and not is_deep() and (copy := trace.copy_to_follow(reading, function)):
+        trace.entering = sizes_of(function, (*args, *kwargs.values()))
+        return functools.partial(copy, *args, **kwargs)
     elif is_deep():
         # Run plainly, it would recurse in C only through a fused function.
         copy, why = reading.copy_of(function), "the recursion is deep"

@@ -10,6 +10,8 @@ from types import FunctionType
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
 from .._adapters.errstate import error_state, muted, set_error_state, unmuted
+from .._entries.cache import Entries
+from .._entries.values import PARTS
 from .._rules.calls import Args, Function, Keywords, Prepared, unread
 from .._settings import settings
 from .._trace.observer import Observer
@@ -68,12 +70,13 @@ class Fused(_Muted[P, R]):
         if not callable(function):
             raise TypeError(f"fuse takes a function, not {type(function).__name__}")
         functools.update_wrapper(self, function, updated=())
-        self._function = function
+        self._function, self._entries = function, Entries()
+        self._start: Any = self._entries.prepare if type(function) is FunctionType else started
         self._replays: dict[Hashable, Replay] | None = {} if trace_once else None
 
     def _prepare(self, args: Args, kwargs: Keywords) -> Prepared:
         if self._replays is None:
-            return started(self._function, args, kwargs)
+            return self._start(self._function, args, kwargs)
         try:
             key, arrays = key_and_arrays(args, kwargs)
         except NoKey:
@@ -214,6 +217,7 @@ class _Bound:  # a fused method of one object
 
 
 INERT_DESCRIPTORS.add(Fused)
+PARTS.update({Fused: ("_function",), _Bound: ("__func__", "__self__")})
 
 
 @calls(Fused, _Bound)

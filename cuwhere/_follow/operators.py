@@ -44,7 +44,7 @@ from .readings import hook
 from .rewrite import CALL, NAME, OTHER, Origin
 
 # By the names of their nodes in the syntax tree.
-_OPERATORS: dict[str, Function] = {
+OPERATOR_NODES: dict[str, Function] = {
     **{"Add": operator.add, "Sub": operator.sub, "Mult": operator.mul, "Div": operator.truediv},
     **{"FloorDiv": operator.floordiv, "Mod": operator.mod, "Pow": operator.pow},
     **{"MatMult": operator.matmul, "LShift": operator.lshift, "RShift": operator.rshift},
@@ -63,19 +63,19 @@ _NOT_SIMPLE = "its operand is neither an array nor a number"
 @hook
 def binary(a: Any, b: Any, name: str, origins: tuple[Origin, Origin] | None = None) -> Prepared:
     """`origins` are given if an operand may have no name."""
-    trace, function = current.get(), _OPERATORS[name]
+    trace, function = current.get(), OPERATOR_NODES[name]
     if type(a) in INERT and type(b) in INERT:
         trace.hooks += 1
         return functools.partial(function, a, b)
     if origins and ((origins[0] and may_show(trace, a)) or (origins[1] and may_show(trace, b))):
         counts = sys.getrefcount(a), sys.getrefcount(b)
-        return _reusing(trace, function, (a, b), counts, origins)
+        return reusing(trace, function, (a, b), counts, origins)
     if trace.stand_in is type(a) or trace.stand_in is type(b):
         return trace.recall(function, (a, b)) or _not_recalled(trace, function, (a, b))
     return operate(trace, function, (a, b))
 
 
-def _reusing(
+def reusing(
     trace: Trace, function: Function, args: Args, counts: Sequence[int], origins: Sequence[Origin]
 ) -> Prepared:
     """Prepare an operator, in place on a copy of any operand that NumPy would reuse."""
@@ -93,36 +93,36 @@ def added_to_total(total: Any, item: Any) -> Prepared:
     """Prepare a step of Python's `sum`, whose total is a result of its own."""
     trace = current.get()
     if may_show(trace, total) and sum_reuses():
-        return _reusing(trace, operator.add, (total, item), (ALONE, 0), (OTHER, NAME))
+        return reusing(trace, operator.add, (total, item), (ALONE, 0), (OTHER, NAME))
     return binary(total, item, "Add")
 
 
 @hook
 def in_place(a: Any, b: Any, name: str) -> Prepared:
-    trace, function = current.get(), IN_PLACE[_OPERATORS[name]]
+    trace, function = current.get(), IN_PLACE[OPERATOR_NODES[name]]
     trace.hooks += 1
     if type(a) in INERT and type(b) in INERT:
         return functools.partial(function, a, b)
     if type(a) in INERT or (type(a) is trace.stand_in and a._buffer.is_scalar):
-        function = _OPERATORS[name]  # a scalar never changes
+        function = OPERATOR_NODES[name]  # a scalar never changes
     return operate(trace, function, (a, b))
 
 
 @hook
 def unary(a: Any, name: str, origin: Origin) -> Prepared:
-    trace, function = current.get(), _OPERATORS[name]
+    trace, function = current.get(), OPERATOR_NODES[name]
     if type(a) in INERT:
         return functools.partial(function, a)
     if origin and may_show(trace, a):
         count = sys.getrefcount(a)
-        return _reusing(trace, function, (a,), [count], [origin])
+        return reusing(trace, function, (a,), [count], [origin])
     return operate(trace, function, (a,))
 
 
 def operate(trace: Trace, function: Function, args: Args) -> Prepared:
     if are_small(trace, args) and needs_no_wait(trace, writes=function in _WRITING):
         trace.hooks += 2
-        return functools.partial(function, *args)
+        return trace.prepare_call(function, *args)
     return trace.recall(function, args) or _not_recalled(trace, function, args)
 
 
@@ -232,7 +232,7 @@ def _of_small_region(trace: Trace, function: Function, args: Args) -> Prepared |
     if (value or not region.ndim) and not needs_no_wait(trace, writes=bool(value)):
         arrays = [region, *filter(is_array, value)]
         return contained(trace, function, (owner, index, *value), {}, arrays, arrays[: len(value)])
-    return functools.partial(function, owner, index, *value)
+    return trace.prepare_call(function, owner, index, *value)
 
 
 def _is_at_hand(value: Any) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeVar
 
-from .rewrite import rewritten
+from .rewrite import Rewriter, rewritten
 from .source import NoSource, Unreadable, source_of
 from .worth import Worth
 
@@ -27,17 +27,19 @@ class Reading:
     def __init__(self, function: FunctionType) -> None:
         self.code: CodeType | None = None
         self.why_not, self.has_source, self.worth = "", True, Worth()
+        self.is_promising = False  # whether its last followed call ran a pass, and was short
         try:
             source = source_of(function.__code__, function.__globals__)
-            self.code = rewritten(source, HOOKS, self.worth)
+            self.code = rewritten(Rewriter(source), HOOKS, self.worth)
         except Unreadable as reason:
             self.why_not, self.has_source = str(reason), not isinstance(reason, NoSource)
 
-    def copy_of(self, function: FunctionType) -> FunctionType:
-        """It shares the function's globals and cells, and has its defaults as they are now."""
-        assert self.code
+    def copy_of(self, function: FunctionType, code: CodeType | None = None) -> FunctionType:
+        """Return the rewritten function, with the same globals and cells, and today's defaults."""
+        code = code or self.code
+        assert code
         copy = FunctionType(
-            self.code, function.__globals__, None, function.__defaults__, function.__closure__
+            code, function.__globals__, None, function.__defaults__, function.__closure__
         )
         copy.__kwdefaults__, copy.__qualname__ = function.__kwdefaults__, function.__qualname__
         return copy
@@ -57,4 +59,5 @@ def reading_of(function: FunctionType) -> Reading:
 
 
 def is_rewritten(code: CodeType) -> bool:
-    return HOOKS in code.co_consts
+    """Return whether it has hooks among its constants, where no other code has a module."""
+    return ModuleType in map(type, code.co_consts)

@@ -34,10 +34,11 @@ HARMLESS = (ast.Return, ast.Try, ast.TryStar, ast.ExceptHandler, ast.Pass, ast.B
 HARMLESS += (ast.Continue, ast.Global, ast.Nonlocal, ast.Constant, ast.Slice, ast.JoinedStr)  # type: ignore[assignment]
 
 
-def rewritten(source: Source, hooks: object, subject: object) -> CodeType:
+def rewritten(rewriter: Rewriter, hooks: object, subject: object) -> CodeType:
     """Its code calls `hooks.entered()` first, and `hooks.left(subject)` last."""
+    source = rewriter.source
     try:
-        function = _Rewriter(source).function(source.function)
+        function = rewriter.function(source.function)
         code = source.compiled(ast.fix_missing_locations(function))
     except (SyntaxError, RecursionError) as error:
         raise Unreadable(f"it cannot be rewritten: {error}") from None
@@ -58,7 +59,7 @@ def _at(place: ast.AST, node: N) -> N:
     return ast.copy_location(node, place)
 
 
-def _hook(place: ast.AST, name: str, *arguments: object) -> ast.Call:
+def hook_call(place: ast.AST, name: str, *arguments: object) -> ast.Call:
     nodes = [a if isinstance(a, ast.expr) else ast.Constant(a) for a in arguments]  # type: ignore[arg-type]
     method = _at(place, ast.Attribute(ast.Constant(HOOKS), name, ast.Load()))
     # Python gives a method call the line where its name ends.
@@ -82,7 +83,7 @@ def _load(name: str) -> ast.Name:
 
 
 def _temporary(place: ast.AST, number: int, context: ast.expr_context) -> ast.expr:
-    return _at(place, ast.Subscript(_hook(place, "temporaries"), ast.Constant(number), context))
+    return _at(place, ast.Subscript(hook_call(place, "temporaries"), ast.Constant(number), context))
 
 
 class _Temporary(NamedTuple):
@@ -107,7 +108,7 @@ class _Temporary(NamedTuple):
         return ast.Delete([_temporary(*self, ast.Del())])
 
 
-def _no_parameters() -> ast.arguments:
+def no_parameters() -> ast.arguments:
     return ast.arguments([], [], None, [], [], None, [])
 
 
@@ -152,8 +153,9 @@ def _chooses_text(node: Any) -> bool:
     )
 
 
-class _Rewriter:
+class Rewriter:
     def __init__(self, source: Source) -> None:
+        self.source = source
         self._owner = (source.owner or "").lstrip("_")
         self._outer: set[str] = set()  # names that it assigns, but are not its own
         self._rebound: set[str] = set()  # names that may have a value when they are assigned
@@ -170,12 +172,12 @@ class _Rewriter:
                 self._outer.update(part.names)
         self._rebound = rebound_names(node) | self._outer
         keywords, first = node.args.kwarg, node.body[0]
-        start: list[ast.stmt] = [ast.Expr(_hook(first, "entered"))]
+        start: list[ast.stmt] = [ast.Expr(hook_call(first, "entered"))]
         if self._free:  # one that only an annotation names must still take its cell
             start.insert(0, ast.Nonlocal([*self._free]))
         if keywords:
-            start.append(ast.Expr(_hook(first, "made", _load(keywords.arg))))
-        end = ast.Expr(_hook(first, "left", SUBJECT))
+            start.append(ast.Expr(hook_call(first, "made", _load(keywords.arg))))
+        end = ast.Expr(hook_call(first, "left", SUBJECT))
         guarded = ast.Try(self.block(node.body), [], [], [end])
         return _changed(node, body=[_at(first, statement) for statement in (*start, guarded)])
 
@@ -208,7 +210,7 @@ class _Rewriter:
         for statement in statements:
             new, before = self.visit(statement), self._dropping(statement)
             clears = before and only_clears(statement)
-            after = [ast.Expr(_hook(statement, "dropped"))] if clears else []
+            after = [ast.Expr(hook_call(statement, "dropped"))] if clears else []
             for part in (*before, *([new] if isinstance(new, ast.stmt) else new), *after):
                 block.append(part if hasattr(part, "lineno") else _at(statement, part))
         return block
@@ -217,7 +219,7 @@ class _Rewriter:
         """Return statements that show the trace the old value of each variable that it assigns."""
         unbound = ast.ExceptHandler(ast.Constant(UNBOUND), None, [ast.Pass()])
         names = sorted(self._rebound.intersection(assigned_names(node)))
-        calls = [ast.Expr(_hook(node, "dropping", _load(name))) for name in names]
+        calls = [ast.Expr(hook_call(node, "dropping", _load(name))) for name in names]
         return [_at(node, ast.Try([call], [_at(node, unbound)], [], [])) for call in calls]
 
     # Expressions
@@ -234,12 +236,12 @@ class _Rewriter:
             _chooses_text(k.value) for k in node.keywords if k.arg
         ):
             return self._assign_choices(node)
-        call = _hook(place, "call", self.visit(function), *self.each(node.args))
+        call = hook_call(place, "call", self.visit(function), *self.each(node.args))
         call.keywords = self.each(node.keywords)
         generator = node.args[0] if len(node.args) == 1 and not node.keywords else None
         if name in CONSUMERS and isinstance(generator, ast.GeneratorExp):
-            consume = _hook(place, "consume", function, self._looping(generator))
-            is_builtin = _hook(place, "is_consumer", function)
+            consume = hook_call(place, "consume", self.visit(function), self._looping(generator))
+            is_builtin = hook_call(place, "is_consumer", function)
             return _at(place, ast.IfExp(is_builtin, _made(consume), _made(call)))
         return _made(call)
 
@@ -248,13 +250,13 @@ class _Rewriter:
         if not _chooses_text(node):
             return self.visit(node)
         place, arguments = _line_of_name(node, node.func), map(self._choice, node.args)
-        call = _hook(place, "choose", self.visit(node.func), *arguments)
+        call = hook_call(place, "choose", self.visit(node.func), *arguments)
         call.keywords = self.each(node.keywords)
         return _made(call)
 
     def _assign_choices(self, node: ast.Call) -> ast.expr:
         place = _line_of_name(node, node.func)
-        call = _hook(place, "assign_choices", self.visit(node.func), *self.each(node.args))
+        call = hook_call(place, "assign_choices", self.visit(node.func), *self.each(node.args))
         call.keywords = [
             _changed(keyword, value=self._choice(keyword.value))
             if keyword.arg
@@ -265,7 +267,7 @@ class _Rewriter:
 
     def _keyword(self, node: ast.keyword) -> ast.keyword:
         value = self.visit(node.value)
-        return _changed(node, value=value if node.arg else _hook(node, "mapping", value))
+        return _changed(node, value=value if node.arg else hook_call(node, "mapping", value))
 
     def _Starred(self, node: ast.Starred) -> ast.expr:
         return _changed(node, value=self._unpacked(node.value))
@@ -273,17 +275,17 @@ class _Rewriter:
     def _Attribute(self, node: ast.Attribute) -> ast.expr:
         place = _line_of_name(node, node)
         return _made(
-            _hook(place, "get_attribute", self.visit(node.value), self._mangled(node.attr))
+            hook_call(place, "get_attribute", self.visit(node.value), self._mangled(node.attr))
         )
 
     def _Subscript(self, node: ast.Subscript) -> ast.expr:
-        return _made(_hook(node, "get_item", self.visit(node.value), self.visit(node.slice)))
+        return _made(hook_call(node, "get_item", self.visit(node.value), self.visit(node.slice)))
 
     def _BinOp(self, node: ast.BinOp) -> ast.expr:
         operands = self.each([node.left, node.right])
         origins = _origin(node.left), _origin(node.right)
         given = origins if any(origins) else None
-        return _made(_hook(node, "binary", *operands, type(node.op).__name__, given))
+        return _made(hook_call(node, "binary", *operands, type(node.op).__name__, given))
 
     def _UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
         if isinstance(node.operand, ast.Constant):
@@ -291,14 +293,14 @@ class _Rewriter:
         if isinstance(node.op, ast.Not):
             return _changed(node, operand=self._tested(node.operand))
         operand, origin = self.visit(node.operand), _origin(node.operand)
-        return _made(_hook(node, "unary", operand, type(node.op).__name__, origin))
+        return _made(hook_call(node, "unary", operand, type(node.op).__name__, origin))
 
     def _Compare(self, node: ast.Compare) -> ast.expr:
         left, links = self.visit(node.left), []
         for op, operand in zip(node.ops[:-1], node.comparators):
             kept = self._temporary(node)
-            right = _hook(node, "link", self.visit(operand), kept.number)
-            links.append(_hook(node, "tested", self._link(node, left, op, right)))
+            right = hook_call(node, "link", self.visit(operand), kept.number)
+            links.append(hook_call(node, "tested", self._link(node, left, op, right)))
             left = kept.value
         last = self._link(node, left, node.ops[-1], self.visit(node.comparators[-1]))
         return _at(node, ast.BoolOp(ast.And(), [*links, last])) if links else last
@@ -308,11 +310,11 @@ class _Rewriter:
         if isinstance(op, ast.Is | ast.IsNot):
             if isinstance(left, ast.Constant) or isinstance(right, ast.Constant):
                 return _at(place, ast.Compare(left, [op], [right]))
-            test = _hook(place, "same", left, right)
+            test = hook_call(place, "same", left, right)
         elif isinstance(op, ast.In | ast.NotIn):
-            test = _made(_hook(place, "contains", left, right))
+            test = _made(hook_call(place, "contains", left, right))
         else:
-            return _made(_hook(place, "binary", left, right, type(op).__name__))
+            return _made(hook_call(place, "binary", left, right, type(op).__name__))
         is_negated = isinstance(op, ast.IsNot | ast.NotIn)
         return _at(place, ast.UnaryOp(ast.Not(), test)) if is_negated else test
 
@@ -331,23 +333,23 @@ class _Rewriter:
             return _changed(node, values=[*map(self._tested, node.values)])
         new = self.visit(node)
         is_bool = isinstance(new, ast.Compare | ast.UnaryOp | ast.Constant)
-        return new if is_bool else _hook(node, "tested", new)
+        return new if is_bool else hook_call(node, "tested", new)
 
     def _NamedExpr(self, node: ast.NamedExpr) -> ast.expr:
         return _changed(node, value=self._for_name(node.target.id, self.visit(node.value), node))
 
     def _for_name(self, name: str, value: ast.expr, place: ast.AST) -> ast.expr:
-        return _hook(place, "published", value) if name in self._outer else value
+        return hook_call(place, "published", value) if name in self._outer else value
 
     def _FormattedValue(self, node: ast.FormattedValue) -> ast.expr:
-        value = _hook(node, "shown", self.visit(node.value))
+        value = hook_call(node, "shown", self.visit(node.value))
         return _changed(node, value=value, format_spec=self.visit(node.format_spec))
 
     def _Tuple(self, node: ast.Tuple) -> ast.expr:
         return _changed(node, elts=self.each(node.elts))
 
     def _List(self, node: ast.List) -> ast.expr:
-        return _hook(node, "made", _changed(node, elts=self.each(node.elts)))
+        return hook_call(node, "made", _changed(node, elts=self.each(node.elts)))
 
     def _Set(self, node: ast.Set) -> ast.expr:
         return _changed(node, elts=[*map(self._key, node.elts)])
@@ -355,20 +357,20 @@ class _Rewriter:
     def _Dict(self, node: ast.Dict) -> ast.expr:
         keys = [key and self._key(key) for key in node.keys]
         values = [
-            value if key else _hook(node, "mapping", value)
+            value if key else hook_call(node, "mapping", value)
             for key, value in zip(keys, self.each(node.values))
         ]
-        return _hook(node, "made", _changed(node, keys=keys, values=values))
+        return hook_call(node, "made", _changed(node, keys=keys, values=values))
 
     def _key(self, node: ast.expr) -> ast.expr:
         if isinstance(node, ast.Starred):
-            return _changed(node, value=_hook(node, "shown", self.visit(node.value)))
-        return node if isinstance(node, ast.Constant) else _hook(node, "key", self.visit(node))
+            return _changed(node, value=hook_call(node, "shown", self.visit(node.value)))
+        return node if isinstance(node, ast.Constant) else hook_call(node, "key", self.visit(node))
 
     # Loops within expressions
 
     def _ListComp(self, node: ast.ListComp | ast.DictComp) -> ast.expr:
-        return _hook(node, "made", self._looping(node))
+        return hook_call(node, "made", self._looping(node))
 
     _DictComp = _ListComp
 
@@ -388,13 +390,13 @@ class _Rewriter:
         if node.is_async or not all(isinstance(p, ast.Name | ast.Tuple | ast.List) for p in stored):
             raise Unreadable("it has a comprehension whose targets are not just names")
         tests = [*map(self._tested, node.ifs)]
-        items = _hook(node.iter, "iterated", self.visit(node.iter), _pattern(node.target))
+        items = hook_call(node.iter, "iterated", self.visit(node.iter), _pattern(node.target))
         return _changed(node, iter=items, ifs=tests)
 
     def _unpacked(self, node: ast.expr) -> ast.expr:
         if isinstance(node, ast.GeneratorExp):  # it is used up here
-            return _hook(node, "drained", self._looping(node))
-        return _hook(node, "unpacked", self.visit(node), ())
+            return hook_call(node, "drained", self._looping(node))
+        return hook_call(node, "unpacked", self.visit(node), ())
 
     # Nested scopes are made as they are written, since any code may get hold of them.
 
@@ -402,25 +404,29 @@ class _Rewriter:
         if any(isinstance(part, ast.NamedExpr) for part in ast.walk(node)):
             raise Unreadable("it has a generator that assigns to a variable")
         first, *rest = node.generators
-        start = _changed(first, iter=_hook(node, "lent", self.visit(first.iter)))
+        start = _changed(first, iter=hook_call(node, "lent", self.visit(first.iter)))
         names = sorted({part.id for part in ast.walk(node) if isinstance(part, ast.Name)})
-        same_cells = ast.Lambda(_no_parameters(), ast.Tuple([*map(_load, names)], ast.Load()))
-        return _hook(node, "generator", same_cells, _changed(node, generators=[start, *rest]))
+        same_cells = ast.Lambda(no_parameters(), ast.Tuple([*map(_load, names)], ast.Load()))
+        return hook_call(node, "generator", same_cells, _changed(node, generators=[start, *rest]))
 
     def _Lambda(self, node: ast.Lambda) -> ast.expr:
-        return _hook(node, "closure", _changed(node, args=self._with_defaults(node.args)))
+        return hook_call(node, "closure", _changed(node, args=self._with_defaults(node.args)))
 
     def _FunctionDef(self, node: ast.FunctionDef) -> ast.stmt:
         decorators = [self.visit(decorator) for decorator in node.decorator_list]
-        hooked = [_hook(old, "decorator", new) for old, new in zip(node.decorator_list, decorators)]
-        innermost = _hook(node, "closure").func
+        hooked = [
+            hook_call(old, "decorator", new) for old, new in zip(node.decorator_list, decorators)
+        ]
+        innermost = hook_call(node, "closure").func
         return _changed(
             node, args=self._with_defaults(node.args), decorator_list=[*hooked, innermost]
         )
 
     def _with_defaults(self, node: ast.arguments) -> ast.arguments:
         def published(defaults: Sequence[ast.expr | None]) -> list[ast.expr | None]:
-            return [value and _hook(value, "published", self.visit(value)) for value in defaults]
+            return [
+                value and hook_call(value, "published", self.visit(value)) for value in defaults
+            ]
 
         return _changed(
             node, defaults=published(node.defaults), kw_defaults=published(node.kw_defaults)
@@ -441,16 +447,16 @@ class _Rewriter:
         def real(value: ast.expr) -> ast.expr:
             if isinstance(value, ast.Starred):
                 return _changed(value, value=real(value.value))
-            return _hook(value, "lent_to_unread", self.visit(value))
+            return hook_call(value, "lent_to_unread", self.visit(value))
 
         call: Any = node.value
         keywords = [_changed(keyword, value=real(keyword.value)) for keyword in call.keywords]
         direct = _changed(call, args=[*map(real, call.args)], keywords=keywords)
         rebind = ast.Assign([ast.Name(name, ast.Store())], real(call.func.value))
         # Straight after a store, Python 3.14 would load the variable with a reference of its own.
-        between = _changed(node, value=_hook(node, "dropped"))
+        between = _changed(node, value=hook_call(node, "dropped"))
         body: list[ast.stmt] = [_at(node, rebind), between, _changed(node, value=direct)]
-        return ast.If(_hook(node, "is_an_array", call.func.value), body, [followed])
+        return ast.If(hook_call(node, "is_an_array", call.func.value), body, [followed])
 
     def _Assign(self, node: ast.Assign) -> Iterator[ast.stmt]:
         first, *others = node.targets
@@ -464,7 +470,7 @@ class _Rewriter:
             yield from self._assigned(first, self._unpacked(node.value))
         elif isinstance(first, ast.Subscript) and _chooses_text(node.value):
             value, parts = self._choice(node.value), self.each([first.value, first.slice])
-            yield ast.Expr(_made(_hook(first, "set_choice", value, *parts)))
+            yield ast.Expr(_made(hook_call(first, "set_choice", value, *parts)))
         else:
             yield from self._assigned(first, self.visit(node.value))
 
@@ -480,17 +486,17 @@ class _Rewriter:
             yield ast.Assign([target], self._for_name(target.id, value, target))
         elif isinstance(target, ast.Attribute):
             owner, name = self.visit(target.value), self._mangled(target.attr)
-            yield ast.Expr(_made(_hook(target, "set_attribute", value, owner, name)))
+            yield ast.Expr(_made(hook_call(target, "set_attribute", value, owner, name)))
         elif isinstance(target, ast.Subscript):
             owner, index = self.each([target.value, target.slice])
-            yield ast.Expr(_made(_hook(target, "set_item", value, owner, index)))
+            yield ast.Expr(_made(hook_call(target, "set_item", value, owner, index)))
         else:
             names, after = self._through_names(target)
             yield ast.Assign([names], value)
             yield from after
 
     def _assigned_from(self, target: ast.expr, kept: _Temporary) -> Iterator[ast.stmt]:
-        value = _hook(target, "unpacked", kept.value, ()) if _unpacks(target) else kept.value
+        value = hook_call(target, "unpacked", kept.value, ()) if _unpacks(target) else kept.value
         return self._assigned(target, value)
 
     def _through_names(self, target: ast.expr) -> tuple[ast.expr, list[ast.stmt]]:
@@ -503,7 +509,7 @@ class _Rewriter:
                 return part
             kept = self._temporary(part)
             if isinstance(part, ast.Starred):
-                after.append(ast.Expr(_hook(part, "made", kept.value)))
+                after.append(ast.Expr(hook_call(part, "made", kept.value)))
             inner = part.value if isinstance(part, ast.Starred) else part
             after.extend([*self._assigned_from(inner, kept), kept.forgotten()])
             return kept.target if inner is part else _changed(part, value=kept.target)
@@ -528,7 +534,7 @@ class _Rewriter:
         operands = self.each([_changed(target, ctx=ast.Load()), node.value])
         yield from itertools.starmap(_Temporary.assigned, kept.items())
         yield from self._assigned(
-            target, _made(_hook(node, "in_place", *operands, type(node.op).__name__))
+            target, _made(hook_call(node, "in_place", *operands, type(node.op).__name__))
         )
         yield from map(_Temporary.forgotten, kept)
 
@@ -536,10 +542,10 @@ class _Rewriter:
         for target in node.targets:
             if isinstance(target, ast.Attribute):
                 owner, name = self.visit(target.value), self._mangled(target.attr)
-                yield ast.Expr(_made(_hook(node, "delete_attribute", owner, name)))
+                yield ast.Expr(_made(hook_call(node, "delete_attribute", owner, name)))
             elif isinstance(target, ast.Subscript):
                 owner, index = self.each([target.value, target.slice])
-                yield ast.Expr(_made(_hook(node, "delete_item", owner, index)))
+                yield ast.Expr(_made(hook_call(node, "delete_item", owner, index)))
             elif isinstance(target, ast.Tuple | ast.List):
                 yield from self._Delete(_changed(node, targets=target.elts))
             else:
@@ -548,10 +554,10 @@ class _Rewriter:
     def _For(self, node: ast.For) -> Iterator[ast.stmt]:
         (names, after), kept = self._through_names(node.target), self._temporary(node.iter)
         pattern = () if _unpacks(node.target) else None
-        yield kept.assigned(_hook(node.iter, "iterated", self.visit(node.iter), pattern))
+        yield kept.assigned(hook_call(node.iter, "iterated", self.visit(node.iter), pattern))
         body, orelse = [*after, *self.block(node.body)], self.block(node.orelse)
         loop = _changed(node, target=names, iter=kept.value, body=body, orelse=orelse)
-        end = [ast.Expr(_hook(node, "ending", kept.value)), kept.forgotten()]
+        end = [ast.Expr(hook_call(node, "ending", kept.value)), kept.forgotten()]
         yield ast.Try([loop], [], [], end)
 
     def _With(self, node: ast.With) -> Iterator[ast.stmt]:
@@ -563,8 +569,11 @@ class _Rewriter:
             entered = self._temporary(target)
             after = *self._assigned_from(target, entered), entered.forgotten()
             target, body = entered.target, [*(_at(target, part) for part in after), *body]
-        yield kept.assigned(_hook(node, "entering", self.visit(first.context_expr)))
-        items = ast.withitem(kept.value, target), ast.withitem(_hook(node, "leaving", kept.value))
+        yield kept.assigned(hook_call(node, "entering", self.visit(first.context_expr)))
+        items = (
+            ast.withitem(kept.value, target),
+            ast.withitem(hook_call(node, "leaving", kept.value)),
+        )
         yield ast.Try([_changed(node, items=[*items], body=body)], [], [], [kept.forgotten()])
 
     def _Match(self, node: ast.Match) -> ast.stmt:
@@ -575,7 +584,7 @@ class _Rewriter:
                 is_simple &= getattr(part, "name", None) not in self._outer
             guard = case.guard and self._tested(case.guard)
             cases.append(_changed(case, guard=guard, body=self.block(case.body)))
-        subject = _hook(node.subject, "subject", self.visit(node.subject), is_simple)
+        subject = hook_call(node.subject, "subject", self.visit(node.subject), is_simple)
         return _changed(node, subject=subject, cases=cases)
 
     def _Raise(self, node: ast.Raise) -> ast.stmt:
@@ -585,10 +594,10 @@ class _Rewriter:
         return _changed(node, test=self._tested(node.test), msg=self._raised(node.msg))
 
     def _raised(self, node: ast.expr | None) -> ast.expr | None:
-        return node and _hook(node, "lent_to_unread", self.visit(node))
+        return node and hook_call(node, "lent_to_unread", self.visit(node))
 
     def _Import(self, node: ast.Import | ast.ImportFrom) -> Iterator[ast.stmt]:
-        yield ast.Expr(_hook(node, "importing"))
+        yield ast.Expr(hook_call(node, "importing"))
         yield node
 
     _ImportFrom = _Import

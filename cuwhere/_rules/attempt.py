@@ -56,7 +56,7 @@ def attempt(
     if are_small(trace, values) and not operation.makes:
         if needs_no_wait(trace, writes=bool(trace.pending and operation.written(args, kwargs))):
             trace.hooks += SMALL_HOOKS
-            return watched(trace, function, functools.partial(function, *args, **kwargs))
+            return watched(trace, function, trace.prepare_call(function, *args, **kwargs))
     elif operation.rule and (recalled := trace.recall(operation.rule, values, (*kwargs,))):
         return recalled
     arrays = arrays_in(trace, values)

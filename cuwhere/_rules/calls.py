@@ -88,11 +88,12 @@ def watched(trace: Trace, function: Function, call: Prepared) -> Prepared:
             trace.footprint.makers.add(id(function))
         return result
 
-    return _then(call, counted)
+    return then(call, counted)
 
 
-def _then(call: Prepared, after: Function) -> Prepared:
-    return map(after, map(operator.call, [call])).__next__  # in C, so with no frame of ours
+def then(call: Prepared, after: Function) -> Prepared:
+    """Return the call that hands its result to `after`. It is in C, so with no frame of ours."""
+    return map(after, map(operator.call, [call])).__next__
 
 
 def _note_large(trace: Trace, result: Any) -> bool:
@@ -189,7 +190,7 @@ def contained(
     """It touches only `arrays`, which are all that its arguments hold, and writes only to those
     within `written`. So the rest stays pending."""
     if not arrays:
-        return functools.partial(function, *args, **kwargs)
+        return trace.prepare_call(function, *args, **kwargs)
     has_large = any(is_large(trace, array) for array in arrays)  # so its result may be large
     if trace.pending:
         trace.hooks += CALL_HOOKS
@@ -205,8 +206,8 @@ def contained(
     if trace.stand_in in map(type, arrays):
         args = [value if type(value) in INERT else swapped(value, real_item) for value in args]
         kwargs = kwargs and swapped(dict(kwargs), real_item)
-    call = functools.partial(function, *args, **kwargs)
-    return _then(call, functools.partial(_noted, trace, {*map(id, args)})) if has_large else call
+    call = trace.prepare_call(function, *args, **kwargs)
+    return then(call, functools.partial(_noted, trace, {*map(id, args)})) if has_large else call
 
 
 def _noted(trace: Trace, given: set[int], result: Any) -> Any:

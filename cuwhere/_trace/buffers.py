@@ -202,7 +202,7 @@ def derive(handle: Handle, parent: Handle, make: Maker) -> None:
     """The view gets its array now, or else with its buffer's memory."""
     buffer, handle._recipe = parent._buffer, (make, parent)
     if buffer.array is not None:
-        handle._array = make(array_or_none(parent))
+        handle._array = parent._trace.view(make, array_or_none(parent))
     else:
         buffer.unmade = buffer.unmade or []
         buffer.unmade.append(weakref.ref(handle))

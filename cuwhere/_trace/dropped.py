@@ -64,6 +64,11 @@ class Dropped(dict[int, Any]):
             self.keep(parts)
 
 
+def is_plain(value: Any) -> bool:
+    """Return whether it has no finalizer, and holds nothing that has one."""
+    return type(value) in _PLAIN or _is_plain_array(value)
+
+
 def _is_plain_array(value: Any) -> bool:
     """Return whether it is an array with no finalizer, or a stand-in, which must not be kept."""
     while type(value) is np.ndarray:

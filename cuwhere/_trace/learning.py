@@ -17,7 +17,7 @@ from .observer import Blank, Done
 from .operands import LONGEST_LIST
 from .parameters import COMPLEX, NUMBERS, Use, may_be_shared
 from .prices import SHORT_STEP_NS, STEP_NS
-from .recording import Action, Recording, Register, Registers
+from .recording import Action, Recording, Register, Registers, Sight
 from .shadows import Copies, copy_nodes, shadow_of_leaf
 from .state import Buffer, Handle, Maker, Trace, presented
 from .steps import Number, Outcome, Result, Step, Subjects, Tidied, Unexpected
@@ -78,7 +78,8 @@ class Lesson(Recording):
             return
         self._before_action()
         self._has_looked = True
-        self.actions.append(Action(functools.partial(_expect, array.tobytes()), [register], [0]))
+        check = functools.partial(_expect, array.tobytes())
+        self.actions.append(Action(check, [register], [0], sight=Sight.ITEMS))
 
     def _before_action(self) -> None:
         self._trace.live()  # they are subjects from now on, ahead of the results
@@ -260,7 +261,7 @@ def _view_maker(
             derive(handle, parent, make)
         else:
             handle = trace.stand_in(trace, trace.buffer_of(parent, own), view, part)
-            handle._array = make(parent)
+            handle._array = trace.view(make, parent)
         handle._is_frozen = is_frozen
         return presented(handle)
 

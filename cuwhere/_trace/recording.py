@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -53,11 +54,19 @@ class Registers(dict[int, Any]):
         self.owners = {owner_id(self[number]) for number in arrays}
 
 
+class Sight(enum.Enum):
+    """What an action sees of an array, that later ones depend on."""
+
+    ITEMS = enum.auto()
+    COUNT = enum.auto()  # of the selected items
+
+
 class Action(NamedTuple):
     launch: Callable[..., Sequence[Array]]
     inputs: Sequence[int]
     results: Sequence[int]
     views: Views = ()
+    sight: Sight | None = None
 
     def run(self, registers: dict[int, Any], made: list[Array] | None = None) -> None:
         """If it writes to an array, the empty list `made` is filled the moment that it has."""
@@ -103,7 +112,8 @@ class Recording(Observer):
     ) -> None:
         inputs, views = self._sources(roots, data)
         made = [self.registers.add(items)]
-        self.actions.append(Action(lambda data, *_: [calls.run(data)], inputs, made, views))
+        action = Action(lambda data, *_: [calls.run(data)], inputs, made, views, Sight.COUNT)
+        self.actions.append(action)
 
     def ran(self, done: Done) -> None:
         _, call, results, data, arrays, min_size = done

@@ -286,6 +286,8 @@ class RememberingTrace(Trace):
         if step.has_guards and not self._holds(step, subjects := [*subjects]):
             return None
         registers = self._registers
+        if self.notes:
+            self.repeating(step, subjects, constants)
         if constants:
             registers |= constants
         if step.on_device:
@@ -302,6 +304,9 @@ class RememberingTrace(Trace):
         given = [repeated_in_full(self, registers, step, [*subjects])]
         self._end(step)
         return given
+
+    def repeating(self, step: Step, subjects: Sequence[Any], constants: dict[int, Array]) -> None:
+        """Hear of a step that holds, if it takes notes."""
 
     def _holds(self, step: Step, subjects: Subjects) -> bool:
         if step.failures >= MOST_FAILURES:

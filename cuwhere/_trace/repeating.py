@@ -18,7 +18,7 @@ def repeated_in_full(trace: Trace, registers: Registers, step: Step, subjects: S
     try:
         for action in step.actions:
             made.append([])
-            action.run(registers, made[-1])
+            trace.run(action, registers, made[-1])
         _become(trace, registers, step.outcomes[-1], subjects)
     except BaseException:  # such as Ctrl-C: a pass that has written must not run again
         done = [*filter(None, made)]

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 import threading
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -37,7 +39,7 @@ SELECTED = 1 / 4  # of the items, by guess
 HOLDERS_KEPT = 64  # before those that the function has let go of are looked for
 
 AGAIN = "again"
-_new = object.__new__
+_new, _ITEM = object.__new__, operator.itemgetter(())
 Rule = Callable[..., Any]
 Maker = Callable[[Array], Array]  # of an array, from that of its parent
 Recipe = tuple[Maker, "Handle"]
@@ -183,8 +185,8 @@ def array_behind(handle: Handle) -> Any:
     if not handle._buffer.is_scalar:
         return array
     if handle._part is None and handle._array is None:
-        handle._array = array[()]
-    return handle._array if handle._part is None else array[()]
+        handle._array = handle._trace.view(_ITEM, array)
+    return handle._array if handle._part is None else handle._trace.view(_ITEM, array)
 
 
 def presented(result: Any) -> Any:
@@ -305,10 +307,10 @@ class Trace:
         for waiting in map(operator.call, buffer.unmade or ()):  # type: ignore[arg-type]
             if type(waiting) is Buffer and waiting.origin:
                 make, parent = waiting.origin
-                self.hold(waiting, make(array_or_none(parent)))
+                self.hold(waiting, self.view(make, array_or_none(parent)))
             elif isinstance(waiting, Handle) and waiting._recipe:
                 make, parent = waiting._recipe
-                waiting._array, waiting._recipe = make(array_or_none(parent)), None
+                waiting._array, waiting._recipe = self.view(make, array_or_none(parent)), None
         buffer.unmade = buffer.origin = None
 
     def _settle_in(self, buffer: Buffer, over: Node, memory: Memory) -> None:
@@ -374,6 +376,27 @@ class Trace:
     def raise_min_size(self) -> None:
         """Once it has lost too much, it leaves more to NumPy. Nothing may be pending."""
         self.min_size, self.tolerated = 4 * self.min_size, self.saved + self.by_masks - LOSS_NS
+
+    # A trace that takes notes for an entry does more in each of these.
+
+    notes: Any = None
+    prepare_call: Any = staticmethod(functools.partial)  # of the library's, on real arrays
+
+    def view(self, make: Maker, array: Array) -> Any:
+        return make(array)
+
+    def run(self, action: Any, registers: Any, made: list[Array]) -> None:
+        """Run an action of a remembered step."""
+        action.run(registers, made)
+
+    def copy_to_follow(self, reading: Any, function: FunctionType) -> FunctionType | None:
+        """Return another copy of the function than its usual rewritten one, if any."""
+        return None
+
+    def returning(self, result: object) -> None:
+        """Hear of the result, once all is computed but while it still holds stand-ins."""
+        if self.observer:
+            self.observer.returning(result)
 
     # A trace that remembers does more in each of these.
 

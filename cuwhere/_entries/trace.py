@@ -1,0 +1,165 @@
+"""A remembering trace that tells the notes of each step that it repeats."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Hashable, Sequence
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from .._follow.standin import FusedArray
+from .._plan.access import Array
+from .._rules.calls import Function, Prepared, then
+from .._trace.parameters import COMPLEX, INTEGERS, NUMBERS, Use
+from .._trace.prices import CALL_NS, SHORT_STEP_NS, STEP_NS
+from .._trace.recording import Action, Registers, Sight
+from .._trace.remembered import RememberingTrace
+from .._trace.state import Buffer, Maker
+from .._trace.steps import Step, Unexpected
+from .._trace.values import is_array
+from .actions import add_values, library_call
+from .notes import Notes
+from .reasons import DEPENDS_ON_ITEMS, LEARNING, UNREAD, NoEntry
+from .values import fix
+
+
+class NotingTrace(RememberingTrace):
+    notes: Notes
+
+    def __init__(self, copy: Callable[..., FunctionType], finish: Callable[..., None]) -> None:
+        """Both functions take the notes: to make a function's noting copy, and with the result."""
+        super().__init__(FusedArray)
+        self.notes, self._copy, self._finish = Notes(), copy, finish
+        self._fixed: dict[int, Array] = {}  # the constants of its steps, by id
+        self._equal: dict[Hashable, str] = {}  # one variable for those of each value
+        self.claimed: set[int] = set()  # the ids of the numbers whose uses have been noted
+        self.has_followed = False  # whether the last call is one of a rewritten copy
+        self.overhead: float = CALL_NS / 2  # in `saved`, which an entry would not have
+        # The number behind each constant of a formula that is a parameter, by the constant's id.
+        self._parameters: dict[int, tuple[Array, Any]] = {}
+
+    def give_up(self, why: str) -> None:
+        self.notes.why_not = self.notes.why_not or why
+
+    def depart(self) -> None:
+        self.give_up("one of its operations cannot be remembered")
+        super().depart()
+
+    def _pay_for(self, lesson: Any) -> None:
+        self.give_up(LEARNING)
+        super()._pay_for(lesson)
+
+    def copy_to_follow(self, reading: Any, function: FunctionType) -> FunctionType | None:
+        self.has_followed = True
+        return self.notes.trying(self._copy, reading, function)
+
+    def returning(self, result: object) -> None:
+        """Make an entry of the notes, once all is computed."""
+        if self.barriers > 1:
+            self.give_up(UNREAD)
+        is_judged = self.min_size and not self.has_device_arrays
+        if not self.epoch or (is_judged and self.saved + self.overhead < 0):
+            self.give_up("NumPy is as fast")
+        self.notes.trying(self._finish, result, self.has_device_arrays)
+
+    def noting(self, note: Callable[..., Any], *given: Any) -> Callable[[Any], Any]:
+        """Return what notes a result, and gives the value that the body is to have for it."""
+
+        def after(result: Any) -> Any:
+            noted = self.notes.trying(note, *given, result)
+            return result if self.notes.why_not else noted
+
+        return after
+
+    def prepare_call(self, function: Function, /, *args: Any, **kwargs: Any) -> Prepared:
+        self.claimed.update(map(id, (*args, *kwargs.values())))
+        self.mark_end_of_writes()
+        call = functools.partial(function, *args, **kwargs)
+        return then(call, self.noting(library_call, function, args, kwargs))
+
+    def mark_end_of_writes(self) -> None:
+        if not self.writers:
+            self.notes.end_writes()
+
+    def view(self, make: Maker, array: Array) -> Any:
+        return self.noting(_view, make, array)(make(array))
+
+    def run(self, action: Action, registers: Registers, made: list[Array]) -> None:
+        inputs = [registers[number] for number in action.inputs]
+        super().run(action, registers, made)
+        self.notes.trying(self._note_constants, inputs)
+        self.notes.trying(_action, action, inputs, made)
+
+    def _note_constants(self, notes: Notes, inputs: Sequence[Any]) -> None:
+        for item in inputs:
+            if id(item) in self._fixed and not notes.variable_of(item):
+                key = item.dtype, item.shape, item.strides, item.tobytes()
+                if key not in self._equal:
+                    self._equal[key] = notes.assigned(notes.constant(item))
+                notes.track(item, self._equal[key])
+
+    def repeating(self, step: Step, subjects: Sequence[Any], constants: dict[int, Array]) -> None:
+        self.mark_end_of_writes()
+        self.overhead += SHORT_STEP_NS if step.made else STEP_NS
+        self.notes.trying(self._note_step, step, subjects, constants)
+
+    def _note_step(
+        self, notes: Notes, step: Step, subjects: Sequence[Any], constants: dict[int, Array]
+    ) -> None:
+        self.claimed.update(map(id, subjects))
+        self._fixed |= {id(item): item for item in constants.values()}
+        fix(notes, [s for s in subjects if type(s) not in NUMBERS and type(s) is not Buffer], True)
+        for at, _, uses, _ in step.numbers:
+            number = subjects[at]
+            if not uses:
+                fix(notes, number)
+            for use in uses if notes.variable_of(number) else ():
+                item = constants[use.register]
+                self._parameters[id(item)] = item, number
+                _parameter(notes, use, number, item)
+        for register in (*sum(step.equal, ()), *(register for register, _ in step.fixed)):
+            item = constants[register] if register in constants else self._registers[register]
+            fix(notes, self._parameters.get(id(item), (None, None))[1])
+
+
+def _converted(use: Use, number: Any) -> np.ndarray:
+    if not use.takes(number):
+        raise Unexpected
+    return np.array(number, use.dtype)
+
+
+def _parameter(notes: Notes, use: Use, number: Any, item: Array) -> None:
+    """Note how a number becomes a constant of a formula."""
+    kind, variable = type(number), notes.expression(number)
+    takes_any = not (use.is_exponent or kind in INTEGERS or kind in COMPLEX)
+    if takes_any:
+        source = f"{notes.constant(np.array)}({variable}, {notes.constant(use.dtype)})"
+    else:
+        source = f"{notes.constant(functools.partial(_converted, use))}({variable})"
+    if variable not in notes.from_work:
+        notes.track(item, notes.assigned(source))
+        return
+    if not takes_any:
+        notes.refuse_after_writes()
+    add_values(notes, f"[{source}]", [item])
+
+
+def _view(notes: Notes, make: Maker, array: Array, result: Any) -> Any:
+    if not (is_array(result) or type(result) in NUMBERS):
+        raise NoEntry(DEPENDS_ON_ITEMS)
+    if result is not array:
+        add_values(notes, f"[{notes.constant(make)}({notes.expression(array)})]", [result])
+    return result
+
+
+def _action(notes: Notes, action: Action, inputs: Sequence[Any], made: Sequence[Array]) -> None:
+    if action.sight is Sight.COUNT:
+        raise NoEntry("a shape depends on an array's items")
+    if action.sight is Sight.ITEMS:
+        notes.refuse_after_writes()
+    registers = [*map(notes.register_of, inputs)]
+    results = [number and notes.new_register(array) for number, array in zip(action.results, made)]
+    writes = 0 in results and action.sight is None
+    notes.add(action._replace(inputs=registers, results=results), writes)

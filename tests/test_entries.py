@@ -1,0 +1,521 @@
+"""A repeated call skips its body, and nothing but the clock can tell."""
+
+import contextlib
+import gc
+import itertools
+import re
+import sys
+import textwrap
+import tracemalloc
+import warnings
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+from types import ModuleType
+
+import numpy as np
+import pytest
+from backends import assert_identical
+from fusing import HOST, X, Y, assert_same
+from interrupts import raising_at
+from sources import executed
+from watching import watch
+
+import cuwhere
+from cuwhere import fuse
+from cuwhere._cpu import tiers
+from cuwhere._entries import cache
+from cuwhere._trace.remembered import tree
+
+WORLD = """
+import functools, math
+scale, count, offset = 2.5, 1000, 0.25
+settings.gain = 3.5
+
+class Base:
+    factor = 1.5
+    def scaled(self, a):
+        return a * self.factor
+
+class Model(Base):
+    def __init__(self):
+        self.u, self.dt, self.steps, self.log = y + 1, 0.125, 0, []
+    @property
+    def twice(self):
+        return 2 * self.dt
+
+class Slotted:
+    __slots__ = ("dt",)
+
+def helper(a, shift=0.75, *, times=3):
+    return (a + shift) * times
+
+def other(a, shift=0.75, *, times=3):
+    return (a - shift) * times
+
+def closing(width):
+    def inner(a):
+        nonlocal width
+        width = width * 1
+        return a * width
+    return inner
+
+model, second, slotted, closure = Model(), Model(), Slotted(), closing(1.25)
+slotted.dt = 0.375
+table, items, pair = {"a": 1.5, "b": y}, [0.5, 1.5, y], (0.5, y)
+edges = np.array([-1.0, 0.0, 1.0])
+bound = functools.partial(helper, shift=0.3)
+k, z = 0.3, y.copy()
+"""
+
+
+def cases(text):
+    """Each body of `f(x, k, z)`, with the changes that are indented under it."""
+    blocks = (block.split("\n    ") for block in re.split(r"\n(?! )", text.strip()))
+    return {body.replace("\\n", "\n"): changes for body, *changes in blocks}
+
+
+CASES = cases("""
+return x * scale
+    scale = 3.5
+    scale = 2
+    scale = np.float64(2.5)
+    scale = y
+    del scale
+return x + len(items)
+    len = lambda _: 9
+    items.append(1)
+    items = (1,)
+return abs(x) + 1
+    abs = np.negative
+return x * settings.gain
+    settings.gain = 4
+    settings = model; model.gain = 1.0
+return closure(x)
+    closure = closing(7)
+    closure.__closure__[0].cell_contents = y
+    closure = helper
+return helper(x)
+    helper.__defaults__ = (2.0,)
+    helper.__kwdefaults__['times'] = 5
+    helper = other
+    helper.__code__ = other.__code__
+    helper = np.sqrt
+    helper.__defaults__ = None
+return bound(x)
+    bound.keywords['shift'] = 1
+    bound = functools.partial(other, shift=0.3)
+return model.scaled(x)
+    model.factor = 4.0
+    Base.factor = 4
+    Model.factor = y
+    model.__class__ = Base; Base.factor = 9
+    Model.scaled = lambda self, a: a - 1
+    model.scaled = np.negative
+    Model.factor = property(lambda self: 7.0)
+    Model.__getattribute__ = lambda self, name: abs
+    Model.__bases__ = (type('Other', (Base,), {'factor': 2}),)
+return x * model.twice + slotted.dt
+    model.dt = 1
+    Model.twice = property(lambda self: 3)
+    del Model.twice; model.twice = 5.0
+    slotted.dt = 2.0
+    del slotted.dt
+return x * Model.factor
+    Base.factor = 2
+    Model.factor = 7.0
+model.u = model.u * model.dt + x; model.steps += 1; model.log.append(model.u.max())
+    model.u = x
+    model.dt = -0.0
+    model.steps = 0.5
+    model.log = second.log
+    Model.__setattr__ = lambda self, name, value: self.log.append(name)
+    Model.u = property(lambda self: y, lambda self, value: None)
+model.dt = k; return x * second.dt
+    second = model
+    second.__dict__ = model.__dict__
+model.dt = k; return x * table['a']
+    table = vars(model); table['a'] = 2.0
+global offset; offset += k; return x + offset + table['a']
+    offset = 1
+    k = 2
+table['c'] = k; return x * table['c'] + table.get('d', 2.0)
+    table['d'] = 5.0
+    k = 1j
+return x * items[0] + items[-1]
+    items[0] = 2
+    items.append(3.0)
+    items.clear()
+return sum(x * item for item in items)
+    items[1] = 9.5
+    items.pop()
+    items = items[::-1]
+return [x + value for _, value in table.items()]
+    table['c'] = 1
+    table['a'] = 2.5
+a, b = pair; return x * a + b
+    pair = (2.5, y)
+    pair = [0.5, x]
+    pair = (1, 2, 3)
+return x + 1 if 'c' in table else x - 1
+    table['c'] = None
+return x + 1 if items and k > 0.2 else x - 1
+    k = 0.1
+    items.clear()
+    k = float('nan')
+return x + 1 if model else x - 1
+    Model.__bool__ = lambda self: False
+    Base.__len__ = lambda _: 0
+return x + isinstance(k, float)
+    k = np.float32(1)
+    k = 3000
+try: return x + table['a']\\nexcept KeyError: return x
+    del table['a']
+return x + (z is y)
+    z = y
+return 1 / (x * k), k
+    k = -0.0
+    k = 0.0
+    k = 7
+    k = True
+    k = 1e300
+    k = None
+return abs(x) ** k
+    k = 0.5
+    k = 2.0
+    k = -1.0
+    k = 0.7
+return x * math.sqrt(k) / (k - 1) ** 0.5
+    k = 2.5
+    k = 1.0
+    k = -1.0
+return x.astype('i2') + count
+    count = 2000
+    count = 70_000
+    count = -300
+return (x + 1)[: count // 100]
+    count = 2000
+for _ in range(count // 500): x += k
+    count = 2000
+    k = 0.7
+x[x > k] = x[x > scale - 2.2] * 2
+    k = scale - 2.2
+    scale = 2.6
+return x * 2 + z, x.shape, x.dtype
+    x.shape = 70, 60
+    x.dtype = 'i4'
+    x = x[::2]
+    x = x.T.copy().T
+    z = z[0]
+    x = x.astype('f8')
+    x = x[:, ::-1]
+    z = 1.0
+    z = x
+x += z; return z * 2
+    z = x
+    z = x[::-1]
+    x.flags.writeable = False
+    z = x.view()
+x[1:] = z[:-1] * k; x[0] = k; x[:, 0] = x[:, 1]
+    z = x
+    k = 0.9
+    x[...] = 5
+return x - x.mean(), (x * z).sum() / x.size, x.std(axis=0)
+    x[...] *= 3
+return (x + 1).T, x[1:], (x * 2)[::3], x
+    x = y
+return np.cumsum(x * k, 1) + z.prod(0)
+    k = 0.1
+    z += 1
+return {'sum': x + z, 'both': [x, (k, table)]}
+    table = {}
+    z = x
+with np.errstate(all='ignore'): return np.log(x)
+    x = -x
+return np.isclose(x, z, atol=k), np.clip(x, -k, k), np.roll(x, 1, 0)
+    k = 0.6
+    k = 0
+""")
+ON_THE_HOST = cases("""
+return np.digitize(x, edges) + 1
+    edges[1] = 0.5
+    edges = edges[::-1].copy()
+return edges[(x // 9 * k).astype('i8')]
+    k = 9.0
+    edges[0] = 7
+    x[0] = 999
+return np.log(x) + 1
+    np.seterr(invalid='raise')
+    warnings.simplefilter('error')
+return (x + 1).sum(dtype='f8')
+    np.setbufsize(16)
+""")
+WARM = 12
+
+
+class World:
+    """A module's state and its function `f`, fused or not."""
+
+    def __init__(self, body, backend, is_fused):
+        settings = ModuleType("settings")
+        self.names = {"np": backend.xp, "warnings": warnings, "settings": settings}
+        self.names |= {"x": backend.put(X.copy()), "y": backend.put(Y.copy()), "__name__": "world"}
+        executed(f"{WORLD}\ndef f(x, k, z):\n{textwrap.indent(body, '    ')}", self.names)
+        self.function = fuse(self.names["f"]) if is_fused else self.names["f"]
+        self._backend = backend
+
+    def outcome(self):
+        """The result or the error, and the state afterwards."""
+        names = self.names
+        try:
+            result = self.function(names["x"], names["k"], names["z"])
+        except Exception as error:
+            result = type(error)
+        state = [names[name] for name in ("x", "y", "z", "offset", "table", "items")]
+        state += [object.__getattribute__(names[name], "__dict__") for name in ("model", "second")]
+        return self._on_host([result, [value for value in state if not callable(value)]])
+
+    def _on_host(self, value):
+        if type(value) in (list, tuple):
+            return type(value)(map(self._on_host, value))
+        if type(value) is dict:
+            return {key: self._on_host(v) for key, v in value.items() if not callable(v)}
+        return self._backend.get(value) if isinstance(value, self._backend.xp.ndarray) else value
+
+
+def skips(fused):
+    return sum(entry.hits for entry in fused._entries._entries)
+
+
+def agree(ours, followed):
+    assert_same(ours.outcome(), followed.outcome())
+
+
+@pytest.fixture
+def _quiet():
+    with np.errstate(all="ignore"), warnings.catch_warnings():
+        yield
+
+
+def check_change(body, change, backend):
+    tree.clear()  # or a step would have met other tables
+    # A device's last bits are not CuPy's, so there the reference is a followed call.
+    ours, theirs = World(body, backend, True), World(body, backend, backend is not HOST)
+    if backend is not HOST:
+        theirs.function._entries._wait = 1 << 60
+    for _ in range(WARM):
+        agree(ours, theirs)
+    assert skips(ours.function), ours.function._entries.why_not
+    for world in (ours, theirs):
+        exec(change, world.names)
+    for _ in range(WARM):
+        agree(ours, theirs)
+
+
+def pairs(cases):
+    return [(body, change) for body, changes in cases.items() for change in changes]
+
+
+@pytest.mark.usefixtures("_quiet")
+@pytest.mark.parametrize(("body", "change"), pairs(CASES | ON_THE_HOST))
+def test_a_change_to_what_the_body_read_runs_it_again(body, change):
+    check_change(body, change, HOST)
+
+
+@pytest.mark.parametrize("body", [body for body in CASES if "errstate" not in body])
+def test_so_it_does_on_a_device(body, device):
+    changes = [change for change in CASES[body] if not change.startswith(("x.dtype", "x.flags"))]
+    check_change(body, changes[-1].replace("np.float", "__import__('numpy').float"), device)
+
+
+NEVER = [
+    "print(end=''); return x + 1",
+    "return x + 1 if x.max() > 0 else x",
+    "return x * float(x.max())",
+    "return x[x > k] + 1",
+    "x += 1; return edges[(x // 99).astype('i8')]",
+    "return x * [item for item in x[0]][0]",
+    "return x + len(sorted(x[0]))",
+    "return x - np.nanmean(x)",
+    "return x + np.random.default_rng(count).random()",
+    "model.log = []; return x + 1",
+    "a = [x + 1]; return a, a",
+    "items.append(1); return x + len(items)",
+    "try: return x + 1\nfinally: pass",
+    "try: return x + table['c']\nexcept KeyError: return x + 1",
+    "with np.errstate(all='raise'): y = x + 1\nreturn y * 2",
+    "return np.add(x, 1, where=(x > k).any(), out=x) + 1",
+]
+
+
+@pytest.mark.usefixtures("_quiet")
+@pytest.mark.parametrize("body", NEVER)
+def test_a_body_that_must_run_does(body):
+    ours, theirs = World(body, HOST, True), World(body, HOST, False)
+    for _ in range(WARM):
+        agree(ours, theirs)
+    assert not skips(ours.function)
+
+
+def warmed(function, *args):
+    fused = fuse(function)
+    for _ in range(WARM):
+        fused(*args)
+    assert skips(fused), fused._entries.why_not
+    return fused
+
+
+class Solver:
+    def __init__(self, u):
+        self.u, self.time, self.steps = u, 0.0, 0
+
+    def step(self, dt):
+        self.u[1:-1] += dt * 0.9**self.time * (self.u[2:] + self.u[:-2] - 2 * self.u[1:-1])
+        self.time += dt
+        self.steps += 1
+
+
+class FusedSolver(Solver):
+    step = fuse(Solver.step)
+
+
+def test_a_method_whose_numbers_change_on_every_call_is_skipped(backend):
+    ours, theirs = FusedSolver(backend.put(X.copy())), Solver(X.copy())
+    before = skips(FusedSolver.step)
+    with watch() as launches:
+        for dt in np.linspace(0.01, 0.2, 60).tolist():
+            ours.step(dt)
+            theirs.step(dt)
+    assert_same(vars(ours), vars(theirs), backend)
+    assert skips(FusedSolver.step) - before > 45 and len(launches) >= 60
+
+
+@pytest.mark.parametrize("install", [sys.settrace, sys.setprofile])
+def test_a_debugger_or_a_profiler_sees_every_call(install):
+    def function(x):
+        return x + 1
+
+    def see(frame, event, _):
+        names.append((frame.f_code.co_name, event))
+
+    fused, names = warmed(function, X), []
+    install(see)
+    try:
+        fused(X)
+    finally:
+        install(None)
+    assert ("function", "call") in names
+
+
+def test_a_finalizer_of_a_displaced_value_keeps_its_place():
+    class Saving:
+        def __del__(self):
+            seen.append(box.x.copy())
+
+    def function(box):
+        box.x += 1
+        box.held = None
+
+    box, seen = type("Box", (), {})(), []
+    box.x = np.zeros(99)
+    fused = warmed(function, box)
+    box.held = Saving()
+    fused(box)
+    assert_identical(seen[0], np.full(99, WARM + 1.0))
+
+
+def test_an_entry_follows_the_current_device_and_stream(device, cudasim):
+    cupy = device.xp
+
+    def function(n):
+        return cupy.ones(n) * 2
+
+    fused = warmed(function, 99)
+    with cupy.cuda.Stream() as stream, cudasim.record() as trace:
+        fused(99)
+    assert [launch.stream for launch in trace.launches] == [stream.ptr]
+    with cupy.cuda.Device(1):
+        assert fused(99).device.id == 1
+
+
+@pytest.mark.parametrize("kind", [KeyboardInterrupt, RuntimeError, MemoryError])
+def test_an_exception_at_any_point_leaves_the_writes_of_some_first_lines(kind, monkeypatch):
+    def function(x, y, done):
+        x += 1
+        done[0] = 1
+        y[0] += 1
+        y[1:] += 1
+        done[0] = 2
+        return x.max()
+
+    def handled():
+        with contextlib.suppress(BaseException):
+            raise (error := kind())
+        return error
+
+    monkeypatch.setattr(tiers, "forced", "interpreted")
+    monkeypatch.setattr(cache, "_is_watched", lambda: False)
+    with cuwhere.options(min_size=0):
+        fused = warmed(function, np.zeros(60), np.zeros((3, 7)), [0])
+        prefixes = [(0, 0, 0, 0), (1, 0, 0, 0), (1, 1, 0, 0), (1, 1, 1, 0), (1, 1, 1, 1)]
+        prefixes.append((1, 2, 1, 1))
+        for turn in itertools.count():
+            x, y, done, error = np.zeros(60), np.zeros((3, 7)), [0], handled()
+            before = skips(fused)
+            escaped = raising_at(turn, error, fused, x, y, done)
+            assert (*{*x}, *done, *{*y[0]}, *{*y[1:].flat}) in prefixes, turn
+            if escaped is False:
+                break
+            assert escaped is error, turn
+    assert turn > 20 and skips(fused) > before
+
+
+def test_threads_share_entries():
+    def function(x, k):
+        return x * k + 1
+
+    fused, factors = warmed(function, X, 0.3), np.linspace(0.3, 9.1, 200).tolist()
+    before = skips(fused)
+    with ThreadPoolExecutor(4) as pool:
+        for k, result in zip(factors, pool.map(fused, itertools.repeat(X), factors)):
+            assert_identical(result, function(X, k))
+    assert skips(fused) - before > 150
+
+
+def test_an_entry_keeps_no_array_alive():
+    def function(box, table, apply):
+        box.u = apply(box.u + table["a"])
+
+    def arguments():
+        u, a, b = X.copy(), X.copy(), X.copy()
+        box = type("Box", (), {})()
+        box.u = u
+        return [*map(weakref.ref, (u, a, b))], (box, {"a": a}, lambda value: value * b)
+
+    arrays, given = arguments()
+    fused = warmed(function, *given)
+    arrays.append(weakref.ref(given[0].u))
+    del given
+    gc.collect()
+    assert not any(array() is not None for array in arrays) and skips(fused)
+
+
+def test_entries_are_bounded():
+    @fuse
+    def function(x, count):
+        for _ in range(count // 100_000):
+            pass
+        return x[:9] + 1
+
+    def grow(values):
+        for value in values:
+            for _ in range(3):
+                function(X[0], value)
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0]
+
+    tracemalloc.start()
+    try:
+        first, second = grow(range(300, 600)), grow(range(600, 2000))
+    finally:
+        tracemalloc.stop()
+    assert second - first < 200_000 and len(function._entries._entries) <= cache.MOST_ENTRIES
