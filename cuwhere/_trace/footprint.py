@@ -9,12 +9,11 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .prices import bytes_of
 
-if TYPE_CHECKING:
-    from .state import Buffer
+Buffer = Any  # of `state`, which holds a footprint
 
 SLACK = 3 << 20  # bytes, which leaves one of the promised 4 MiB for formulas and plans
 NOTED = SLACK // 12  # bytes: the budget for pending work keeps all smaller arrays within the slack
