@@ -26,7 +26,8 @@ survey: .venv/test.installed
 # Other versions and platforms: see docs/platforms.md.
 HOST_TESTS = -m pytest -m "not gpu and not hardware and not slow"
 FUSE_TESTS = $(wildcard tests/test_fuse*.py) $(addprefix tests/test_, remembered.py never_slower.py \
-	rewriter.py trace_once.py reductions.py averages.py lookups.py private_interfaces.py stored.py)
+	rewriter.py trace_once.py reductions.py averages.py lookups.py private_interfaces.py stored.py \
+	entries.py masked_stores.py)
 
 # The newest Python that Numba supports.
 test-newest:

@@ -53,8 +53,8 @@ ON_HOST = {
         _part(fused.SMALL_APPLICATIONS, programs.times, comparison.SMALL_APPLICATIONS)
     ],
     "loops": [
-        _part(fused.LOOPS, programs.times, comparison.LOOPS),
-        _part(fused.SMALLER_LOOPS, programs.times, comparison.SMALLER_LOOPS),
+        _part(fused.TIME_LOOPS, programs.times, comparison.LOOPS),
+        _part(fused.SMALLER_TIME_LOOPS, programs.times, comparison.SMALLER_LOOPS),
     ],
     "other_fields": [
         _part(fused.OTHER_FIELDS, programs.large_times, comparison.OTHER_FIELDS),

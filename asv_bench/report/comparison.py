@@ -95,8 +95,8 @@ def _programs(what: str, side: int, table: Table) -> Comparison:
 
 APPLICATIONS = _programs("Applications", fused.SIDE, fused.APPLICATIONS)
 SMALL_APPLICATIONS = _programs("Applications", fused.SMALL_SIDE, fused.SMALL_APPLICATIONS)
-LOOPS = _programs("Loops through time", fused.SMALL_SIDE, fused.LOOPS)
-SMALLER_LOOPS = _programs("Loops through time", fused.SMALL_SIDE // 2, fused.LOOPS)
+LOOPS = _programs("Loops through time", fused.SMALL_SIDE, fused.TIME_LOOPS)
+SMALLER_LOOPS = _programs("Loops through time", fused.SMALL_SIDE // 2, fused.TIME_LOOPS)
 OTHER_FIELDS = _programs("Untuned applications", fused.SIDE, fused.OTHER_FIELDS)
 SMALL_OTHER_FIELDS = _programs("Untuned applications", fused.SMALL_SIDE, fused.OTHER_FIELDS)
 WRAPPED_JOBS = Comparison("Jobs on wrapped arrays", "Job", [wrapped.PLAIN])
