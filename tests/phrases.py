@@ -246,8 +246,8 @@ class Writer:
             return "raise KeyError"
         return self.write(x)
 
-    def source(self):
-        for _ in range(self.random.randint(2, 14 if self.on_host else 7)):
+    def source(self, longest):
+        for _ in range(self.random.randint(2, longest)):
             line = self.statement()
             with warnings.catch_warnings(record=True) as caught:
                 warnings.simplefilter("always")

@@ -21,6 +21,9 @@ from cuwhere._trace import buffers, footprint, settle
 
 # The worlds that each program is called in. What is remembered of one must never serve another.
 CALLS = {"cpu": (0, 0, 0, 1, 2, 3, 0, 4, 4, 4, 2, 5, 3), "cuda": (0, 0, 0, 1, 2, 3, 0)}
+LONGEST = {"cpu": 14, "cuda": 7}  # statements
+# A short program is likely to get an entry in world 0, which each other world must then not fool.
+REPEATED_CALLS, SHORT = (0,) * 6 + (*range(1, 10), 0), 3
 
 
 def outcome(function, world):
@@ -49,12 +52,13 @@ def _program(source, seed, backend, define=executed):
     return function, world
 
 
-def compare(seed, backend, min_size=0):
-    """False if the program is one whose answer NumPy leaves open."""
+def compare(seed, backend, min_size=0, repeated=False):
+    """Return the fused program, or None if it is one whose answer NumPy leaves open."""
     on_host = backend.name == "cpu"
     has_source = not (on_host and seed % 11 == 10)
     with np.errstate(all="warn"):
-        source = Writer(seed, backend if on_host else HostWithDeviceDtypes(), has_source).source()
+        writer = Writer(seed, backend if on_host else HostWithDeviceDtypes(), has_source)
+        source = writer.source(SHORT if repeated else LONGEST[backend.name])
     plain, plain_world = _program(source, seed, backend)
     function, world = _program(source, seed, backend, executed if has_source else without_source)
     assert bool(reading_of(function).code) == has_source, source
@@ -64,11 +68,11 @@ def compare(seed, backend, min_size=0):
     if seed % 5 > 2:  # these arrays then count as large, as those of `long_loops` are
         footprint.SLACK = settle.SLACK = creation.SLACK = footprint.NOTED = 0
     try:
-        for call in CALLS[backend.name]:
+        for call in REPEATED_CALLS if repeated else CALLS[backend.name]:
             with np.errstate(all="warn"):
                 expected = known[call] = known.get(call) or outcome(plain, plain_world(call))
             if any("invalid value encountered in cast" in words for words in expected[1]):
-                return call > 0
+                return fused if call else None
             with cuwhere.options(min_size=min_size):
                 _assert_same(outcome(fused, world(call)), expected, backend)
     except AssertionError as failure:
@@ -78,7 +82,7 @@ def compare(seed, backend, min_size=0):
         settle.BUDGET = attempt.BUDGET = budget
         footprint.SLACK = settle.SLACK = creation.SLACK = slack
         footprint.NOTED = noted
-    return True
+    return fused
 
 
 def _assert_same(outcome, expected, backend):
@@ -112,7 +116,7 @@ if __name__ == "__main__":
     compared = failed = 0
     for number in range(first, first + count):
         try:
-            compared += compare(number, place, min_size_for(number))
+            compared += bool(compare(number, place, min_size_for(number), number % 7 < 3))
         except AssertionError as difference:
             failed += 1
             line = traceback.extract_tb(difference.__traceback__)[-1].line

@@ -62,10 +62,17 @@ def test_the_twelve_functions(backend, launches, function):
 def test_random_programs(backend, launches):
     count = examples(backend, host=150, device=25).max_examples
     agreed = sum(
-        programs.compare(seed, backend, programs.min_size_for(seed)) for seed in range(count)
+        bool(programs.compare(seed, backend, programs.min_size_for(seed))) for seed in range(count)
     )
     assert agreed > 0.9 * count
     assert len(launches) > count
+
+
+def test_random_programs_whose_bodies_are_skipped(backend):
+    count = examples(backend, host=120, device=20).max_examples
+    agreed = filter(None, (programs.compare(seed, backend, repeated=True) for seed in range(count)))
+    skipped = sum(any(entry.hits for entry in fused._entries._entries) for fused in agreed)
+    assert skipped > 0.1 * count
 
 
 def test_small_arrays_go_to_numpy_with_errors_ignored(launches):
