@@ -1,5 +1,6 @@
 """One body of tests for both back ends: NumPy data goes in, and the bytes must be np.where's."""
 
+import shutil
 import warnings
 
 import numpy as np
@@ -43,6 +44,11 @@ def outcome(function, *args, **kwargs):
         except Exception as error:
             result = type(error)
     return result, [(w.category, str(w.message)) for w in caught]
+
+
+def has_machine_code(cudasim):
+    """Whether the tools are there with which the simulator assembles a launch."""
+    return shutil.which("ptxas") and cudasim.assembly.NVDISASM.exists()
 
 
 class Backend:

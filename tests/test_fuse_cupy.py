@@ -210,6 +210,7 @@ def test_what_cupy_refuses_is_refused(device, statement):
         "cp.full_like(u, -2.5) + 1",
         "cp.copyto(u, -2.5, 'unsafe')",
         "x.sum(axis=0, dtype='u1')",
+        "cp.argwhere(x > 0), cp.nonzero(x)[1], cp.flatnonzero(x), cp.extract(x > 0, y + 1)",
         "n.T.reshape(4, 10, 24).T.max(axis=0)",
         "np.add(x, 1, dtype='i4', casting='unsafe')",
         "cp.logical_and(n, u.astype('u8')), cp.less(x, y, dtype=bool)",
@@ -245,8 +246,7 @@ def test_our_own_calls_keep_numpys_rules_inside_fuse(device):
     [
         "cp.exp(-x[0] * x[0])[:, None] * cp.cos(x[1])",
         "x / (x[:, :1] + 1) ** 1.5",
-        "e = cp.sin(x); e[2:, 1:-1] + e[:-2, 1:-1] + e[1:-1, 2:] + e[1:-1, :-2]",
-        "cp.fmod(x, 3)",
+        "cp.fmod(x, 0.03)",
         "abs(x.view('c8'))",
         "x.view('i4').astype('f2')",
     ],
@@ -259,6 +259,11 @@ def test_no_pass_does_more_work_than_cupys_steps(device, cudasim, statement):
             spelling(x)
         instructions.append(trace.total("instructions"))
     assert instructions[1] < instructions[0]
+
+
+def test_a_stencil_stores_a_slow_step_first(device):
+    statement = "e = cp.tanh(x); e[2:, 1:-1] * e[:-2, 1:-1] * e[1:-1, 2:] * e[1:-1, :-2]"
+    assert compare(device, statement, alike=but_for_last_bits, x=Y) == 2
 
 
 def test_a_captured_formula_repeats_a_slow_step_to_need_no_temporary(device, launches):

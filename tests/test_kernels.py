@@ -1,11 +1,9 @@
 """The device kernels on views: peeled rows, long choices, bytes by the word, and counts."""
 
-import shutil
-
 import numpy as np
 import pytest
 from arrays import BFLOATS, mask, values
-from backends import assert_identical
+from backends import assert_identical, has_machine_code
 from test_outputs import one_pass, select, where
 
 import cuwhere
@@ -16,7 +14,7 @@ SHAPE = (9, 1026)
 
 @pytest.fixture
 def machine_code(cudasim):
-    if not (shutil.which("ptxas") and cudasim.assembly.NVDISASM.exists()):
+    if not has_machine_code(cudasim):
         pytest.skip("needs ptxas and nvdisasm")
     return cudasim.machine_code
 

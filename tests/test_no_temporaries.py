@@ -1,11 +1,10 @@
 """Statements under `fuse` that take no memory beyond their results and each thread's scratch."""
 
-import shutil
 import tracemalloc
 
 import numpy as np
 import pytest
-from backends import assert_identical
+from backends import assert_identical, has_machine_code
 from sources import executed
 
 import cuwhere
@@ -54,7 +53,7 @@ def test_on_a_device_with_no_wait_or_local_memory(statement, device, cudasim):
         actual = cuwhere.fuse(function)(*placed)
     assert not trace.waits and sum(trace.allocations) < expected.nbytes + arguments[0].nbytes / 2
     np.testing.assert_allclose(actual.get(), expected, 1e-5 * (statement in REDUCTIONS))
-    for launch in trace.launches if shutil.which("ptxas") else ():
+    for launch in trace.launches if has_machine_code(cudasim) else ():
         assert not cudasim.machine_code(launch).local_bytes
 
 

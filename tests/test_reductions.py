@@ -3,13 +3,12 @@
 import math
 import pickle
 import random
-import shutil
 import tracemalloc
 
 import numpy as np
 import pytest
 from arrays import BFLOATS, with_effort
-from backends import assert_identical, outcome
+from backends import assert_identical, has_machine_code, outcome
 from sources import executed
 from watching import watch
 
@@ -425,5 +424,5 @@ def test_a_device_needs_no_temporary_wait_or_local_memory(device, cudasim, axis)
     assert not trace.waits and sum(trace.allocations) < a.nbytes / 3
     np.testing.assert_allclose(actual.get(), np.sqrt(a).mean(axis, "f8"), 2e-7)
     assert actual.dtype == a.dtype
-    if shutil.which("ptxas"):
+    if has_machine_code(cudasim):
         assert not cudasim.machine_code(trace.launches[0]).local_bytes

@@ -22,7 +22,7 @@ from .calls import Args, Function, Keywords
 from .cupy_nodes import as_cupy_defines, example_of
 from .elementwise import elementwise, into
 from .gather import Declined, array_of
-from .indices import nonzero
+from .indices import by_kernels, nonzero
 
 DOUBLE = np.dtype(np.float64)
 _DISPATCHER = type(np.clip)
@@ -76,6 +76,13 @@ def _where(trace: Trace, condition: object, /, *branches: object) -> Any:
     if len(branches) != 2:
         raise Declined("")
     return elementwise(trace, build, condition, *branches)
+
+
+@_replaces(np.argwhere)
+def _argwhere(trace: Trace, a: object) -> Any:
+    rows = by_kernels(np.argwhere, trace, a)
+    with rows.device:
+        return rows.copy("C")  # NumPy's are in Fortran order
 
 
 @_replaces(np.select)
