@@ -90,6 +90,24 @@ def test_a_file_that_has_changed_since_it_was_imported_is_not_believed(tmp_path)
     assert "its source is not the code that runs" in fuse(module.g).explain(X)
 
 
+def test_only_a_functions_own_lines_are_parsed(tmp_path):
+    text = """import numpy as np
+class Model:
+    __scale = 2
+
+    @staticmethod
+    def f(x):
+        return np.asarray(
+            x * Model.__scale
+        )
+"""
+    (path := tmp_path / "edited.py").write_text(text)
+    spec = importlib.util.spec_from_file_location("edited", path)
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    path.write_text(f"{text}def unfinished(")
+    assert same_as_plain(module.Model.f, X) == 1
+
+
 def test_a_notebook_has_source():
     """It compiles each statement of a cell alone, so the function knows nothing of the import."""
     cell, namespace = "import numpy as np\ndef f(x):\n    return np.asarray(x) + 1\n", {}

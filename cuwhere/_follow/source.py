@@ -8,9 +8,11 @@ import copy
 import functools
 import inspect
 import linecache
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from types import CodeType
+from itertools import chain
+from types import CodeType, ModuleType
 from typing import Any, NamedTuple
 
 from .._adapters.warning_filters import ignored_in
@@ -58,17 +60,51 @@ def source_of(code: CodeType, namespace: dict[str, Any]) -> Source:
     if code.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
         raise Unreadable("it is a generator or a coroutine")
     for _ in ("as cached", "from the file"):
-        text = "".join(linecache.getlines(code.co_filename, namespace))
-        file = _parsed(text)
-        for function, owner in file.functions.get(code.co_firstlineno, ()):
-            used = [name for name in file.imported if name in _names_in(code)]
-            # A notebook compiles each statement alone, and so knows of no import.
-            for imported in (used, []) if used else (used,):
-                source = Source(code, function, owner, imported)
-                if _is_source(source):
-                    return source
+        lines = linecache.getlines(code.co_filename, namespace)
+        for source in chain(_from_own_lines(code, lines, namespace), _from_file(code, lines)):
+            if _is_source(source):
+                return source
         linecache.checkcache(code.co_filename)
-    raise NoSource("its source is not the code that runs" if text else "it has no source")
+    raise NoSource("its source is not the code that runs" if lines else "it has no source")
+
+
+def _from_own_lines(
+    code: CodeType, lines: Sequence[str], namespace: dict[str, Any]
+) -> Iterator[Source]:
+    """Yield guesses that need no look at the rest of the file, which may be very long."""
+    first = code.co_firstlineno
+    own = "".join(lines[first - 1 : _last_line(code, lines)])
+    before = "\n" * (first - 2) + "if 1:\n" if own[:1].isspace() else "\n" * (first - 1)
+    classes = re.findall(r"(\w+)\.(?!<locals>)", code.co_qualname)
+    defined = sorted(filter(str.isidentifier, _names_in(code) & namespace.keys()))
+    modules = [name for name in defined if type(namespace[name]) is ModuleType]
+    for function, _ in _parsed(before + own).functions.get(first, ()):
+        for imported in (modules, defined, []):
+            yield Source(code, function, classes[-1] if classes else None, imported)
+
+
+def _last_line(code: CodeType, lines: Sequence[str]) -> int:
+    """Return the number of the line on which its block seems to end."""
+
+    def indentation(line: str) -> int:
+        return len(line) - len(line.lstrip())
+
+    first = code.co_firstlineno
+    last = max([first, *(end or 0 for _, end, _, _ in code.co_positions())])
+    for line in lines[last:]:
+        if line.lstrip()[:1] not in "#)]}" and indentation(line) <= indentation(lines[first - 1]):
+            break
+        last += 1
+    return last
+
+
+def _from_file(code: CodeType, lines: Sequence[str]) -> Iterator[Source]:
+    file = _parsed_file("".join(lines))
+    for function, owner in file.functions.get(code.co_firstlineno, ()):
+        used = [name for name in file.imported if name in _names_in(code)]
+        # A notebook compiles each statement alone, and so knows of no import.
+        for imported in (used, []) if used else (used,):
+            yield Source(code, function, owner, imported)
 
 
 def _is_source(source: Source) -> bool:
@@ -124,13 +160,12 @@ class _File(NamedTuple):
     imported: set[str]
 
 
-@functools.lru_cache(maxsize=16)
 def _parsed(text: str) -> _File:
     file = _File(defaultdict(list), set())
     try:
         with ignored_in(AGAIN):
             tree = ast.parse(text, AGAIN)
-    except SyntaxError:  # the file is being edited
+    except SyntaxError:  # the file is being edited, or the lines are part of a statement
         return file
     for node, owner, is_global in _walk(tree):
         if isinstance(node, Function):
@@ -141,6 +176,9 @@ def _parsed(text: str) -> _File:
         elif isinstance(node, ast.Name) and is_global and node.id == "super":
             file.imported.add(node.id)  # which, like an import of it, undoes an optimization
     return file
+
+
+_parsed_file = functools.lru_cache(maxsize=16)(_parsed)
 
 
 def _walk(tree: ast.AST) -> Iterator[tuple[ast.AST, str | None, bool]]:
