@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import time
 from collections.abc import Sequence
+from typing import Any, cast
 
 import numpy as np
 
@@ -13,6 +14,8 @@ import cuwhere
 from ._cpu import cache, spare
 
 COMMON = "bool uint8 uint16 int16 int32 int64 float16 float32 float64".split()
+CODES = "uint8 uint16 int32 int64".split()
+CAST_TARGETS = "uint8 int16 int32 int64 float32 float64".split()
 
 
 def _use(dtype: np.dtype) -> None:
@@ -43,6 +46,23 @@ def _use(dtype: np.dtype) -> None:
         cuwhere.lazy(mask.astype("f4")).astype(dtype).materialize()
 
 
+def _use_in_functions(dtype: np.dtype) -> None:
+    """Make the reductions, lookups, casts and channel reads of fused functions."""
+    x = np.ones((1500, 1500), dtype)
+    image = np.dstack([x, x, x])
+    for array, axis in ((x, None), (x, 0), (x, 1), (image, (0, 1)), (image, 2)):
+        value = np.maximum(cuwhere.lazy(array), array)
+        value.sum(axis), value.max(axis), (value > 0).sum(axis)
+    take, search = (cuwhere.fuse(cast(Any, function)) for function in (np.take, np.searchsorted))
+    for name in CODES:
+        take(x[0, :256], x.astype(name))
+    search(np.ones(99, dtype), x)
+    for target in CAST_TARGETS:
+        cuwhere.lazy(x).astype(target).materialize()
+    for view in (image[..., 0], image.reshape(-1, 50)[:, 0]):
+        cuwhere.where(view > 0, view, view)
+
+
 def precompile(dtypes: Sequence[np.dtype]) -> int:
     """Returns an exit status."""
     spare.load()
@@ -50,6 +70,8 @@ def precompile(dtypes: Sequence[np.dtype]) -> int:
         print(f"[{done}/{len(dtypes)}] {dtype}", end="", flush=True)
         start = time.perf_counter()
         _use(dtype)
+        with cuwhere.options(min_size=0):  # so that no function is left to NumPy
+            _use_in_functions(dtype)
         print(f": {time.perf_counter() - start:.1f} s")
         if cache.unsaved():
             places = " or ".join(map(str, cache.directories()))

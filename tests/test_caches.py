@@ -70,6 +70,7 @@ def test_precompile_fills_the_cache(tmp_path):
     assert cuwhere.explain(lazy > 0, x, 0).backend == "cpu"
     np.where(lazy > 0, lazy.astype("f4") / 2, np.nan), cuwhere.where(x > 9, x.T, x[0])
     cuwhere.where(lazy > 9), cuwhere.extract(lazy > 9, x)
+    (lazy * 2).max(), (lazy > 0).sum(axis=0), cuwhere.fuse(np.take)(x[0], abs(x).astype("u1"))
     from cuwhere._cpu import tiers
     tiers.forced = "compiled"
     np.where(lazy > 0, np.log(lazy) * 2, 0)
