@@ -68,6 +68,12 @@ def _everything_goes_to_the_kernels():
         yield
 
 
+@pytest.fixture(autouse=True)
+def _explain_keeps_every_line(monkeypatch):
+    """Or what it says would depend on the clock."""
+    monkeypatch.setattr("cuwhere._follow.report.SHORT", 0)
+
+
 @pytest.fixture(params=[0, DEFAULT_MIN_SIZE], ids=["kernels", "defaults"])
 def any_min_size(request):
     """Also with the options that users have, under which small calls take other paths."""

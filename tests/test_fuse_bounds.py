@@ -105,7 +105,7 @@ def test_a_few_selected_items_are_not_found_again_at_each_use(backend, use):
     assert 0 < full_size_operations(24) <= full_size_operations(12)
 
 
-@pytest.mark.parametrize("use", ["bisect(fixed, k)", "items.index(k)", "pool.pop()"])
+@pytest.mark.parametrize("use", ["k in items", "bisect(fixed, k)", "items.index(k)", "pool.pop()"])
 def test_a_long_container_is_not_scanned_at_each_use(use):
     source = f"def f(x):\n y = x + 1\n return [{use} for k in range(50)], y * 2"
 

@@ -2,7 +2,9 @@
 
 import dataclasses
 import itertools
+import re
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -24,7 +26,7 @@ def test_explain_names_each_pass_and_each_pause(launches):
     """
     function = fuse(executed(source, {"np": np}, "cell.py")["function"])
     heading, *lines = function.explain(X.copy(), Y.copy()).splitlines()
-    assert (heading, len(launches)) == ("function: 2 passes", 2)
+    assert (heading.partition(",")[0], len(launches)) == ("function: 2 passes", 2)
     for words in (
         "paused: cell.py:4, shuffle",
         "writing x; forced by cell.py:4",
@@ -49,6 +51,52 @@ def test_explain_says_why_a_function_or_a_helper_is_not_read():
 def test_explain_says_when_nothing_is_large():
     with cuwhere.options(min_size=X.size + 1):
         assert "nothing from large arrays" in fuse(lambda x: x + 1).explain(X)
+
+
+def milliseconds(line):
+    return float(re.search(r"([\d.]+) ms", line)[1])
+
+
+def test_explain_tells_where_the_time_goes(monkeypatch):
+    monkeypatch.undo()  # so that short lines are summed up, as for users
+    source = """
+    def function(x):
+        y = np.cumsum(x + 1, axis=0) * 2
+        sleep(0.2)
+        sleep(0.05)
+        return y + 1
+    """
+    function = fuse(executed(source, {"np": np, "sleep": time.sleep}, "cell.py")["function"])
+    function.explain(X)  # which loads the kernels
+    heading, *lines = function.explain(X).splitlines()
+    assert heading.startswith("function: 3 passes, ") and milliseconds(heading) >= 250
+    assert sum(map(milliseconds, lines)) <= milliseconds(heading) + 0.5
+    for words, least in ("paused: cell.py:4, sleep", 200), ("called: cell.py:5, sleep", 50):
+        assert [milliseconds(line) >= least for line in lines if words in line] == [True], lines
+    assert re.search(r"\d shorter lines: \d pass", lines[-1]), lines
+
+
+@pytest.mark.gpu
+def test_explain_gives_no_times_on_a_device(device):
+    heading, line = fuse(lambda x: x + 1).explain(device.put(X)).splitlines()
+    assert heading == "<lambda>: 1 pass" and line.startswith("  1 pass: 1 operation")
+
+
+def test_explain_names_the_users_line_and_not_a_librarys():
+    stats = pytest.importorskip("scipy.stats")
+    source = "def function(x):\n    return stats.rankdata(x + 1)"
+    text = fuse(executed(source, {"stats": stats}, "cell.py")["function"]).explain(X)
+    assert {*re.findall(r"\w+\.py:\d+", text)} == {"cell.py:2"} and " within rankdata" in text
+
+
+def test_explain_names_the_type_that_stops_a_gain():
+    class Metres(np.ndarray):
+        def doubled(self):
+            return self * 2
+
+    for function in (lambda x, d: (x + 1) * d, lambda x, d: (x + 1, d.doubled())):
+        text = fuse(function).explain(X, X.view(Metres))
+        assert "it is given a Metres" in text and "compiled" not in text
 
 
 def test_an_annotation_is_never_evaluated():

@@ -117,6 +117,10 @@ NEEDS = {"import torch": "torch", "import cupy": "cupy"}  # all else comes with 
 EXAMPLE = re.compile(r"```python\n(.*?)```(?:\n\n```text\n(.*?)```)?", re.DOTALL)
 
 
+def without_times(text):
+    return re.sub(r" *\d+\.\d ms", "", text)
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 @pytest.mark.parametrize("extra", [None, "torch", pytest.param("cupy", marks=pytest.mark.gpu)])
 def test_examples_in_the_docs_run(page, extra, request, launches, capsys):
@@ -128,7 +132,7 @@ def test_examples_in_the_docs_run(page, extra, request, launches, capsys):
         for block, printed in EXAMPLE.findall(page.read_text()):
             if {name for line, name in NEEDS.items() if line in block} <= {extra}:
                 executed(block, namespace, "example.py")
-                assert capsys.readouterr().out == printed
+                assert without_times(capsys.readouterr().out) == without_times(printed)
     except ModuleNotFoundError as error:
         if extra != "cupy":
             raise

@@ -64,8 +64,9 @@ def _way(name: str, row: str, function: Function) -> Function:
 
 def explained(explanation: str) -> Figures:
     passes = re.match(r".*: (\d+) pass", explanation)
-    stops = re.findall(r"^ +(?:paused|not fused):", explanation, re.MULTILINE)
-    return {"passes": int(passes[1]) if passes else 0, "stops": len(stops)}
+    stops = re.findall(r"  (?:paused|not fused): ", explanation)
+    summed = re.findall(r" shorter lines: .* (\d+) stop", explanation)
+    return {"passes": int(passes[1]) if passes else 0, "stops": len(stops) + sum(map(int, summed))}
 
 
 def _race(row: str, case: Case, names: Sequence[str] = TRACED) -> Figures:

@@ -26,6 +26,7 @@ from .._rules.calls import (
     handed_to,
     needs_no_wait,
     unread,
+    why_not_plain,
 )
 from .._rules.indexing import GET_ITEM, SET_ITEM
 from .._rules.ufuncs import IN_PLACE, OPERATOR_OPERATIONS
@@ -57,7 +58,6 @@ OPERATOR_NODES: dict[str, Function] = {
 }
 _WRITING = set(IN_PLACE.values())
 _BASIC = {*INTEGERS, NoneType, EllipsisType}
-_NOT_SIMPLE = "its operand is neither an array nor a number"
 
 
 @hook
@@ -139,7 +139,7 @@ def _of_other_types(trace: Trace, function: Function, args: Args) -> Prepared | 
     if len(args) == 2 and (joined := containers.joined(trace, function, *args)):
         return joined
     if function in _WRITING and type(args[0]) in (list, dict):
-        return unread(trace, function, args, why=_NOT_SIMPLE)
+        return unread(trace, function, args, why=why_not_plain(trace, args))
     is_union = function is operator.or_ and {*map(type, args)} <= {type, UnionType, NoneType}
     if is_union or (function in (operator.eq, operator.ne) and all(map(is_key, args))):
         return functools.partial(function, *args)
@@ -174,6 +174,8 @@ def _identity(value: Any) -> object:
 def contains(item: Any, container: Any) -> Prepared:
     trace, kind = current.get(), type(container)
     trace.hooks += 1
+    if containers.is_long(container):
+        return unread(trace, operator.contains, (container, item), why="it searches a long list")
     is_hashed = kind in MAPPINGS or kind is set or kind is frozenset
     is_simple = is_hashed or (kind in (list, tuple) and all(map(is_key, container)))
     if is_simple and is_key(item):
@@ -260,7 +262,7 @@ def _subscript(trace: Trace, function: Function, args: Args) -> Prepared:
         found = wrappers.operation(trace, function, args, {})
     elif type(method := looked_up(type(owner), name)) is FunctionType:
         found = prepared(trace, method, args, {})
-    return found or unread(trace, function, args, why=_NOT_SIMPLE)
+    return found or unread(trace, function, args, why=why_not_plain(trace, args))
 
 
 @understands(operator.getitem, operator.setitem)

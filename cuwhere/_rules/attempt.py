@@ -35,6 +35,7 @@ from .calls import (
     needs_no_wait,
     unread,
     watched,
+    why_not_plain,
 )
 from .cupy_functions import rule_on_device
 from .gather import Declined
@@ -62,7 +63,7 @@ def attempt(
     arrays = arrays_in(trace, values)
     trace.hooks += CALL_HOOKS
     if arrays is None:
-        return unread(trace, function, args, kwargs, "an operand is neither an array nor a number")
+        return unread(trace, function, args, kwargs, why_not_plain(trace, values))
     if _starts_with_small_results(trace, arrays):
         return attempt(trace, operation, function, *with_small_results(trace, args, kwargs, arrays))
     if trace.has_lost_too_much() and trace.min_size and not trace.has_device_arrays:

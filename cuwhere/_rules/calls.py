@@ -6,6 +6,7 @@ import functools
 import operator
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from .._trace.observer import Cause
 from .._trace.prices import CALL_HOOKS
 from .._trace.settle import make_room, may_keep_too_much, wait_for
 from .._trace.state import Handle, Trace, array_or_none
-from .._trace.values import HOST_ARRAYS, INERT, is_array
+from .._trace.values import HOST_ARRAYS, INERT, arrays_in, is_array
 
 Function = Callable[..., Any]
 Args = Sequence[Any]
@@ -76,6 +77,7 @@ def needs_no_wait(trace: Trace, writes: bool) -> bool:
 
 def watched(trace: Trace, function: Function, call: Prepared) -> Prepared:
     """A call that is given no large array may still make one, as `np.arange` does."""
+    call = timed(trace, function, call)
     if not (trace.pending or trace.memories or trace.footprint.total):
         return call
     if id(function) in trace.footprint.makers:
@@ -116,7 +118,7 @@ def unread(
     function: Function,
     args: Args,
     kwargs: Keywords = NO_KEYWORDS,
-    why: str = "it is compiled code",
+    why: str | None = None,
 ) -> Prepared:
     """It may read or write any array."""
     if trace.observer:
@@ -126,7 +128,13 @@ def unread(
         return functools.partial(function, *args, **kwargs)
     keywords = {name: _handed_over(value) for name, value in kwargs.items()}
     # Through `call`, so that Python itself refuses what cannot be called.
-    return functools.partial(operator.call, real(function), *map(_handed_over, args), **keywords)
+    call = functools.partial(operator.call, real(function), *map(_handed_over, args), **keywords)
+    return timed(trace, function, call)
+
+
+def timed(trace: Trace, cause: Cause, call: Prepared) -> Prepared:
+    """Return the call, under the observer's clock if there is one."""
+    return trace.observer.timed(cause, call) if trace.observer else call
 
 
 def handed_to(trace: Trace, cause: Cause, value: Any) -> Any:
@@ -145,7 +153,7 @@ def _handed_over(value: Any) -> Any:
     return real(value)
 
 
-def _tell_of_pause(trace: Trace, function: Cause, values: Args, why: str) -> None:
+def _tell_of_pause(trace: Trace, function: Cause, values: Args, why: str | None) -> None:
     assert trace.observer
     given = items_in(values, NESTS)
     given.append(getattr(function, "__self__", None))
@@ -153,7 +161,24 @@ def _tell_of_pause(trace: Trace, function: Cause, values: Args, why: str) -> Non
         trace.observer.needs_values(function)
     arrays = [value for value in given if type(value) is trace.stand_in or is_array(value)]
     if trace.live() or any(is_large(trace, array) for array in arrays):
-        trace.observer.paused(function, why)
+        trace.observer.paused(function, why or _why_unread(trace, function, given))
+
+
+def _why_unread(trace: Trace, function: Any, values: Args) -> str:
+    for value in values:
+        takes_over = hasattr(type(value), "__array_ufunc__")
+        if takes_over and not (type(value) is trace.stand_in or is_array(value)):
+            return f"it is given a {type(value).__name__}"
+    if isinstance(function, type):
+        return "it makes an object"
+    is_python = type(getattr(function, "__func__", function)) is FunctionType
+    return "it is not followed" if is_python else "it is compiled code"
+
+
+def why_not_plain(trace: Trace, values: Args) -> str | None:
+    """Return words for the first that is not plain data, if anyone is listening."""
+    odd = (value for value in values if trace.observer and arrays_in(trace, [value]) is None)
+    return next((f"it is given a {type(value).__name__}" for value in odd), None)
 
 
 def computed(trace: Trace, cause: Cause, arrays: Args, written: Args = ()) -> None:
@@ -206,7 +231,7 @@ def contained(
     if trace.stand_in in map(type, arrays):
         args = [value if type(value) in INERT else swapped(value, real_item) for value in args]
         kwargs = kwargs and swapped(dict(kwargs), real_item)
-    call = trace.prepare_call(function, *args, **kwargs)
+    call = timed(trace, cause or function, trace.prepare_call(function, *args, **kwargs))
     return then(call, functools.partial(_noted, trace, {*map(id, args)})) if has_large else call
 
 

@@ -32,6 +32,8 @@ def by_kernels(function: Function, trace: Trace, *arrays: object) -> Any:
     nodes = gather(trace, arrays)
     store_pieces(trace, cause, nodes)
     operands = [node.data if node.rule is None else Expression(node) for node in nodes]
+    if trace.observer:
+        trace.observer.launching()
     result = (route_of(function) or function)(*operands)
     if result is NotImplemented:
         raise Declined("its arrays have different shapes")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from .._graph.evaluate import Extraction
@@ -63,6 +63,9 @@ class Observer:
     def returning(self, result: object) -> None:
         """The function's result, once all is computed but while it still holds stand-ins."""
 
+    def launching(self) -> None:
+        """Before each pass or extraction."""
+
     def ran(self, done: Done) -> None:
         """After each pass, or set of stages."""
 
@@ -80,8 +83,9 @@ class Observer:
     def left(self, cause: Cause, why: str) -> None:
         """An operation on large arrays that the array library runs."""
 
-    def took(self, cause: Cause, seconds: float) -> None:
-        """After a call that a wrapper's library has run."""
+    def timed(self, cause: Cause, call: Callable[[], Any]) -> Callable[[], Any]:
+        """Return the call to make for one that is not deferred. Its arrays are computed."""
+        return call
 
     def extracted(self, cause: Cause) -> None:
         """The items of a selection."""

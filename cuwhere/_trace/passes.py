@@ -275,6 +275,8 @@ def _run(trace: Trace, cause: Cause, jobs: Sequence[Job]) -> list[Array]:
     # NumPy may round a rim's few strided items otherwise than it would the whole.
     min_size = 0 if trace.has_pieces else None
     arrays: list[Array] = []
+    if trace.observer:
+        trace.observer.launching()
     try:
         run_whole(call, [*data], arrays, min_size)
         for observer in trace.observers:

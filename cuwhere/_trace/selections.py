@@ -43,7 +43,6 @@ def take_out(trace: Trace, buffer: Buffer, cause: Cause) -> None:
     """Make it an array like any other, which reads no memory that may be written."""
     if trace.observer:
         trace.observer.needs_values(cause)
-        trace.observer.extracted(cause)
     store_pieces(trace, cause, buffer.values())
     others = [other for other in trace.live() if other is not buffer]
     store_shared(trace, cause, buffer.values(), _at_full_size(others, buffer))
@@ -52,6 +51,8 @@ def take_out(trace: Trace, buffer: Buffer, cause: Cause) -> None:
     trace.saved -= extraction_price(node, mask, cost(mask, LONG) + cost(node, COSTLY))
     items, trailing = node.type.size, trailing_shape(buffer)
     is_costly = not trailing and cost(node, COSTLY) > COSTLY
+    if trace.observer:
+        trace.observer.launching()
     if buffer.index_axis is not None:
         trace.depart()
         _find_indices(trace, node, mask)
@@ -60,6 +61,8 @@ def take_out(trace: Trace, buffer: Buffer, cause: Cause) -> None:
         buffer.node, buffer.type, buffer.mask = compact, compact.type, None
     else:
         trace.hold(buffer, _items(trace, node, mask, trailing))
+    if trace.observer:
+        trace.observer.extracted(cause)
     trace.count_selected(items, buffer.type.size)
     trace.epoch += 1
     trace.work += ARRAY_WORK

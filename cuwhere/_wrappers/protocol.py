@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import abc
 import functools
-import operator
 import sys
-import time
 from collections.abc import Iterable
 from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
@@ -167,15 +165,4 @@ def left_to(
         sizes = [array.size for value in values for array in arrays_for_size(value)]
         if max(sizes, default=0) >= (trace.min_size or 1):
             trace.observer.left(function, why)
-    call = unread(trace, function, args, kwargs, why)
-    return _timed(trace.observer, function, call) if trace.observer else call
-
-
-def _timed(listener: observer.Observer, function: Any, call: Prepared) -> Prepared:
-    start = time.perf_counter()
-
-    def told(result: Any) -> Any:
-        listener.took(function, time.perf_counter() - start)
-        return result
-
-    return map(told, map(operator.call, [call])).__next__  # in C, so with no frame of ours
+    return unread(trace, function, args, kwargs, why)

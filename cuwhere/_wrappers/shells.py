@@ -17,7 +17,7 @@ import numpy as np
 
 from .._adapters.nests import items_in
 from .._rules.attempt import with_small_results
-from .._rules.calls import Args, Function, Keywords, Prepared, computed, giving
+from .._rules.calls import Args, Function, Keywords, Prepared, computed, giving, timed
 from .._rules.gather import Declined
 from .._trace import barrier
 from .._trace.prices import CALL_HOOKS, EXAMPLE_NS
@@ -159,7 +159,7 @@ class ShellLibrary(Library):
         fill(trace, function, wrappers)
         computed(trace, function, [*plain, *(a for w in wrappers for a in self.arrays(w) or ())])
         args, kwargs = barrier.swapped(((*args,), {**kwargs}), barrier.real_item)
-        return functools.partial(function, *args, **kwargs)
+        return timed(trace, function, functools.partial(function, *args, **kwargs))
 
 
 _METHOD_TYPES = (FunctionType, type(np.ndarray.astype))
