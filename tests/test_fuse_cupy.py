@@ -303,12 +303,14 @@ def centred(u):
     return u - u.max(axis=0)
 
 
+@pytest.mark.parametrize("calls", [1, 6])
 @pytest.mark.parametrize("function", [jacobi, phase, centred])
-def test_plain_fuse_is_captured_wherever_cupy_is(device, function):
+def test_plain_fuse_is_captured_wherever_cupy_is(device, function, calls):
     values, fused = np.arange(40_000, dtype="f4").reshape(-1, 8) % 7, cuwhere.fuse(function)
     with device.xp.cuda.Stream(non_blocking=True) as stream:
         u, expected = device.put(values * 0), device.get(function(device.put(values)))
-        fused(u)
+        for _ in range(calls):
+            fused(u)
         stream.begin_capture()
         try:
             result = fused(u)
@@ -318,3 +320,10 @@ def test_plain_fuse_is_captured_wherever_cupy_is(device, function):
         graph.launch(stream)
         stream.synchronize()
         assert_identical(device.get(result), expected)
+
+
+def test_of_cupys_scipy_only_the_formulas_are_followed(device):
+    ndimage, stats = (pytest.importorskip(f"cupyx.scipy.{name}") for name in ("ndimage", "stats"))
+    image = device.put(np.arange(64, dtype="f4").reshape(8, 8))
+    assert "ran plainly, as it launches kernels" in cuwhere.fuse(ndimage.laplace).explain(image)
+    assert "operations over (8, 8)" in cuwhere.fuse(stats.zscore).explain(image)

@@ -179,3 +179,12 @@ def test_check_accepts_what_may_vary(backend):
         fuse(function).check(backend.put(x))
     noise = np.random.default_rng(0).normal(size=50_000).astype("f4")
     fuse(lambda x: ((x - x.mean()).sum(), (x * x).sum())).check(backend.put(noise))
+
+
+def test_it_says_whether_repeated_calls_skip_the_body():
+    skipped, run = fuse(lambda x: x * 2 + 1), fuse(lambda x: x * float((x + 1).max()))
+    assert "repeated" not in skipped.explain(X)
+    for _ in range(8):
+        skipped(X), run(X)
+    assert skipped.explain(X).endswith("repeated calls skip the body")
+    assert run.explain(X).endswith("repeated calls run the body, as it calls float")

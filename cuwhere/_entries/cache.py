@@ -53,6 +53,12 @@ class Entries:
             return functools.partial(self._noted, function, args, kwargs)
         return started(function, args, kwargs)
 
+    def verdict(self) -> str | None:
+        """Return what earlier calls have found about skipping the body, for `explain`."""
+        if self.why_not not in (None, LEARNING):
+            return f"repeated calls run the body, as {self.why_not}"
+        return "repeated calls skip the body" if self._entries else None
+
     def _may_skip(self) -> bool:
         if (error_state(), filters()) != self._usual:
             if not is_state_usual():

@@ -34,6 +34,7 @@ class NotingTrace(RememberingTrace):
         self.notes, self._copy, self._finish = Notes(), copy, finish
         self._fixed: dict[int, Array] = {}  # the constants of its steps, by id
         self._equal: dict[Hashable, str] = {}  # one variable for those of each value
+        self._views: dict[tuple[Maker, int], int] = {}  # the register of each view of a register
         self.claimed: set[int] = set()  # the ids of the numbers whose uses have been noted
         self.has_followed = False  # whether the last call is one of a rewritten copy
         self.overhead: float = CALL_NS / 2  # in `saved`, which an entry would not have
@@ -90,7 +91,28 @@ class NotingTrace(RememberingTrace):
         inputs = [registers[number] for number in action.inputs]
         super().run(action, registers, made)
         self.notes.trying(self._note_constants, inputs)
-        self.notes.trying(_action, action, inputs, made)
+        self.notes.trying(self._note_action, action, inputs, made)
+
+    def _note_action(
+        self, notes: Notes, action: Action, inputs: Sequence[Any], made: Sequence[Array]
+    ) -> None:
+        if action.sight is Sight.COUNT:
+            raise NoEntry("a shape depends on an array's items")
+        if action.sight is Sight.ITEMS:
+            notes.refuse_after_writes()
+        registers = [*map(notes.register_of, inputs)]
+        for at, take in action.views:
+            registers[at] = self._register_of_view(take, registers[at], inputs[at])
+        results = [kept and notes.new_register(array) for kept, array in zip(action.results, made)]
+        writes = 0 in results and action.sight is None
+        notes.add(action._replace(inputs=registers, results=results, views=()), writes)
+
+    def _register_of_view(self, take: Maker, base: int, array: Array) -> int:
+        """Each round of a loop takes the same views, which an entry need take only once."""
+        if (take, base) not in self._views:
+            self._views[take, base] = register = self.notes.new_register(take(array))
+            self.notes.add(Action(lambda data, *_: [take(*data)], [base], [register]), False)
+        return self._views[take, base]
 
     def _note_constants(self, notes: Notes, inputs: Sequence[Any]) -> None:
         for item in inputs:
@@ -152,14 +174,3 @@ def _view(notes: Notes, make: Maker, array: Array, result: Any) -> Any:
     if result is not array:
         add_values(notes, f"[{notes.constant(make)}({notes.expression(array)})]", [result])
     return result
-
-
-def _action(notes: Notes, action: Action, inputs: Sequence[Any], made: Sequence[Array]) -> None:
-    if action.sight is Sight.COUNT:
-        raise NoEntry("a shape depends on an array's items")
-    if action.sight is Sight.ITEMS:
-        notes.refuse_after_writes()
-    registers = [*map(notes.register_of, inputs)]
-    results = [number and notes.new_register(array) for number, array in zip(action.results, made)]
-    writes = 0 in results and action.sight is None
-    notes.add(action._replace(inputs=registers, results=results), writes)

@@ -81,7 +81,7 @@ class Fused(_Muted[P, R]):
             key, arrays = key_and_arrays(args, kwargs)
         except NoKey:
             return started(self._function, args, kwargs)
-        if not is_state_usual() and not HOST_ARRAYS.isdisjoint(map(type, arrays)):
+        if not (HOST_ARRAYS.isdisjoint(map(type, arrays)) or is_state_usual()):
             return started(self._function, args, kwargs)
         if (replay := self._replays.get(key)) is not None:
             return functools.partial(replay.run, arrays)
@@ -116,7 +116,8 @@ class Fused(_Muted[P, R]):
         report = Report([*named(function, args, kwargs)])
         rests = bool(settings.min_size) and has_lost(function, values)
         self._observed(function, args, kwargs, report)
-        return report.text(getattr(self, "__name__", "it"), why_plain(function, values), rests)
+        name = getattr(self, "__name__", "it")
+        return report.text(name, why_plain(function, values), rests, self._entries.verdict())
 
     def check(self, /, *args: P.args, **kwargs: P.kwargs) -> None:
         """Runs it fused and plain, on copies. An `AssertionError` names the first difference."""

@@ -13,12 +13,24 @@ from .worth import Worth
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+_CUPYS_FORMULAS = "cupyx.scipy.special", "cupyx.scipy.stats"
 HOOKS = ModuleType("hooks")  # Python looks a module's attributes up fastest
 
 
 def hook(function: F) -> F:
     setattr(HOOKS, function.__name__, function)
     return function
+
+
+def _refuse_launchers(function: FunctionType) -> None:
+    """Refuse the parts of CuPy's SciPy that only prepare kernels of their own.
+
+    Following those costs up to 30 times the call. A verdict from earlier calls will not do on a
+    device, where it could change a result's last bits.
+    """
+    module = str(function.__globals__.get("__name__"))
+    if module.startswith("cupyx.scipy.") and not module.startswith(_CUPYS_FORMULAS):
+        raise Unreadable("it launches kernels of its own")
 
 
 class Reading:
@@ -29,6 +41,7 @@ class Reading:
         self.why_not, self.has_source, self.worth = "", True, Worth()
         self.is_promising = False  # whether its last followed call ran a pass, and was short
         try:
+            _refuse_launchers(function)
             source = source_of(function.__code__, function.__globals__)
             self.code = rewritten(Rewriter(source), HOOKS, self.worth)
         except Unreadable as reason:

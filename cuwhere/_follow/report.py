@@ -119,10 +119,12 @@ class Report(Observer):
 
         return then(call, told)
 
-    def text(self, name: str, why_plain: str | None, rests: bool) -> str:
+    def text(self, name: str, why_plain: str | None, rests: bool, repeats: str | None) -> str:
         lines = [f"{name} ran plainly, as {why_plain}."] if why_plain else self._listed(name)
         if rests:
             lines.append(f"  {RESTING}")
+        elif repeats:
+            lines.append(f"  {repeats}")
         if any(is_instance(value, "dask.array", "Array") for _, value in self._found):
             lines.append(DASK_ADVICE)
         return "\n".join(lines)

@@ -78,8 +78,7 @@ class View(NamedTuple):
 
     def taker(self) -> Callable[[Array], Array]:
         """As `of`, for many calls."""
-        picks, order, spread = _recipe(self)
-        return self.of if order or spread else operator.itemgetter(picks)
+        return _taker(self)
 
     def spans(self) -> list[range]:
         """The indices that it takes along each axis of the source."""
@@ -190,3 +189,9 @@ def _meet(a: range, b: range) -> bool:
     (low, high), (other_low, other_high) = sorted((a[0], a[-1])), sorted((b[0], b[-1]))
     is_interleaved = abs(a.step) == abs(b.step) and (a.start - b.start) % a.step
     return low <= other_high and other_low <= high and not is_interleaved
+
+
+@functools.lru_cache(maxsize=VIEWS_KEPT)
+def _taker(view: View) -> Callable[[Array], Array]:
+    picks, order, spread = _recipe(view)
+    return view.of if order or spread else operator.itemgetter(picks)
