@@ -4,6 +4,7 @@
 """
 
 import random
+import re
 import sys
 import tracemalloc
 
@@ -39,14 +40,22 @@ KEPT = ["if k % 8 == 7: log.append({2})", "if k % 4 == 3: log.append({0} > 0)"]
 KEPT += ["{0}, {1} = {1}, {0}", "if abs({0}).max() > 1e99: break"]
 
 
+def runs_on_any_device(source):
+    """A product needs cuBLAS, and a scan or a reduction by axis takes minutes to simulate."""
+    return not re.search(r"@|cumsum|\.m(ax|in)\(\w", source)
+
+
 def source_of(seed, on_host):
     pick = random.Random(seed).choice
     costly = "tanh" if on_host else "floor"  # which has no last bits to differ in
 
+    def fitting(forms):
+        return [form for form in forms if on_host or runs_on_any_device(form)]
+
     def line(forms):
         names = pick("xyz"), pick("xyz")
-        formula = pick(FORMULAS).format(*names, costly=costly)
-        return pick(forms).format(*names, formula, costly=costly)
+        formula = pick(fitting(FORMULAS)).format(*names, costly=costly)
+        return pick(fitting(forms)).format(*names, formula, costly=costly)
 
     body = [line(UPDATES) for _ in range(pick([1, 1, 2, 3]))]
     body += [f"log.append({line(LOGGED)})" for _ in range(pick([0, 1, 1, 2]))]

@@ -14,7 +14,7 @@ import pytest
 from arrays import examples
 from backends import assert_identical
 from fusing import assert_same
-from long_loops import MIB, SHAPE, check_loop, check_memory
+from long_loops import MIB, SHAPE, check_loop, check_memory, runs_on_any_device
 from sources import executed
 
 import cuwhere
@@ -36,6 +36,8 @@ ROUNDS = {
 
 @pytest.mark.parametrize("body", ROUNDS.values(), ids=ROUNDS)
 def test_a_loop_stays_within_the_memory_bound(backend, launches, body):
+    if backend.name != "cpu" and not runs_on_any_device(body):
+        pytest.skip("it is for the host")
     rounds = (40 if backend.name == "cpu" else 20) if "log" in body else 5
     source = f"def loop(x):\n log = []\n for _ in range({rounds}): {body}\n return log, x"
     names = {"np": np, "xp": backend.xp, "FIELD": backend.put(FIELD), "FRAME": FIELD}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import sys
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from .._adapters.operations import Operation, Role, writes_first, writes_nothing
 from .._plan.access import CUDA
 from .._trace.buffers import current_view, shape_of, view_of, write_where
 from .._trace.prices import INDEX_NS, MASKED_NS, SCAN_NS
-from .._trace.selections import trailing_shape, with_trailing_axis
+from .._trace.selections import LONG, trailing_shape, with_trailing_axis
 from .._trace.settle import extract, items_of
 from .._trace.state import Buffer, Handle, Trace, dtype_of, type_behind
 from .assignment import assign, check_apart, converted
@@ -19,9 +20,8 @@ from .cupy_nodes import saturated
 from .elementwise import check_cast, check_shape_and_place, check_target
 from .gather import Declined, are_equal, array_of, gather, is_selection
 from .lookups import is_codes, look_up
-from .reductions import INTP, pending
+from .reductions import INTP, MOST_USES, pending
 
-USES_BEFORE_COUNTING = 8  # of an index tuple as its mask
 SPARSE = 256  # items for each one selected, from which indexing is faster than a pass over them all
 _ONE_TRUE = np.ones(1, bool)
 _NOT_A_MASK = "its index is neither basic nor one mask"
@@ -74,17 +74,20 @@ def _as_mask(trace: Trace, array: Handle, index: Any) -> object:
     is_alike = array._buffer.mask is None and type_behind(array).shape == first.type.shape
     if not is_alike:
         return index
-    first.spent += 1
-    if first.spent == USES_BEFORE_COUNTING and not trace.is_recording and _is_sparse(trace, first):
-        # The earlier uses were credited as if NumPy had gone through every item.
-        trace.saved -= (INDEX_NS + 2 * USES_BEFORE_COUNTING * MASKED_NS) * first.type.size
-        extract(trace, first, "indices that are much used")
+    first.spent += LONG // MOST_USES
+    if first.spent >= LONG and not trace.is_recording:
+        _extract_if_sparse(trace, first)
     return index if first.mask is None else trace.pend(first.mask)
 
 
-def _is_sparse(trace: Trace, indices: Buffer) -> bool:
+def _extract_if_sparse(trace: Trace, indices: Buffer) -> None:
+    cause, size = "indices that are much used", indices.type.size
     count = pending(trace, np.add, indices.mask, None, False, INTP)  # type: ignore[arg-type]
-    return int(items_of(count, "indices that are much used")) * SPARSE < indices.type.size
+    indices.spent = -sys.maxsize  # so that they are counted once
+    if int(items_of(count, cause)) * SPARSE < size:
+        # The earlier uses were credited as if NumPy had gone through every item.
+        trace.saved -= (INDEX_NS + 2 * MOST_USES * MASKED_NS) * size
+        extract(trace, indices, cause)
 
 
 def get_item(trace: Trace, array: object, index: object) -> Handle:

@@ -31,7 +31,7 @@ from .gather import Declined, array_of, gather, is_number_object, is_selection
 from .options import check_options
 
 INTP = np.dtype(np.intp)
-MOST_USES = 8  # reductions of one selection at full size, after which it is extracted
+MOST_USES = 8  # of one selection or index tuple at full size, after which it is extracted
 
 
 def reduce(
