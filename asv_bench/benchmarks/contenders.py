@@ -23,7 +23,8 @@ def require(name: str) -> Any:
     try:
         return importlib.import_module(name)
     except ImportError as error:
-        raise NotImplementedError(f"{name} is not installed") from error
+        library = (error.name or name).partition(".")[0]
+        raise NotImplementedError(f"{library} is not installed") from error
 
 
 def available(build: Callable[..., Call], names: Iterable[str], *arguments: Any) -> dict[str, Call]:

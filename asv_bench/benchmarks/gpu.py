@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from . import card
+from . import caller_times, card
 from .device_timing import WHOLE
 from .graph import Measured, graph, measured
 
@@ -61,3 +61,17 @@ class CardIndices:
 
     def setup_cache(self) -> Measured:
         return measured(card.INDICES)
+
+
+class CallerPrograms:
+    track_time = graph(caller_times.PROGRAMS, "No GPU timing. Queueing a program: time")
+
+    def setup_cache(self) -> Measured:
+        return measured(caller_times.PROGRAMS)
+
+
+class CallerLibrary:
+    track_time = graph(caller_times.LIBRARY, "No GPU timing. Queueing a CuPy function: time")
+
+    def setup_cache(self) -> Measured:
+        return measured(caller_times.LIBRARY)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from . import calls, fused, indices, layouts, startup, statements
+from . import calls, fused, indices, layouts, startup, statements, wrapped
 from .graph import Measured, graph, measured
 
 
@@ -31,6 +31,34 @@ class OtherFields:
 
     def setup_cache(self) -> Measured:
         return measured(fused.OTHER_FIELDS)
+
+
+class TimeLoops:
+    track_time = graph(fused.TIME_LOOPS, "Loops through time: time")
+
+    def setup_cache(self) -> Measured:
+        return measured(fused.TIME_LOOPS)
+
+
+class UntunedJobs:
+    track_time = graph(wrapped.FIELDS_TABLE, "Untuned jobs: time")
+
+    def setup_cache(self) -> Measured:
+        return measured(wrapped.FIELDS_TABLE)
+
+
+class Jobs:
+    track_time = graph(wrapped.JOBS_TABLE, "Jobs on wrapped arrays: time")
+
+    def setup_cache(self) -> Measured:
+        return measured(wrapped.JOBS_TABLE)
+
+
+class GroupingJobs:
+    track_time = graph(wrapped.UNPROMISING_TABLE, "Jobs that group and roll: time")
+
+    def setup_cache(self) -> Measured:
+        return measured(wrapped.UNPROMISING_TABLE)
 
 
 class Converting:

@@ -34,6 +34,9 @@ def timed():
 start = time.perf_counter()
 {imports}
 figures = {{"import": time.perf_counter() - start}}
+# Or the heap's luck would decide whether a small result has to fault its pages in.
+for _ in range(2):
+    np.where(c, x, y)
 figures["first call"], result = timed()
 if {repeats}:
     assert result.tobytes() == np.where(c, x, y).tobytes()

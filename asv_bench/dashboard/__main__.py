@@ -26,9 +26,11 @@ DOWNLOADS = SUITE / ".asv" / "npm"
 
 def selection() -> tuple[list[str], int]:
     """Patterns of the benchmarks to run, and the minutes that they take on two cores."""
-    patterns, minutes = [r"^host\."], 8
-    if gpu_name() not in (None, SIMULATOR):
-        patterns.append(r"^gpu\.")
+    patterns, minutes = [r"^host\."], 9
+    if device := gpu_name():
+        patterns.append(r"^gpu\.Caller")
+    if device not in (None, SIMULATOR):
+        patterns.append(r"^gpu\.Card")
         minutes += 10
     return patterns, max(round(minutes * HOST_SIZE / FULL_SIZE), 1)
 

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import inspect
 import math
+import re
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..benchmarks import calls, indices, startup, statements, views
-from ..benchmarks.contenders import parts
+from ..benchmarks import caller_times, calls, indices, repeated_programs, startup, statements, views
+from ..benchmarks.contenders import parts, require
 from ..benchmarks.formulas import STATEMENTS
-from ..benchmarks.table import Table
+from ..benchmarks.table import Case, Table
 from ..benchmarks.workloads import HOST_SIZE, Maker, build
 
 
@@ -21,25 +22,63 @@ class About(NamedTuple):
     items: int  # of the largest array
     code: str
 
+    @property
+    def size(self) -> str:
+        return f"{self.items:,} items" if self.items > 1 else "no array"
 
-def _operand(value: Any) -> str:
-    if not isinstance(value, np.ndarray):
-        return repr(value)
-    layout = "" if value.flags.c_contiguous else f", strides {value.strides}"
-    return f"{value.dtype} {value.shape}{layout}"
+
+def _pattern(mask: np.ndarray) -> str:
+    flat = mask.ravel("K")
+    runs = 1 + np.count_nonzero(flat[1:] != flat[:-1])
+    share = 100 * np.count_nonzero(flat) / flat.size
+    return f"{float(f'{share:.2g}'):g}% true, in runs of about {_rounded(flat.size / runs):,}"
+
+
+def _rounded(count: float) -> int:
+    """To two significant digits."""
+    return round(round(count, 1 - int(math.log10(count))))
+
+
+def _array(array: np.ndarray, earlier: Mapping[str, Any]) -> Iterator[str]:
+    yield "masked " * np.ma.isMaskedArray(array) + f"{array.dtype} {array.shape}"
+    if not array.flags.c_contiguous:
+        yield "in Fortran order" if array.flags.f_contiguous else f"strided {array.strides}"
+    if array.dtype == bool and array.size:
+        yield _pattern(array)
+    for name, other in earlier.items():
+        if isinstance(other, np.ndarray) and np.may_share_memory(array, other):
+            yield f"a view of the same array as {name}"
+
+
+def _operand(value: Any, earlier: Mapping[str, Any]) -> str:
+    if isinstance(value, np.ndarray):
+        return ", ".join(_array(value, earlier))
+    if hasattr(value, "sizes"):  # of xarray
+        return f"{type(value).__name__} {dict(value.sizes)}"
+    if hasattr(value, "columns"):
+        return f"{type(value).__name__} {value.shape}"
+    return repr(value) if isinstance(value, int | float) else ""
+
+
+def _items(value: Any) -> int:
+    if hasattr(value, "data_vars"):
+        return max(variable.size for variable in value.values())
+    return len(value) if hasattr(value, "columns") else max(map(np.size, parts(value)), default=0)
 
 
 def _about(code: str, names: Sequence[str], values: Sequence[Any]) -> About:
-    """The code, and then a comment on each array or number that it is given."""
-    plain = ((n, v) for n, v in zip(names, values) if isinstance(v, np.ndarray | int | float))
-    comments = (f"# {name}: {_operand(value)}" for name, value in plain)
-    return About(max(map(np.size, parts(values))), "\n".join([code.strip(), *comments]))
+    """The code, and then a comment on each array, table or number that it is given."""
+    lines = [code.strip()]
+    for at, (name, value) in enumerate(zip(names, values)):
+        if words := _operand(value, dict(zip(names[:at], values))):
+            lines.append(f"# {name}: {words}")
+    return About(max(map(_items, values)), "\n".join(lines))
 
 
 def _sources(function: Any) -> Iterator[str]:
     """Of a function or of a method's class, after those of the helpers that it calls."""
     scope, (owner, *_) = function.__globals__, function.__qualname__.split(".")
-    source = inspect.getsource(scope[owner])
+    source = re.sub(r"^@job.*\n", "", inspect.getsource(scope[owner]))  # which only lists it
     for name, helper in scope.items():
         if inspect.isfunction(helper) and name != owner and f"{name}(" in source:
             yield from _sources(helper)
@@ -47,7 +86,21 @@ def _sources(function: Any) -> Iterator[str]:
 
 
 def program(table: Table, row: str) -> About:
-    function, *arguments = table.case(row)
+    return _program(row, table.case(row))
+
+
+def queued_program(row: str) -> About:
+    if row == "black_scholes":
+        require("scipy.special")
+    return _program(row, repeated_programs.CASES[row](math.isqrt(caller_times.SIZE)))
+
+
+def queued_function(row: str) -> About:
+    return About(caller_times.SIZE, f"{row}(image)\n# image: float32")
+
+
+def _program(row: str, case: Case) -> About:
+    function, *arguments = case
     names = [*inspect.signature(function).parameters][: len(arguments)]
     is_a_library_s = ":" in row
     if is_a_library_s:
@@ -95,7 +148,9 @@ def first_call(row: str) -> About:
 
 
 def on_card(about: About, scale: float) -> About:
-    """A card's arrays are larger than the host's, so the comments on their shapes do not hold."""
-    code = (line for line in about.code.splitlines() if not line.startswith("# "))
-    items = about.items * scale
-    return About(round(round(items, 1 - int(math.log10(items)))), "\n".join(code))
+    """A card's arrays are larger than the host's, so the shapes in the comments do not hold."""
+    lines = (
+        re.sub(r" \([-\d, ]*\)", "", line) if line.startswith("# ") else line
+        for line in about.code.splitlines()
+    )
+    return About(_rounded(about.items * scale), "\n".join(lines))

@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
-import contextlib
-import math
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import urlencode
 from xml.etree.ElementTree import Element, tostring
 
 from ..benchmarks.outcomes import Agreement
-from ..benchmarks.table import Figures, Results
+from ..benchmarks.table import Figures
 from ..benchmarks.workloads import FULL_SIZE, HOST_SIZE
-from ..report.chart import LEGEND, panel, verdict
-from ..report.comparison import Comparison, label, loses
-from ..report.markdown import each, number, ratio
+from ..report.chart import LEGEND, panel
+from ..report.comparison import Comparison, label
 from ..report.markup import Content, tag
+from . import summary
+from .links import anchor, case_id, case_link, chart_id
 from .results import Benchmark, Run
-from .sections import INTRODUCTION, METHOD, SECTIONS, Chart, Section
+from .sections import CHARTS, INTRODUCTION, METHOD, SECTIONS, Section, describe
 
 ASV, SHORT_HASH = "asv/index.html", 8
+ESCAPE_CLOSES_SOURCES = """addEventListener("keydown", ({key}) => {
+    if (key == "Escape") document.querySelectorAll("figure details").forEach(e => e.open = false)
+})"""
 
 
 def _page(title: str, *body: Content) -> str:
@@ -36,80 +37,17 @@ def _page(title: str, *body: Content) -> str:
     return f"<!doctype html>\n{tostring(page, 'unicode', method='html')}\n"
 
 
-def _anchor(*words: str) -> str:
-    return re.sub(r"[^a-z0-9.]+", "-", " ".join(words).lower()).strip("-")
-
-
-def _case_link(name: str, row: str, words: str = "", **attributes: str) -> Element:
-    return tag("a", words or row, href=f"#{_case_id(name, row)}", **attributes)
-
-
-def _case_id(name: str, row: str) -> str:
-    return _anchor(_chart_id(name), row)
-
-
-def _chart_id(name: str) -> str:
-    """Of asv's name, such as `host.Layouts.track_time`."""
-    _, suite, track = name.split(".")
-    return _anchor(suite, track.removeprefix("track_"))
-
-
-def _loss(words: str) -> Element:
-    return tag("strong", f"▼ {words}", class_="loss")
-
-
-def _against(compared: Comparison, results: Results, peer: str) -> Element:
-    gain = compared.gain(results, peer)
-    if math.isnan(gain):
-        return tag("span", f"{label(peer)} was not measured", class_="absent")
-    words, ran = verdict(gain, peer), sum(peer in figures for figures in results.values())
-    if ran < len(results):
-        words += f", in the {ran} of {len(results)} cases that it ran"
-    return tag("strong", words, class_="loss" * loses(gain))
-
-
-def _losses(name: str, compared: Comparison, benchmark: Benchmark) -> Iterator[Element]:
-    """For each peer that wins a case: how many it wins, and the worst of them."""
-    lines: list[Sequence[Content]] = []
-    for peer in compared.peers:
-        gains = each(benchmark.results, ratio(peer, compared.ours))
-        if lost := [row for row, gain in gains.items() if loses(gain)]:
-            worst = min(lost, key=gains.__getitem__)
-            count = _loss(f"Behind {label(peer)} in {len(lost)} of {len(gains)}.")
-            times = f" takes {number(1 / gains[worst])} times as long."
-            lines.append([count, " At worst, ", _case_link(name, worst), times])
-    if benchmark.failed:
-        lines.append([_loss(f"{len(benchmark.failed)} failed to run.")])
-    return (tag("li", *line) for line in lines or [["No loss."]])
-
-
-def _summary(run: Run) -> Element:
-    """A row for every chart, so it is also the page's table of contents."""
-
-    def rows(section: Section) -> Iterator[Element]:
-        link = tag("a", section.title, href=f"#{_anchor(section.title)}")
-        yield tag("tr", tag("th", link, colspan=3, scope="rowgroup"), class_="group")
-        if not run.benchmarks.keys() & section.charts.keys():
-            yield tag("tr", tag("td", section.absent, colspan=3, class_="absent"))
-        for name, (compared, *_) in section.charts.items():
-            if benchmark := run.benchmarks.get(name):
-                title = tag("a", compared.title, href=f"#{_chart_id(name)}")
-                headline = _against(compared, benchmark.results, compared.peers[0])
-                losses = tag("ul", *_losses(name, compared, benchmark))
-                yield tag("tr", *(tag("td", cell) for cell in (title, headline, losses)))
-
-    header = (tag("th", words, scope="col") for words in ("Work", "cuwhere, on average", "Losses"))
-    groups = (tag("tbody", *rows(section)) for section in SECTIONS)
-    return tag("table", tag("thead", tag("tr", *header)), *groups, id="summary")
+def _shown(benchmark: Benchmark) -> list[str]:
+    """The rows that get a panel."""
+    return [*dict.fromkeys([*benchmark.results, *benchmark.failed])]
 
 
 def _index(run: Run) -> Element:
     entries = []
-    for section in SECTIONS:
-        for name, chart in section.charts.items():
-            if benchmark := run.benchmarks.get(name):
-                links = (tag("li", _case_link(name, row)) for row in benchmark.rows)
-                entries += [tag("h4", chart.compared.title), tag("ul", *links)]
+    for name, chart in CHARTS.items():
+        if name in run.benchmarks and (rows := _shown(run.benchmarks[name])):
+            links = (tag("li", case_link(name, row)) for row in rows)
+            entries += [tag("h4", chart.compared.title), tag("ul", *links)]
     return tag("details", tag("summary", "Index of all cases"), *entries, id="index")
 
 
@@ -164,53 +102,53 @@ def _exact_peers(grades: Figures) -> str:
     return f"NumPy's bytes: {', '.join(exact)}." + f" Only close: {', '.join(close)}." * bool(close)
 
 
-def _code(code: str) -> Element:
-    if sum(not line.startswith("#") for line in code.splitlines()) <= 2:
-        return tag("pre", code)
-    return tag("details", tag("summary", "Source"), tag("pre", code), name="source")
-
-
-def _case(name: str, chart: Chart, row: str, run: Run) -> Element:
-    benchmark, notes = run.benchmarks[name], []
+def _case(name: str, row: str, run: Run) -> Iterator[Element]:
+    """Its panel, and after that any long source, which opens across the page's width."""
+    benchmark, notes, source = run.benchmarks[name], [], []
     if row in benchmark.failed:
-        picture = tag("p", _loss(f"{row} failed"))
-    elif row not in benchmark.results:
-        picture = tag("p", f"{row} was not measured", class_="absent")
+        picture = tag("p", summary.loss(f"{row} failed"))
     else:
-        picture = panel(chart.compared, row, benchmark.results[row])
+        picture = panel(CHARTS[name].compared, row, benchmark.results[row])
         grades = run.benchmarks.get(f"{name.rpartition('.')[0]}.track_agreement")
         if grades and row in grades.results:
             notes.append(tag("p", _exact_peers(grades.results[row])))
-    with contextlib.suppress(NotImplementedError):  # its library is absent
-        if row in chart.rows:
-            items, code = chart.about(row)
-            notes += [tag("p", f"{items:,} items" if items > 1 else "No array"), _code(code)]
-    link = _case_link(name, row, "#", class_="permalink", title="Link to this case")
-    return tag("figure", picture, tag("figcaption", link, *notes), id=_case_id(name, row))
+    if not isinstance(about := describe(name, row), str):
+        notes.append(tag("p", about.size.capitalize()))
+        if sum(not line.startswith("#") for line in about.code.splitlines()) <= 2:
+            notes.append(tag("pre", about.code))
+        else:
+            notes.append(tag("details", tag("summary", "Source")))
+            source = [tag("pre", tag("strong", f"{row}\n\n"), about.code, class_="source")]
+    link = case_link(name, row, "#", class_="permalink", title="Link to this case")
+    yield tag("figure", picture, tag("figcaption", link, *notes), id=case_id(name, row))
+    yield from source
 
 
-def _chart(name: str, chart: Chart, runs: Sequence[Run]) -> Element:
-    compared = chart.compared
-    heading = tag("h3", compared.title)
-    if not (benchmark := runs[0].benchmarks.get(name)):
-        return tag("div", heading, tag("p", "Not measured for this commit.", class_="absent"))
-    means = (tag("li", _against(compared, benchmark.results, peer)) for peer in compared.peers)
-    return tag(
-        "div",
-        heading,
-        tag("ul", *means, class_="means"),
-        tag("p", LEGEND, class_="legend"),
-        tag("div", *(_case(name, chart, row, runs[0]) for row in benchmark.rows), class_="panels"),
-        *_history(name, compared, runs),
-        id=_chart_id(name),
-    )
+def _left_out(name: str, benchmark: Benchmark) -> Iterator[Element]:
+    reasons = summary.unmeasured(name, benchmark).items()
+    if lines := [tag("p", f"{why}: {', '.join(rows)}") for why, rows in reasons]:
+        yield tag("details", tag("summary", "The cases with no time"), *lines, class_="left-out")
+
+
+def _chart(name: str, runs: Sequence[Run]) -> Element:
+    compared = CHARTS[name].compared
+    body = [tag("p", "Not measured for this commit.", class_="absent")]
+    if benchmark := runs[0].benchmarks.get(name):
+        body = [*summary.coverage(name, benchmark)]
+        if results := benchmark.results:
+            means = (tag("li", summary.against(compared, results, p)) for p in compared.peers)
+            body = [tag("ul", *means, class_="means"), *body, tag("p", LEGEND, class_="legend")]
+        panels = (part for row in _shown(benchmark) for part in _case(name, row, runs[0]))
+        body += [tag("div", *panels, class_="panels"), *_left_out(name, benchmark)]
+        body += _history(name, compared, runs)
+    return tag("div", tag("h3", compared.title), *body, id=chart_id(name))
 
 
 def _section(section: Section, runs: Sequence[Run]) -> Element:
     body = [tag("p", section.absent, class_="absent")]
     if runs[0].benchmarks.keys() & section.charts.keys():
-        body = [tag("p", section.about), *(_chart(*item, runs) for item in section.charts.items())]
-    return tag("section", tag("h2", section.title), *body, id=_anchor(section.title))
+        body = [tag("p", section.about), *(_chart(name, runs) for name in section.charts)]
+    return tag("section", tag("h2", section.title), *body, id=anchor(section.title))
 
 
 def front_page(runs: Sequence[Run]) -> str:
@@ -219,14 +157,16 @@ def front_page(runs: Sequence[Run]) -> str:
     return _page(
         "cuwhere benchmarks",
         tag("h1", "How fast is cuwhere?"),
+        summary.answer(runs[0]),
         tag("p", INTRODUCTION),
         *[tag("p", shrunk, class_="warning")] * (HOST_SIZE != FULL_SIZE),
         _index(runs[0]),
-        _summary(runs[0]),
-        tag("h2", "What was measured"),
+        summary.table(runs[0]),
+        tag("h2", "What was measured", id="machine"),
         _origin(runs),
         *(_section(section, runs) for section in SECTIONS),
-        tag("a", "↑ Top", href="#index", class_="up"),
+        tag("a", "↑ Top", href="#", class_="up"),
+        tag("script", ESCAPE_CLOSES_SOURCES),
     )
 
 

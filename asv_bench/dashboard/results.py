@@ -92,7 +92,7 @@ def _runs(folder: Path, commits: dict[str, Commit]) -> Iterator[Run]:
             machine["software"] = software(stored["python"], stored["requirements"])
         elif (notes := _notes(folder, commit.hash)).exists():
             machine |= json.loads(notes.read_text())
-        yield Run(commit, machine, {n: b for n, b in benchmarks.items() if b.results or b.failed})
+        yield Run(commit, machine, benchmarks)
 
 
 def load(folder: Path, repository: Path) -> list[Run]:
@@ -107,7 +107,8 @@ def load(folder: Path, repository: Path) -> list[Run]:
 
 def hide_unmeasured(folder: Path, runs: Sequence[Run]) -> None:
     """asv would draw an empty graph for each benchmark that it has merely discovered or skipped."""
-    kept = {"version", *(name for run in runs for name in run.benchmarks)}
+    ran = (name for run in runs for name, b in run.benchmarks.items() if b.results or b.failed)
+    kept = {"version", *ran}
     index = folder / "results" / "benchmarks.json"
     listed = json.loads(index.read_text())
     index.write_text(json.dumps({name: listed[name] for name in listed if name in kept}))

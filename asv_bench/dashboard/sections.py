@@ -3,10 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
-from ..benchmarks import calls, card, fused, indices, layouts, startup, statements
+from ..benchmarks import (
+    caller_times,
+    calls,
+    card,
+    fused,
+    indices,
+    layouts,
+    startup,
+    statements,
+    wrapped,
+)
 from ..benchmarks.table import Table
 from ..report import comparison
 from ..report.comparison import Comparison
@@ -50,10 +60,17 @@ def _on_card(suite: str, compared: Comparison, table: Table, about: About) -> di
 
 
 INTRODUCTION = (
-    "Put @cuwhere.fuse on a function of NumPy or CuPy arrays, and it runs in a few passes over "
-    "memory, on all of the processor's cores or on a GPU, and gives NumPy's own answers. This page "
-    "times it beside other ways to do the same work. ▲ marks a gain and ▼ a loss."
+    "cuwhere.where is a faster where for NumPy and CuPy arrays, and @cuwhere.fuse runs a whole "
+    "function, unedited, in a few passes over memory. Both give NumPy's own answers. This page "
+    "times them beside other ways to do the same work. ▲ marks a gain and ▼ a loss."
 )
+# The charts that answer the page's question, and how the answer names each.
+HEADLINES = {
+    "host.Layouts.track_time": "one where",
+    "host.OtherFields.track_time": "untuned programs",
+    "host.UntunedJobs.track_time": "untuned jobs on pandas, xarray and masked arrays",
+    "gpu.CardLayouts.track_call": "one where on the GPU",
+}
 METHOD = (
     "asv ran the benchmarks in asv_bench/benchmarks. Each result is checked against NumPy's before "
     "it is timed, and each time includes allocating the result. The libraries take turns in one "
@@ -70,10 +87,21 @@ SECTIONS = [
         "Applications",
         "Programs that were written with no thought of cuwhere run unedited under fuse. The Numba "
         "loop is the same job rewritten as a parallel loop. cuwhere was tuned on the first eleven, "
-        "so the five untuned ones are the better guide to what your own program will gain.",
+        "so the five untuned ones are the better guide to what your own program will gain. The "
+        "loops through time take 50 steps in one call.",
         _programs("Applications", comparison.APPLICATIONS, fused.APPLICATIONS)
         | _programs("SmallApplications", comparison.SMALL_APPLICATIONS, fused.SMALL_APPLICATIONS)
-        | _programs("OtherFields", comparison.OTHER_FIELDS, fused.OTHER_FIELDS),
+        | _programs("OtherFields", comparison.OTHER_FIELDS, fused.OTHER_FIELDS)
+        | _programs("TimeLoops", comparison.LOOPS, fused.TIME_LOOPS),
+    ),
+    Section(
+        "Whole jobs",
+        "Jobs on a pandas DataFrame, an xarray Dataset or masked arrays run unedited, under fuse "
+        "and as a plain call. The untuned ones are the better guide to what your own job will "
+        "gain. Those that mostly group and roll leave fuse little to do.",
+        _programs("UntunedJobs", comparison.WRAPPED_FIELDS, wrapped.FIELDS_TABLE)
+        | _programs("Jobs", comparison.WRAPPED_JOBS, wrapped.JOBS_TABLE)
+        | _programs("GroupingJobs", comparison.WRAPPED_UNPROMISING, wrapped.UNPROMISING_TABLE),
     ),
     Section(
         "Library functions",
@@ -118,7 +146,7 @@ SECTIONS = [
         "Layouts",
         "Each case is one call of where, with operands that are dense, broadcast, transposed or "
         "strided. numexpr has no types of under 4 bytes, and JAX has no strided views, so they do "
-        "not run every case.",
+        "not run every case. A mask with runs of about 2 is random, item by item.",
         _on_host("Layouts", comparison.LAYOUTS, layouts.TABLE, cases.layout),
     ),
     Section(
@@ -136,15 +164,18 @@ SECTIONS = [
     Section(
         "Start-up",
         "A new process has to import cuwhere and load its kernels, and the first process on a "
-        "machine has to compile them. A script with little work does not win that time back.",
+        "machine has to compile them. A script with little work does not win that time back. A "
+        "small first where is left to NumPy, so it can at best be level.",
         _on_host("Scripts", comparison.SCRIPTS, startup.WHOLE_SCRIPTS, cases.script)
         | _on_host("FirstCalls", comparison.FIRST_CALLS, startup.FIRST_CALLS, cases.first_call),
     ),
     Section(
         "GPU",
-        "The kernels' time leaves out Python's, except in a call that waits for the device, as "
-        "indexing with a mask does. The whole call is timed from an idle device until the result "
-        "is ready. The memcpy moves as many bytes as the case reads and writes. Sizes are rounded.",
+        "cuwhere runs on CuPy arrays, beside CuPy's own calls. make gpu tests it on a GPU and "
+        "prints these figures as tables. The kernels' time leaves out Python's, except in a call "
+        "that waits for the device, as indexing with a mask does. The whole call is timed from an "
+        "idle device until the result is ready. The memcpy moves as many bytes as the case reads "
+        "and writes. Sizes are rounded.",
         _on_card("Applications", comparison.CARD_APPLICATIONS, card.APPLICATIONS, _application)
         | _on_card("Reductions", comparison.CARD_REDUCTIONS, card.REDUCTIONS, _reduction)
         | _on_card("Functions", comparison.CARD_FUNCTIONS, card.FUNCTIONS, _function)
@@ -152,6 +183,36 @@ SECTIONS = [
         | _on_card("Layouts", comparison.CARD_LAYOUTS, card.LAYOUTS, cases.layout)
         | _on_card("Views", comparison.CARD_VIEWS, card.VIEWS, cases.view)
         | _on_card("Indices", comparison.CARD_INDICES, card.INDICES, cases.index),
-        "Not measured: no GPU was timed for this commit.",
+        "No GPU was timed for this commit. With CuPy and an NVIDIA GPU, make dashboard fills this "
+        "section with cuwhere's times beside CuPy's, and make gpu tests the kernels and prints the "
+        "same figures as tables.",
+    ),
+    Section(
+        "The caller's time with CuPy (no GPU timing)",
+        "This is no GPU timing. It is the time that Python takes to queue the work on small CuPy "
+        "arrays, and leaves the kernels out. On a GPU, that is the call's time until the arrays "
+        f"are large. On a simulated device, an assumed {caller_times.LAUNCH * 1e6:.0f} µs is added "
+        "for each launch. In the programs, np is CuPy.",
+        {
+            "gpu.CallerPrograms.track_time": Chart(
+                comparison.CALLER_PROGRAMS, caller_times.PROGRAMS.rows, cases.queued_program
+            ),
+            "gpu.CallerLibrary.track_time": Chart(
+                comparison.CALLER_LIBRARY, caller_times.LIBRARY.rows, cases.queued_function
+            ),
+        },
+        "Not measured for this commit. It needs CuPy, and a real or simulated device.",
     ),
 ]
+CHARTS = {name: chart for section in SECTIONS for name, chart in section.charts.items()}
+
+
+@cache
+def describe(name: str, row: str) -> cases.About | str:
+    """A chart's case, or else why it cannot be built. Building one makes its arrays."""
+    if row not in CHARTS[name].rows:
+        return "no longer among the benchmarks"
+    try:
+        return CHARTS[name].about(row)
+    except NotImplementedError as error:
+        return str(error)
