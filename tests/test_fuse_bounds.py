@@ -130,3 +130,19 @@ def test_a_costly_ufunc_with_a_mask_stays_fused(launches):
         for _ in range(4):
             function(x, x > 0)
     assert len(launches) == 4
+
+
+def test_a_loop_over_a_few_indices_is_soon_left_to_numpy(launches):
+    @fuse
+    def heated(x):
+        at = np.where(x > 4)
+        for step in range(200):
+            x[at] += step / 7
+
+    was_fused = []
+    with cuwhere.options(min_size=32768):
+        for _ in range(20):
+            heated(FIELD.copy())
+            was_fused.append(bool(launches))
+            launches.clear()
+    assert was_fused[0] and sum(was_fused[10:]) < 3

@@ -203,7 +203,7 @@ def reused_selection(x):
 
 
 def reused_indices(x):
-    heat, sources = x.copy(), np.where(x > 0.9999)
+    heat, sources = x.copy(), np.where(x > 0.9999 * x.max())
     for step in range(200):
         heat[sources] += step / 7
     return heat

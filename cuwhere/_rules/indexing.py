@@ -74,6 +74,7 @@ def _as_mask(trace: Trace, array: Handle, index: Any) -> object:
     is_alike = array._buffer.mask is None and type_behind(array).shape == first.type.shape
     if not is_alike:
         return index
+    trace.live()  # so that a remembered step records the count of uses
     first.spent += LONG // MOST_USES
     if first.spent >= LONG and not trace.is_recording:
         _extract_if_sparse(trace, first)
