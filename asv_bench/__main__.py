@@ -16,9 +16,9 @@ from pathlib import Path
 
 import cuwhere
 
-from .benchmarks.cuda import SIMULATOR, gpu_name
-from .benchmarks.table import Figures, Results
-from .benchmarks.workloads import FULL_SIZE, HOST_SIZE
+from .benchmarks.harness.cuda import SIMULATOR, gpu_name
+from .benchmarks.harness.table import Figures, Results
+from .benchmarks.harness.workloads import FULL_SIZE, HOST_SIZE
 from .report import ON_CARD, ON_HOST, ON_SIMULATOR, SECTIONS, Part
 from .report.chart import chart
 from .report.machine import HUGE_PAGES, machine

@@ -12,7 +12,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from .benchmarks.table import Figures, Results
+from .benchmarks.harness.table import Figures, Results
 from .report import SECTIONS
 from .report.comparison import marked
 from .report.machine import HUGE_PAGES

@@ -8,20 +8,13 @@ import numpy as np
 
 import cuwhere
 
-from .benchmarks import (
-    device_calls,
-    device_passes,
-    functions,
-    indices,
-    random_layouts,
-    reductions,
-    views,
-)
-from .benchmarks.contenders import check
-from .benchmarks.cuda import gpu, to_device
-from .benchmarks.formulas import STATEMENTS
-from .benchmarks.outcomes import demand, outcome
-from .benchmarks.workloads import HOST_SIZE, WORKLOADS
+from .benchmarks.harness.contenders import check
+from .benchmarks.harness.cuda import gpu, to_device
+from .benchmarks.harness.outcomes import demand, outcome
+from .benchmarks.harness.workloads import HOST_SIZE, WORKLOADS
+from .benchmarks.programs import device_passes, functions, reductions, views
+from .benchmarks.programs.formulas import STATEMENTS
+from .benchmarks.tables import device_calls, indices, random_layouts
 
 SIZE = min(HOST_SIZE, 50_000) | 1  # odd, so that rows start and end inside a vector
 

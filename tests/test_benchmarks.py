@@ -15,23 +15,16 @@ import cuwhere
 from asv_bench import exercise
 from asv_bench.__main__ import PAGES
 from asv_bench.__main__ import run as run_section
-from asv_bench.benchmarks import (
-    application_loops,
-    applications,
-    device_timing,
-    functions,
-    fused,
-    gpu,
-    host,
-    loops,
-    reductions,
-    timing,
-)
-from asv_bench.benchmarks.contenders import check
-from asv_bench.benchmarks.outcomes import Agreement, outcome
-from asv_bench.benchmarks.sectors import sector_bytes
-from asv_bench.benchmarks.table import Table
-from asv_bench.benchmarks.workloads import build
+from asv_bench.benchmarks import gpu, host
+from asv_bench.benchmarks.harness import device_timing, timing
+from asv_bench.benchmarks.harness.contenders import check
+from asv_bench.benchmarks.harness.outcomes import Agreement, outcome
+from asv_bench.benchmarks.harness.sectors import sector_bytes
+from asv_bench.benchmarks.harness.table import Table
+from asv_bench.benchmarks.harness.workloads import build
+from asv_bench.benchmarks.programs import applications, functions, reductions
+from asv_bench.benchmarks.rivals import application_loops, loops
+from asv_bench.benchmarks.tables import fused
 from asv_bench.report import ON_CARD, ON_SIMULATOR, SECTIONS, Part
 from asv_bench.report.chart import chart
 from asv_bench.report.comparison import Comparison
@@ -184,9 +177,21 @@ def test_asv_shows_figures_gaps_and_failures():
     assert all("setup_cache" in vars(suite) for suite in suites)
 
 
+def test_asv_finds_the_benchmarks_without_the_peers():
+    pytest.importorskip("asv_runner")
+    code = """
+    import sys
+    sys.modules.update(dict.fromkeys(["pandas", "xarray", "scipy", "dask", "jax", "torch"]))
+    sys.path.insert(0, "asv_bench")
+    from asv_runner.discovery import disc_benchmarks
+    print(*(benchmark.name for benchmark in disc_benchmarks("asv_bench/benchmarks")))
+    """
+    assert "host.Jobs.track_time" in run(code, **TINY).split()
+
+
 def test_the_stream_loads_under_both_of_its_names(tmp_path):
     for package, folder in (("asv_bench.benchmarks", ROOT), ("benchmarks", ROOT / "asv_bench")):
-        code = f"from {package}.stream import stream; stream(800, 80)"
+        code = f"from {package}.rivals.stream import stream; stream(800, 80)"
         cache = {"NUMBA_CACHE_DIR": tmp_path, "NUMBA_OPT": 0, "PYTHONPATH": ""}
         finish(start(code, root=folder, prelude="", **cache))
 

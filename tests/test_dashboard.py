@@ -16,7 +16,8 @@ import threading
 import pytest
 from processes import ROOT, run
 
-from asv_bench.benchmarks import gpu, host, startup
+from asv_bench.benchmarks import gpu, host
+from asv_bench.benchmarks.tables import startup
 from asv_bench.dashboard import offline
 from asv_bench.dashboard.__main__ import DOWNLOADS, configure, publish
 from asv_bench.dashboard.sections import CHARTS

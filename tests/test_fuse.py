@@ -15,7 +15,7 @@ from fusing import X, Y, same_as_plain
 from processes import needs_posix, run
 
 import cuwhere
-from asv_bench.benchmarks.functions import FUNCTIONS, inputs
+from asv_bench.benchmarks.programs.functions import FUNCTIONS, inputs
 from cuwhere import fuse
 from cuwhere._plan.dtypes import COUNT_TYPE
 

@@ -10,7 +10,7 @@ from sources import executed
 from watching import watch
 
 import cuwhere
-from asv_bench.benchmarks import device_passes
+from asv_bench.benchmarks.programs import device_passes
 from cuwhere._cuda.functions import OF_ANY_NUMBER, OF_REALS
 from cuwhere._plan.costs import TRANSCENDENTAL
 

@@ -6,7 +6,7 @@ from arrays import Examples, with_effort
 from wrapping import NUMBERS, assert_same_seen, random_function, same_as_plain
 
 import cuwhere
-from asv_bench.benchmarks.timing import peak_bytes
+from asv_bench.benchmarks.harness.timing import peak_bytes
 from cuwhere import fuse
 
 SHAPE = 6, 5, 9

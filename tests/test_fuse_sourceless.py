@@ -12,7 +12,7 @@ from backends import assert_identical
 from fusing import X, Y, same_as_plain
 from sources import executed, without_source
 
-from asv_bench.benchmarks.functions import srgb_to_linear
+from asv_bench.benchmarks.programs.functions import srgb_to_linear
 from cuwhere import fuse
 from cuwhere._follow.standin import FusedArray
 

@@ -9,7 +9,7 @@ from fusing import assert_same, untried
 from sources import executed
 
 import cuwhere
-from asv_bench.benchmarks.unpromising import balanced, bounding_box, peel, solve_rare
+from asv_bench.benchmarks.programs.unpromising import balanced, bounding_box, peel, solve_rare
 from cuwhere import fuse
 from cuwhere._follow import worth
 from cuwhere._follow.readings import reading_of

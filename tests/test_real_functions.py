@@ -5,8 +5,8 @@ import pytest
 from fusing import assert_same
 
 import cuwhere
-from asv_bench.benchmarks import real_functions
-from asv_bench.benchmarks.real_functions import FUNCTIONS
+from asv_bench.benchmarks.programs import real_functions
+from asv_bench.benchmarks.programs.real_functions import FUNCTIONS
 
 SIDE = 24
 ONLY_A_MATRIX_PRODUCT = ["skimage.color:rgb2gray"]

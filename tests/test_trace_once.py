@@ -12,7 +12,7 @@ from backends import assert_identical
 from fusing import assert_same
 
 import cuwhere
-from asv_bench.benchmarks import functions
+from asv_bench.benchmarks.programs import functions
 
 X, Y = np.random.default_rng(0).normal(size=(2, 30, 40)).astype("f4")
 once = cuwhere.fuse(trace_once=True)

@@ -1,5 +1,6 @@
-"""Each benchmark is a `Table`. `host` and `gpu` show them to asv, and `..report` prints them.
+"""Each of `tables` times some `programs` beside `rivals`, with the `harness`.
 
-asv imports this package as `benchmarks`, so nothing in it may import from above. It also runs
-them on old commits, so importing a module must not call cuwhere.
+`host` and `gpu` show the tables to asv, which imports this package as `benchmarks`, and on old
+commits too. So no module may import from above, or call cuwhere when it is imported. The folders
+have no `__init__.py`, or asv would import all of their modules, and fail where pandas is absent.
 """

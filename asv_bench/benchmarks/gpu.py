@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from . import caller_times, card
-from .device_timing import WHOLE
-from .graph import Measured, graph, measured
+from .harness.device_timing import WHOLE
+from .harness.graph import Measured, graph, measured
+from .tables import caller_times, card
 
 
 class CardApplications:

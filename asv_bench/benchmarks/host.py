@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from . import calls, fused, indices, layouts, startup, statements, wrapped
-from .graph import Measured, graph, measured
+from .harness.graph import Measured, graph, measured
+from .tables import calls, fused, indices, layouts, startup, statements, wrapped
 
 
 class Applications:

@@ -15,8 +15,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..benchmarks.cuda import SIMULATOR, gpu_name
-from ..benchmarks.workloads import FULL_SIZE, HOST_SIZE
+from ..benchmarks.harness.cuda import SIMULATOR, gpu_name
+from ..benchmarks.harness.workloads import FULL_SIZE, HOST_SIZE
 from ..report.machine import HUGE_PAGES, versions
 from . import offline, pages, results
 

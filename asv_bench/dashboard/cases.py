@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..benchmarks import caller_times, calls, indices, repeated_programs, startup, statements, views
-from ..benchmarks.contenders import parts, require
-from ..benchmarks.formulas import STATEMENTS
-from ..benchmarks.table import Case, Table
-from ..benchmarks.workloads import HOST_SIZE, Maker, build
+from ..benchmarks.harness.contenders import parts, require
+from ..benchmarks.harness.table import Case, Table
+from ..benchmarks.harness.workloads import HOST_SIZE, Maker, build
+from ..benchmarks.programs import repeated_programs, views
+from ..benchmarks.programs.formulas import STATEMENTS
+from ..benchmarks.tables import caller_times, calls, indices, startup, statements
 
 
 class About(NamedTuple):

@@ -7,9 +7,9 @@ from pathlib import Path
 from urllib.parse import urlencode
 from xml.etree.ElementTree import Element, tostring
 
-from ..benchmarks.outcomes import Agreement
-from ..benchmarks.table import Figures
-from ..benchmarks.workloads import FULL_SIZE, HOST_SIZE
+from ..benchmarks.harness.outcomes import Agreement
+from ..benchmarks.harness.table import Figures
+from ..benchmarks.harness.workloads import FULL_SIZE, HOST_SIZE
 from ..report.chart import LEGEND, panel
 from ..report.comparison import Comparison, label
 from ..report.markup import Content, tag

@@ -13,8 +13,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..benchmarks.cuda import gpu_name
-from ..benchmarks.table import Results
+from ..benchmarks.harness.cuda import gpu_name
+from ..benchmarks.harness.table import Results
 from ..report.machine import software, versions
 
 

@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
-from ..benchmarks import (
+from ..benchmarks.harness.table import Table
+from ..benchmarks.tables import (
     caller_times,
     calls,
     card,
@@ -17,7 +18,6 @@ from ..benchmarks import (
     statements,
     wrapped,
 )
-from ..benchmarks.table import Table
 from ..report import comparison
 from ..report.comparison import Comparison
 from . import cases

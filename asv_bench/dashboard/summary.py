@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element
 
-from ..benchmarks.table import Results
+from ..benchmarks.harness.table import Results
 from ..report.chart import verdict
 from ..report.comparison import Comparison, label, loses
 from ..report.markdown import each, number, ratio

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from ..benchmarks import (
+from ..benchmarks.harness.table import Results, Table
+from ..benchmarks.tables import (
     arithmetic,
     assignments,
     caller_times,
@@ -23,8 +24,7 @@ from ..benchmarks import (
     statements,
     wrapped,
 )
-from ..benchmarks import counts as counted
-from ..benchmarks.table import Results, Table
+from ..benchmarks.tables import counts as counted
 from . import comparison, counts, gpu, host, programs
 
 

@@ -10,7 +10,7 @@ import textwrap
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, tostring
 
-from ..benchmarks.table import Figures, Results
+from ..benchmarks.harness.table import Figures, Results
 from .comparison import UNITS, Comparison, label, loses
 from .markdown import number, ratio
 from .markup import tag

@@ -7,7 +7,8 @@ import statistics
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ..benchmarks import (
+from ..benchmarks.harness.table import Figures, Results, Table
+from ..benchmarks.tables import (
     arithmetic,
     assignments,
     calls,
@@ -18,7 +19,6 @@ from ..benchmarks import (
     statements,
     wrapped,
 )
-from ..benchmarks.table import Figures, Results, Table
 from .markdown import Cell, Column, figure, grid, mean, number, ratio
 
 TIE = 1.05  # times that differ by less are a draw

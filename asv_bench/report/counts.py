@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 
-from ..benchmarks.counts import ODD
-from ..benchmarks.table import Figures, Results
+from ..benchmarks.harness.table import Figures, Results
+from ..benchmarks.tables.counts import ODD
 from .markdown import Column, figure, grid, mean, number, paragraphs, ratio
 
 INSTRUCTIONS = ratio("cupy instructions", "cuwhere instructions")

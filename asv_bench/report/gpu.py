@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from ..benchmarks import card
-from ..benchmarks.caller_times import LAUNCHES
-from ..benchmarks.cuda import SIMULATOR, gpu, gpu_name
-from ..benchmarks.device_timing import WAITS, WHOLE
-from ..benchmarks.table import Figures, Results, under
+from ..benchmarks.harness.cuda import SIMULATOR, gpu, gpu_name
+from ..benchmarks.harness.device_timing import WAITS, WHOLE
+from ..benchmarks.harness.table import Figures, Results, under
+from ..benchmarks.tables import card
+from ..benchmarks.tables.caller_times import LAUNCHES
 from . import comparison
 from .comparison import Comparison, label
 from .markdown import Column, Rows, each, figure, grid, mean, paragraphs, ratio

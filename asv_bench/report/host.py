@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from ..benchmarks import arithmetic, random_layouts, statements
-from ..benchmarks.table import Results
-from ..benchmarks.timing import NO_SPARE
+from ..benchmarks.harness.table import Results
+from ..benchmarks.harness.timing import NO_SPARE
+from ..benchmarks.tables import arithmetic, random_layouts, statements
 from . import comparison
 from .markdown import Column, each, figure, grid, mean, paragraphs, ratio, table
 

@@ -6,7 +6,7 @@ import math
 import statistics
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from ..benchmarks.table import Figures, Results
+from ..benchmarks.harness.table import Figures, Results
 
 Cell = float | str
 Rows = Iterable[Sequence[Cell]]

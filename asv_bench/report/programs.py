@@ -5,10 +5,10 @@ from __future__ import annotations
 import statistics
 from collections.abc import Mapping
 
-from ..benchmarks import fused, wrapped
-from ..benchmarks.calls import REPLACED
-from ..benchmarks.outcomes import Agreement
-from ..benchmarks.table import Results, under
+from ..benchmarks.harness.outcomes import Agreement
+from ..benchmarks.harness.table import Results, under
+from ..benchmarks.tables import fused, wrapped
+from ..benchmarks.tables.calls import REPLACED
 from . import comparison
 from .comparison import Comparison, label, loses, marked
 from .machine import processor, versions

@@ -10,10 +10,10 @@ import numpy as np
 
 import cuwhere
 
-from .contenders import Call, available, checked, require
-from .table import Figures, Table
-from .timing import extra_bytes, race
-from .workloads import HOST_SIZE, Maker
+from ..harness.contenders import Call, available, checked, require
+from ..harness.table import Figures, Table
+from ..harness.timing import extra_bytes, race
+from ..harness.workloads import HOST_SIZE, Maker
 
 MASKS: dict[str, Callable[[Maker, Any], np.ndarray]] = {
     "0.1% true": lambda m, shape: m.coin(shape, 0.001),

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from ..harness.table import Case
 from . import device_passes
-from .table import Case
 
 with contextlib.suppress(ImportError):  # the row that needs it is then skipped
     from scipy.special import ndtr

@@ -11,10 +11,10 @@ import numpy as np
 
 import cuwhere
 
-from .contenders import checked, load_kernels
-from .table import Figures, Table
-from .timing import race
-from .workloads import HOST_SIZE, Maker, Operands
+from ..harness.contenders import checked, load_kernels
+from ..harness.table import Figures, Table
+from ..harness.timing import race
+from ..harness.workloads import HOST_SIZE, Maker, Operands
 
 
 def _relu(m: Maker) -> Operands:

@@ -8,8 +8,8 @@ import math
 import numba
 import numpy as np
 
-from .applications import COVER, Frame, f4
-from .contenders import parallel_loop as loop
+from ..harness.contenders import parallel_loop as loop
+from ..programs.applications import COVER, Frame, f4
 
 inlined = numba.njit(inline="always", error_model="numpy")
 

@@ -6,10 +6,10 @@ import numpy as np
 
 import cuwhere
 
-from .contenders import Call, check, load_kernels, require
-from .table import Figures, Table
-from .timing import race
-from .workloads import HOST_SIZE, build
+from ..harness.contenders import Call, check, load_kernels, require
+from ..harness.table import Figures, Table
+from ..harness.timing import race
+from ..harness.workloads import HOST_SIZE, build
 
 
 def _inside(library: str, implementation: str) -> Call:

@@ -8,7 +8,7 @@ import math
 import numba
 import numpy as np
 
-from .contenders import parallel_loop as loop
+from ..harness.contenders import parallel_loop as loop
 
 f4 = np.float32
 

@@ -10,12 +10,13 @@ import numpy as np
 
 import cuwhere
 
-from . import device_calls, repeated_programs
-from .contenders import Call, require
-from .cuda import SIMULATOR, gpu, gpu_name
+from ..harness.contenders import Call, require
+from ..harness.cuda import SIMULATOR, gpu, gpu_name
+from ..harness.table import Figures, Table
+from ..harness.timing import TINY, race_batches
+from ..programs import repeated_programs
+from . import device_calls
 from .launches import only_the_host
-from .table import Figures, Table
-from .timing import TINY, race_batches
 
 CONTENDERS = ["cuwhere", "cupy"]
 SIZE = 32 * 32

@@ -9,12 +9,12 @@ import numpy as np
 
 import cuwhere
 
-from .contenders import load_kernels, require
+from ..harness.contenders import load_kernels, require
+from ..harness.outcomes import Agreement, agreement, quietly
+from ..harness.table import Case, Figures, Table
+from ..harness.timing import peak_bytes, race, warm
+from ..harness.workloads import FULL_SIZE, HOST_SIZE
 from .fused import PEAK, explained
-from .outcomes import Agreement, agreement, quietly
-from .table import Case, Figures, Table
-from .timing import peak_bytes, race, warm
-from .workloads import FULL_SIZE, HOST_SIZE
 
 PLAIN = "the plain call"
 JOBS = """climate_indices apparent_temperature quality_control enhanced_vegetation loan_features
@@ -25,7 +25,8 @@ UNPROMISING = ["regional_trends", "monthly_anomalies"]
 
 
 def _case(module: str, row: str) -> Case:
-    return require(f"{__package__}.{module}").CASES[row](max(HOST_SIZE / FULL_SIZE, 0.03))
+    jobs = require(f"{__package__.rpartition('.')[0]}.programs.{module}")
+    return jobs.CASES[row](max(HOST_SIZE / FULL_SIZE, 0.03))
 
 
 def _is_same(ours: Any, theirs: Any) -> bool:

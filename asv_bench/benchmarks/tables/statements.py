@@ -11,12 +11,12 @@ import numpy as np
 
 import cuwhere
 
-from .contenders import Call, available, checked, jitted, require
-from .formulas import STATEMENTS, Leaves, Library, Statement
-from .stream import stream
-from .table import Figures, Table
-from .timing import extra_bytes, race_with_and_without_spare, warm
-from .workloads import HOST_SIZE, Maker, input_bytes
+from ..harness.contenders import Call, available, checked, jitted, require
+from ..harness.table import Figures, Table
+from ..harness.timing import extra_bytes, race_with_and_without_spare, warm
+from ..harness.workloads import HOST_SIZE, Maker, input_bytes
+from ..programs.formulas import STATEMENTS, Leaves, Library, Statement
+from ..rivals.stream import stream
 
 SIZE = HOST_SIZE * 7 // 8
 EAGER = "without lazy"  # `cuwhere.where`, with NumPy computing its operands

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .table import Case
+from ..harness.table import Case
 
 
 def _uniform(shape: tuple[int, ...] | int, dtype: str, high: float = 99) -> np.ndarray:

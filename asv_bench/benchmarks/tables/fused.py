@@ -11,23 +11,22 @@ from typing import Any
 
 import cuwhere
 
-from . import (
-    application_loops,
+from ..harness.contenders import Call, available, jitted, parts, require
+from ..harness.outcomes import Agreement, Function, demand, outcome, quietly, respelled
+from ..harness.table import Case, Figures, Table
+from ..harness.timing import peak_bytes, race, seconds, warm
+from ..harness.workloads import FULL_SIZE, HOST_SIZE, input_bytes
+from ..programs import (
     applications,
     functions,
-    loops,
     other_fields,
     real_functions,
     reductions,
     repeated_programs,
     unpromising,
 )
-from .contenders import Call, available, jitted, parts, require
-from .outcomes import Agreement, Function, demand, outcome, quietly, respelled
+from ..rivals import application_loops, loops
 from .startup import python
-from .table import Case, Figures, Table
-from .timing import peak_bytes, race, seconds, warm
-from .workloads import FULL_SIZE, HOST_SIZE, input_bytes
 
 # Even a tiny run must be large enough for `fuse` to act.
 SIDE = max(round(2048 * math.sqrt(HOST_SIZE / FULL_SIZE)), 192)

@@ -7,14 +7,15 @@ from collections.abc import Iterable
 from typing import Any
 from unittest import mock
 
-from . import device_calls, device_passes, functions, indices, reductions, views
-from .contenders import checked, parts
-from .cuda import gpu, memcpy
-from .device_timing import race_on_device
-from .formulas import STATEMENTS as FORMULAS
-from .sectors import sector_bytes
-from .table import Figures, Table
-from .workloads import DEVICE_SIZE, HOST_SIZE, TINY, WORKLOADS, input_bytes
+from ..harness.contenders import checked, parts
+from ..harness.cuda import gpu, memcpy
+from ..harness.device_timing import race_on_device
+from ..harness.sectors import sector_bytes
+from ..harness.table import Figures, Table
+from ..harness.workloads import DEVICE_SIZE, HOST_SIZE, TINY, WORKLOADS, input_bytes
+from ..programs import device_passes, functions, reductions, views
+from ..programs.formulas import STATEMENTS as FORMULAS
+from . import device_calls, indices
 
 SCALE = DEVICE_SIZE // HOST_SIZE
 PROGRAM_SIZE = DEVICE_SIZE // 4  # or NumPy would take minutes over the answers

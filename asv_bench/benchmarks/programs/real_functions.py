@@ -12,8 +12,8 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from .contenders import require
-from .table import Case
+from ..harness.contenders import require
+from ..harness.table import Case
 
 NAMES = {
     # All of the module.

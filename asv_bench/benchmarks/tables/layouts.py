@@ -9,11 +9,11 @@ import numpy as np
 
 import cuwhere
 
-from .contenders import Call, available, checked, jitted, require
-from .stream import stream
-from .table import Figures, Table
-from .timing import extra_bytes, race, race_with_and_without_spare, warm
-from .workloads import HOST_SIZE, WORKLOADS, Operands, build, input_bytes
+from ..harness.contenders import Call, available, checked, jitted, require
+from ..harness.table import Figures, Table
+from ..harness.timing import extra_bytes, race, race_with_and_without_spare, warm
+from ..harness.workloads import HOST_SIZE, WORKLOADS, Operands, build, input_bytes
+from ..rivals.stream import stream
 
 PEERS = ["numpy", "numexpr", "torch", "jax"]
 

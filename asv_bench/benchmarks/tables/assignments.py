@@ -10,10 +10,10 @@ import numpy as np
 
 import cuwhere
 
-from .contenders import check, load_kernels
-from .table import Figures, Table
-from .timing import race
-from .workloads import HOST_SIZE, Maker
+from ..harness.contenders import check, load_kernels
+from ..harness.table import Figures, Table
+from ..harness.timing import race
+from ..harness.workloads import HOST_SIZE, Maker
 
 MASKS: dict[str, Callable[[Maker], np.ndarray]] = {
     "Random, half true": lambda m: m.coin(m.size),

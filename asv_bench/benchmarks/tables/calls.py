@@ -11,10 +11,10 @@ import numpy as np
 
 import cuwhere
 
-from .contenders import check, checked, load_kernels, require
-from .table import Case, Figures, Table
-from .timing import ROUNDS, Batch, race, race_batches, race_checked, repeated
-from .workloads import HOST_SIZE, TINY, Maker, build
+from ..harness.contenders import check, checked, load_kernels, require
+from ..harness.table import Case, Figures, Table
+from ..harness.timing import ROUNDS, Batch, race, race_batches, race_checked, repeated
+from ..harness.workloads import HOST_SIZE, TINY, Maker, build
 
 REPLACED = "replaced call"
 SMALL, COLUMN = 100, HOST_SIZE // 16

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numba
 import numpy as np
 
-from .contenders import parallel_loop
+from ..harness.contenders import parallel_loop
 
 BLOCK = 1024  # words
 

@@ -12,14 +12,14 @@ import numpy as np
 
 import cuwhere
 
+from ..harness.contenders import check, require, to_numpy
+from ..harness.cuda import SIMULATOR, gpu, gpu_name, to_device
+from ..harness.outcomes import respelled
+from ..harness.table import Figures, Table
+from ..harness.timing import race_batches, repeated
+from ..harness.workloads import Maker, build
+from ..programs.formulas import STATEMENTS
 from .calls import REPLACED, new_shapes
-from .contenders import check, require, to_numpy
-from .cuda import SIMULATOR, gpu, gpu_name, to_device
-from .formulas import STATEMENTS
-from .outcomes import respelled
-from .table import Figures, Table
-from .timing import race_batches, repeated
-from .workloads import Maker, build
 
 SIZE = 1000
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from ..harness.workloads import Maker
 from .formulas import Leaves, Library, Statement
-from .workloads import Maker
 
 COLUMNS = 1026
 INSIDE = np.s_[1:-1, 1:-1]

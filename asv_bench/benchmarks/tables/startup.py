@@ -13,9 +13,9 @@ from pathlib import Path
 
 import cuwhere
 
-from .table import Figures, Table
-from .timing import ROUNDS
-from .workloads import HOST_SIZE
+from ..harness.table import Figures, Table
+from ..harness.timing import ROUNDS
+from ..harness.workloads import HOST_SIZE
 
 PROCESSES = min(ROUNDS, 2)  # of which the best counts
 IMPORTS = {

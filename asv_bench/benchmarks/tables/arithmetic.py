@@ -11,11 +11,11 @@ import numpy as np
 
 import cuwhere
 
-from .contenders import Call, load_kernels, parallel_loop
-from .outcomes import agreement, demand, quietly
-from .table import Figures, Table
-from .timing import race, warm
-from .workloads import HOST_SIZE, Maker
+from ..harness.contenders import Call, load_kernels, parallel_loop
+from ..harness.outcomes import agreement, demand, quietly
+from ..harness.table import Figures, Table
+from ..harness.timing import race, warm
+from ..harness.workloads import HOST_SIZE, Maker
 
 POLYNOMIAL_SIZE, BRANCH_SIZE = HOST_SIZE // 16, HOST_SIZE // 8
 COEFFICIENTS = tuple(np.float32(1 / n) for n in range(2, 14))

@@ -12,15 +12,16 @@ import numpy as np
 
 import cuwhere
 
-from . import applications, device_passes, functions, indices, reductions, statements, views
-from .contenders import Call, available, check, checked, parts, require
-from .cuda import gpu, to_device
-from .formulas import STATEMENTS, Library, Statement
+from ..harness.contenders import Call, available, check, checked, parts, require
+from ..harness.cuda import gpu, to_device
+from ..harness.outcomes import Outcome, demand, outcome, respelled, twin
+from ..harness.timing import nothing
+from ..harness.workloads import Maker, build
+from ..programs import applications, device_passes, functions, reductions, views
+from ..programs.formulas import STATEMENTS, Library, Statement
+from . import indices, statements
 from .fused import case_of
 from .layouts import with_torch
-from .outcomes import Outcome, demand, outcome, respelled, twin
-from .timing import nothing
-from .workloads import Maker, build
 
 _FORMULAS: dict[str, Statement] = STATEMENTS | views.STATEMENTS
 

@@ -10,10 +10,10 @@ import numpy as np
 
 import cuwhere
 
-from .contenders import checked, load_kernels
-from .table import Figures, Table
-from .timing import TURN, nothing, race
-from .workloads import HOST_SIZE, TINY, Maker, Operands
+from ..harness.contenders import checked, load_kernels
+from ..harness.table import Figures, Table
+from ..harness.timing import TURN, nothing, race
+from ..harness.workloads import HOST_SIZE, TINY, Maker, Operands
 
 COUNT, SIZE = 8 if TINY else 150, HOST_SIZE * 3 // 16
 KINDS = ["plain", "broadcast", "permuted", "cropped", "stepped", "flipped"]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .workloads import Maker
+from ..harness.workloads import Maker
 
 Leaves = tuple[np.ndarray, ...]
 

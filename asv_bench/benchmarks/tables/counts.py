@@ -9,12 +9,13 @@ from typing import Any
 
 import cuwhere
 
-from . import device_calls, device_passes, functions, indices, reductions, views
-from .contenders import Call, checked, parts, require
-from .cuda import to_device
-from .formulas import STATEMENTS as FORMULAS
-from .table import Figures, Table
-from .workloads import HOST_SIZE, WORKLOADS, input_bytes
+from ..harness.contenders import Call, checked, parts, require
+from ..harness.cuda import to_device
+from ..harness.table import Figures, Table
+from ..harness.workloads import HOST_SIZE, WORKLOADS, input_bytes
+from ..programs import device_passes, functions, reductions, views
+from ..programs.formulas import STATEMENTS as FORMULAS
+from . import device_calls, indices
 
 # The simulator is slow, and CuPy takes many passes over a statement or a search.
 LAYOUT_SIZE, OTHER_SIZE = (min(HOST_SIZE, n) & ~1 for n in (1_000_000, 250_000))

@@ -9,7 +9,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from .contenders import parallel_loop
+from ..harness.contenders import parallel_loop
 
 # Without leave to reorder a sum, Numba would not use vectors for it.
 reordering_loop = parallel_loop(fastmath={"reassoc", "nsz"})
