@@ -27,6 +27,7 @@ ROUNDS = {
     "a log with no temporary": "x //= 0.9; log.append(x.max())",
     "a log along two axes": "x -= 0.1 * (x // 3); log.append((x.max(0), x.min(1)))",
     "a log of rows": "x = x - 0.1 * (x // 3); log.append(x[5].copy())",
+    "a log of shifts": "x += 1; log.append((np.roll(FIELD, 1, 0) + x * 2).max())",
     "a sum of scans": "x += xp.cumsum(FIELD, 0)",
     "a sum of products": "x += FIELD[:, :1] @ FIELD[:1]",
     "a sum of ranges": "x += xp.arange(x.size).reshape(x.shape)",

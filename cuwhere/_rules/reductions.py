@@ -22,8 +22,8 @@ from .._trace.barrier import real_item
 from .._trace.buffers import ndim_of, shape_of
 from .._trace.prices import CAST_NS, MASKED_NS, plain_price, reduction_price
 from .._trace.selections import LONG, charge_selections
-from .._trace.settle import items_of
-from .._trace.state import REDUCTION_WORK, Handle, Trace, array_or_none, dtype_of, type_behind
+from .._trace.settle import items_of, work_of_reducing
+from .._trace.state import Handle, Trace, array_or_none, dtype_of, type_behind
 from .calls import Function, computed
 from .conversions import is_contiguous
 from .elementwise import elementwise
@@ -85,7 +85,7 @@ def pending(trace: Trace, function: np.ufunc, node: Node, *form: Any) -> Handle:
     if planned.type.home is CUDA and not is_contiguous(planned.type, "C"):
         raise Declined("the order of its result depends on CuPy's accelerators")
     result = trace.pend(planned.node)
-    trace.work += REDUCTION_WORK
+    trace.work += work_of_reducing(trace, planned.node)
     assert planned.kind.fold
     trace.saved += reduction_price(planned.node, planned.kind.fold) - plain_price(planned.node)
     buffer = result._buffer

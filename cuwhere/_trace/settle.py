@@ -12,11 +12,12 @@ from .._plan.access import Array, Ints
 from .._plan.outputs import STORE
 from .._plan.overlap import bounds_meet
 from .cones import STORING, Cone, cone_of, meeting
-from .cutting import is_last_step
-from .footprint import SLACK
+from .cutting import in_pieces, is_last_step
+from .footprint import NOTED, SLACK
 from .masked import value_of
 from .observer import Cause
 from .passes import compute
+from .prices import bytes_of
 from .selections import take_out
 from .state import (
     ARRAY_WORK,
@@ -165,6 +166,12 @@ def end_time_step(trace: Trace, role: Role, arrays: Sequence[Any]) -> None:
         trace.schedule(settle_all, "the start of another time step")
 
 
+def work_of_reducing(trace: Trace, node: Node) -> int:
+    """Return a pending reduction's share of the budget. An operand in pieces will be stored."""
+    is_stored = trace.has_pieces and bytes_of(node.type) >= NOTED and in_pieces([node])
+    return BUDGET // 3 + 1 if is_stored and not trace.is_recording else REDUCTION_WORK
+
+
 def relieve(trace: Trace, cause: Cause, *_: object) -> None:
     """Once `work` is over the budget. Much of it may have been on values that have died since."""
     if may_keep_too_much(trace):
@@ -175,8 +182,8 @@ def relieve(trace: Trace, cause: Cause, *_: object) -> None:
     # Arrays that only a formula may be keeping, in multiples of the largest. A view keeps its base.
     kept = sum([max(array.nbytes, getattr(array.base, "nbytes", 0)) for array in arrays])
     held = min(kept // max([1, *(array.nbytes for array in arrays)]), trace.arrays_made)
-    reductions = sum([buffer.kind is not STORE for buffer in live])
-    work = len(cone.steps) + ARRAY_WORK * held + REDUCTION_WORK * reductions
+    reducing = sum([work_of_reducing(trace, b.node) for b in live if b.kind is not STORE])
+    work = len(cone.steps) + ARRAY_WORK * held + reducing
     trace.work = max(work, sum(map(work_of_reading, arrays)))
     if trace.work > BUDGET * 3 // 4:
         settle(trace, cause, live)
