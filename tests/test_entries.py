@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import itertools
+import linecache
 import re
 import sys
 import textwrap
@@ -10,7 +11,7 @@ import tracemalloc
 import warnings
 import weakref
 from concurrent.futures import ThreadPoolExecutor
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 
 import numpy as np
 import pytest
@@ -23,11 +24,13 @@ from watching import watch
 import cuwhere
 from cuwhere import fuse
 from cuwhere._cpu import tiers
-from cuwhere._entries import cache
+from cuwhere._entries import cache, trace
+from cuwhere._entries.notes import Notes
+from cuwhere._entries.reasons import LEARNING
 from cuwhere._trace.remembered import tree
 
 WORLD = """
-import functools, math
+import functools, math, operator
 scale, count, offset = 2.5, 1000, 0.25
 settings.gain = 3.5
 
@@ -62,8 +65,10 @@ def closing(width):
 model, second, slotted, closure = Model(), Model(), Slotted(), closing(1.25)
 slotted.dt = 0.375
 table, items, pair = {"a": 1.5, "b": y}, [0.5, 1.5, y], (0.5, y)
-edges = np.array([-1.0, 0.0, 1.0])
+edges, powers = np.array([-1.0, 0.0, 1.0]), np.array([1, 2, 3])
+folding = getattr(np.add, "reduce", None)
 bound = functools.partial(helper, shift=0.3)
+weights, kinds, reduction, unset = [0.5, 1.5], int | float, y.sum, float("inf")
 k, z = 0.3, y.copy()
 """
 
@@ -170,8 +175,23 @@ return x + isinstance(k, float)
     k = 3000
 try: return x + table['a']\\nexcept KeyError: return x
     del table['a']
+return x + isinstance(k, kinds)
+    kinds = int | str
 return x + (z is y)
     z = y
+return x + reduction()
+    reduction = y.max
+    reduction = x.sum
+return [x * at for at, _ in enumerate(weights, start=count)]
+    count = 2000
+own = [0.0]; own[:1] = weights; return x * own[0]
+    weights[0] = 7.5
+a = [scale * x for scale in (1, 2)]; return a[1] * scale
+    scale = 3.5
+offset = k\\nif z is None:\\n def unused(): nonlocal offset\\nreturn x + offset
+    k = 0.9
+model.steps += 1; return x + table.get('steps', 0)
+    table = vars(model)
 return 1 / (x * k), k
     k = -0.0
     k = 0.0
@@ -223,9 +243,6 @@ return x - x.mean(), (x * z).sum() / x.size, x.std(axis=0)
     x[...] *= 3
 return (x + 1).T, x[1:], (x * 2)[::3], x
     x = y
-return np.cumsum(x * k, 1) + z.prod(0)
-    k = 0.1
-    z += 1
 return {'sum': x + z, 'both': [x, (k, table)]}
     table = {}
     z = x
@@ -243,6 +260,11 @@ return edges[(x // 9 * k).astype('i8')]
     k = 9.0
     edges[0] = 7
     x[0] = 999
+return folding(x + 1)
+    folding = np.maximum.reduce
+return np.cumsum(x * k, 1) + z.prod(0)
+    k = 0.1
+    z += 1
 return np.log(x) + 1
     np.seterr(invalid='raise')
     warnings.simplefilter('error')
@@ -296,6 +318,13 @@ def _quiet():
         yield
 
 
+@pytest.fixture
+def _small_arrays_go_to_numpy(monkeypatch):
+    monkeypatch.setattr(trace, "CALL_NS", 1e15)  # so that no entry is refused as too slow
+    with cuwhere.options(min_size=1000):
+        yield
+
+
 def check_change(body, change, backend):
     tree.clear()  # or a step would have met other tables
     # A device's last bits are not CuPy's, so there the reference is a followed call.
@@ -344,7 +373,24 @@ NEVER = [
     "try: return x + table['c']\nexcept KeyError: return x + 1",
     "with np.errstate(all='raise'): y = x + 1\nreturn y * 2",
     "return np.add(x, 1, where=(x > k).any(), out=x) + 1",
+    "a = scale; return x + (a is scale) + (max(a, 1) is a)",
+    "a = 'text'; return x + (a is str(a))",
+    "operator.ior(table, {'a': k}); return x + 1",
 ]
+# With arrays so small that NumPy serves them.
+NEVER_WITH_SMALL_ARRAYS = [
+    "np.copyto(dst=edges, src=powers); return x + 1",
+    "np.nan_to_num(edges[0, ...], copy=False); return x + 1",
+    "return x + np.linalg.norm(z[:3, :3], 2)",
+    "return x + np.linalg.norm(z[:3, :3], ord='nuc')",
+    "return x + np.power.reduce(powers)",
+    "return x + np.power(powers, powers, out=edges)[0]",
+    "return x + edges.astype(str).astype('f8')[0]",
+]
+if np.lib.NumpyVersion(np.__version__) >= "2.4.0":
+    NEVER_WITH_SMALL_ARRAYS += [
+        "return x + 1, edges.astype('i8', casting='same_value')",
+    ]
 
 
 @pytest.mark.usefixtures("_quiet")
@@ -354,6 +400,13 @@ def test_a_body_that_must_run_does(body):
     for _ in range(WARM):
         agree(ours, theirs)
     assert not skips(ours.function)
+    assert ours.function._entries.why_not not in (None, LEARNING)
+
+
+@pytest.mark.usefixtures("_quiet", "_small_arrays_go_to_numpy")
+@pytest.mark.parametrize("body", NEVER_WITH_SMALL_ARRAYS)
+def test_so_does_one_with_such_a_library_call(body):
+    test_a_body_that_must_run_does(body)
 
 
 def warmed(function, *args):
@@ -362,6 +415,48 @@ def warmed(function, *args):
         fused(*args)
     assert skips(fused), fused._entries.why_not
     return fused
+
+
+def test_a_function_whose_file_changes_before_its_notes_goes_on():
+    ours, theirs = World("return x + 1", HOST, True), World("return x + 1", HOST, False)
+    agree(ours, theirs)
+    del linecache.cache[ours.names["f"].__code__.co_filename]
+    for _ in range(WARM):
+        agree(ours, theirs)
+
+
+def test_an_infinite_sentinel_keeps_its_identity():
+    world = World("model.dt = unset; return x + 1", HOST, True)
+    for _ in range(WARM):
+        world.outcome()
+        assert world.names["model"].dt is world.names["unset"]
+    assert skips(world.function)
+
+
+@pytest.mark.parametrize(
+    ("body", "pattern", "change", "undoing"),
+    [
+        ("return x + 1 if weights else x - 1", "^bool", "weights.clear()", "weights[:] = 1, 2"),
+        ("return x + ('c' in table)", " in r", "table['c'] = 1", "table.pop('c', 0)"),
+        ("return [x + w for w in weights]", "^type.*==", "weights[0] = 9.0", "weights[0] = 0.5"),
+    ],
+)
+def test_a_container_that_another_thread_changes_in_a_noted_call(
+    body, pattern, change, undoing, monkeypatch
+):
+    def guard(notes, condition):
+        usual(notes, condition)
+        if re.search(pattern, condition):
+            exec(change, ours.names)  # between the note and the read itself
+
+    ours, theirs, usual = World(body, HOST, True), World(body, HOST, False), Notes.guard
+    with monkeypatch.context() as patched:
+        patched.setattr(Notes, "guard", guard)
+        for _ in range(WARM):
+            ours.outcome()
+            exec(undoing, ours.names)
+    exec(undoing, theirs.names)
+    agree(ours, theirs)
 
 
 class Solver:
@@ -423,6 +518,17 @@ def test_a_finalizer_of_a_displaced_value_keeps_its_place():
     assert_identical(seen[0], np.full(99, WARM + 1.0))
 
 
+@pytest.mark.parametrize("drop", ["k.held = None", "k.all[0] = None", "k.all.clear()"])
+def test_notes_keep_nothing_alive_that_the_body_drops(drop):
+    world = World(f"x += k.held.gain if k.held else k.all[0].gain; {drop}; x += 2", HOST, True)
+    held = type("Held", (), {"gain": 1.5, "__del__": lambda _: seen.append(x[0])})
+    for _ in range(WARM):
+        x, seen, is_listed = np.zeros(99), [], "all" in drop
+        box = SimpleNamespace(held=None if is_listed else held(), all=[is_listed and held()])
+        world.function(x, box, None)
+        assert seen == [1.5]
+
+
 def test_an_entry_follows_the_current_device_and_stream(device, cudasim):
     cupy = device.xp
 
@@ -430,9 +536,9 @@ def test_an_entry_follows_the_current_device_and_stream(device, cudasim):
         return cupy.ones(n) * 2
 
     fused = warmed(function, 99)
-    with cupy.cuda.Stream() as stream, cudasim.record() as trace:
+    with cupy.cuda.Stream() as stream, cudasim.record() as record:
         fused(99)
-    assert [launch.stream for launch in trace.launches] == [stream.ptr]
+    assert [launch.stream for launch in record.launches] == [stream.ptr]
     with cupy.cuda.Device(1):
         assert fused(99).device.id == 1
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from .._adapters.nests import items_in
+from .._plan.dtypes import is_number
 from .._plan.interrupts import delivering
 from .._rules.calls import NO_KEYWORDS, Args, Function, Keywords
 from .._rules.ufuncs import OPERATOR_OPERATIONS
@@ -96,18 +97,21 @@ def _check_repeatable(
 ) -> None:
     """Refuse a call that could raise, warn or give another shape. Fix what must not vary."""
     name, arrays = _name_of(function), [*filter(is_array, items_in([*args, *kwargs.values()]))]
-    made = [*filter(is_array, items_in([args[0] if result is None else result]))]
+    made = [*filter(is_array, items_in(args[:1] if result is None else [result]))]
     is_complex = any(array.dtype.kind == "c" for array in arrays)
     is_cast = name in _CASTING or "dtype" in kwargs or "casting" in kwargs
     loses_imaginary = is_complex and is_cast and any(array.dtype.kind != "c" for array in made)
     if loses_imaginary or not all(array.size for array in arrays):
         raise NoEntry(f"its {name} may warn")
+    may_not_convert = kwargs.get("casting") == "same_value" or not all(map(_has_numbers, arrays))
+    if may_not_convert or _may_raise_on_items(function, args, kwargs, result):
+        raise NoEntry(f"its {name} may raise")
+    if name == "nan_to_num" and not is_array(result) and any(map(is_array, args)):
+        raise NoEntry("its nan_to_num may write to an array of no axes")
     if function in (operator.getitem, operator.setitem):
         _check_index(notes, *args)
     elif is_elementwise(function) or (name in ("where", "cupy_where") and len(args) == 3):
         is_power = name in _POWERS
-        if is_power and any(map(is_array, args[1:2])) and np.result_type(result).kind == "i":
-            raise NoEntry("its power may raise")
         for at, value in enumerate((*args, *kwargs.values())):
             # An exponent chooses the function, and an integer of Python's may not fit.
             if type(value) not in NUMBERS or type(value) is int or (is_power and at):
@@ -119,6 +123,22 @@ def _check_repeatable(
         fix(notes, [value for value in args[:count] if count < 2 or not _is_scalar(value)], True)
     else:
         raise NoEntry(f"it calls {name}")
+
+
+def _has_numbers(array: Any) -> bool:
+    return is_number(array.dtype)
+
+
+def _may_raise_on_items(function: Function, args: Args, kwargs: Keywords, result: Any) -> bool:
+    """An integer has no negative powers, and a matrix with a NaN has no singular values."""
+    name = _name_of(function)
+    second: Any = args[1] if len(args) > 1 else kwargs.get("ord")
+    if name == "norm":
+        return np.ndim(args[0]) > 1 and second in (2, -2, "nuc")
+    if name in _POWERS and is_array(second):
+        is_cast = len(args) > 2 or bool(kwargs)
+        return np.result_type(result).kind == "i" or (is_cast and second.dtype.kind == "i")
+    return getattr(function, "__self__", None) is np.power
 
 
 def _check_index(notes: Notes, array: Any, index: Any, *values: Any) -> None:

@@ -16,6 +16,7 @@ from .._follow.callees import DISPATCHER, KNOWN_PACKAGES, package_of
 from .._plan.special import is_special, reports_errors
 from .._rules import averages
 from .._rules.calls import NO_KEYWORDS, Args, Function, Keywords
+from .._rules.ufuncs import IN_PLACE
 from .._trace.parameters import INTEGERS, NUMBERS
 from .._trace.state import Handle
 from .._trace.values import is_array, is_inert
@@ -82,7 +83,7 @@ def _of_library(trace: NotingTrace, function: Any, args: Args, kwargs: Keywords)
     if function in _SPECIAL_CASES:
         return _SPECIAL_CASES[function](notes, *args, **kwargs)
     if function in _MOVING:
-        for value in args:
+        for value in values:
             note_iteration(notes, value)
         return None
     if function in _COMPARING or function is dict:
@@ -93,6 +94,8 @@ def _of_library(trace: NotingTrace, function: Any, args: Args, kwargs: Keywords)
     if is_librarys and name.lstrip("_") in _OF_TYPES:
         fix(notes, values, takes_arrays=True)
         return None
+    if function in IN_PLACE.values() and type(args[0]) in (list, dict, set):
+        raise NoEntry("it changes a container with an operator")
     if is_special(function):
         notes.guard(f"not {notes.constant(reports_errors)}()")
     if function is abs or (is_librarys and (type(function) is not type or function in NUMBERS)):

@@ -203,8 +203,9 @@ def in_place(trace: NotingTrace, a: Any, b: Any, name: str) -> After | None:
 
 @_hook
 def same(a: Any, b: Any) -> bool:
-    outcome = HOOKS.same(a, b)
-    _trace().notes.trying(_note_same, a, b, outcome)
+    notes = _trace().notes
+    outcome = HOOKS.same(notes.original_of(a), notes.original_of(b))
+    notes.trying(_note_same, a, b, outcome)
     return outcome
 
 
@@ -215,8 +216,9 @@ def _is_number(value: Any) -> bool:
 
 
 def _note_same(notes: Notes, a: Any, b: Any, outcome: bool) -> None:
-    if _is_number(a) and _is_number(b):
-        raise NoEntry("it asks for the identity of a number")
+    is_guarded_by_value = type(a) is type(b) and type(a) in (str, bytes, range)
+    if (_is_number(a) and _is_number(b)) or (is_guarded_by_value and a == b):
+        raise NoEntry("it asks for the identity of a number or a string")
     first, second = notes.variable_of(a), notes.variable_of(b)
     if first and second and notes.from_work.isdisjoint((first, second)):
         notes.guard(f"({first} is {second}) is {outcome}")
@@ -284,6 +286,8 @@ def set_item(trace: NotingTrace, value: Any, owner: Any, index: Any) -> After | 
         state.set_item(notes, owner, variable, index, value)
         return None
     fix(notes, index)
+    if type(index) is slice:
+        note_iteration(notes, value)
     return None
 
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Hashable, Sequence
 from types import FunctionType
 from typing import Any, NamedTuple, TypeVar
 
+from .._plan.interrupts import is_interruption
 from .._trace.recording import Action
 from .._trace.state import Handle, array_or_none
 from .._trace.values import is_array, is_inert
@@ -42,6 +43,7 @@ class Notes:
         self.from_work: set[str] = set()  # the variables that depend on arrays' items
         self.places = Places()
         self.counters: dict[tuple[int, Hashable], str] = {}  # the variable last stored in each
+        self.originals: dict[int, tuple[object, object]] = {}  # by id: a number's copy, and itself
         self.own_functions = weakref.WeakSet[FunctionType]()  # which the call has made
         self._numbers = itertools.count(1)
         self._names: dict[int, str] = {}  # of the constants, by id
@@ -56,7 +58,17 @@ class Notes:
                 return note(self, *given)
             except NoEntry as reason:
                 self.why_not = str(reason)
+            except Exception as error:  # such as source that has gone. The call itself is unharmed
+                if is_interruption(error):
+                    raise
+                self.why_not = f"its notes have failed with {error!r}"
+        if self._variables:
+            self._let_go()
         return None
+
+    def _let_go(self) -> None:
+        """Hold no more of the program's objects, so that they die when they would."""
+        self._variables, self.arrays, self.places = {}, {}, Places()
 
     def constant(self, value: object) -> str:
         if id(value) not in self._names:
@@ -89,6 +101,10 @@ class Notes:
     def variable_of(self, value: object) -> str | None:
         known = self._variables.get(id(value))
         return known[1] if known and known[0]() is value else None
+
+    def original_of(self, value: object) -> object:
+        """Return the object that the plain function would have in place of this one."""
+        return self.originals.get(id(value), (value, value))[1]
 
     def register_of(self, array: object) -> int:
         return int(self.expression(array)[1:])

@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType
 from typing import Any
 
+from .._follow.bindings import assigned_names
 from .._follow.readings import Reading
 from .._follow.rewrite import Rewriter, hook_call, no_parameters, rewritten
-from .._follow.source import Source, source_of
+from .._follow.source import Function, Source, source_of
 from .hooks import NOTING
 from .notes import Notes
 from .state import read_function
@@ -32,6 +33,7 @@ class _Noting(Rewriter):
     def __init__(self, source: Source) -> None:
         super().__init__(source)
         self._own = {*source.code.co_varnames, *source.code.co_cellvars}
+        self._own -= {*map(self._mangled, _only_in_comprehensions(source.function))}
 
     def _Name(self, node: ast.Name) -> ast.expr:
         name = self._mangled(node.id)
@@ -43,15 +45,14 @@ class _Noting(Rewriter):
 
     def _for_name(self, name: str, value: ast.expr, place: ast.AST) -> ast.expr:
         value = super()._for_name(name, value, place)
-        if name not in self._outer:
+        if name not in self._outer or self._mangled(name) in self._own:
             return value
         cell = _sharing_cell(name) if self._mangled(name) in self._free else None
         return hook_call(place, "stored_name", value, self._mangled(name), cell)
 
     def _looping(self, node: Any) -> ast.expr:
         """A comprehension's variables hide others of their names, but in its first iterable."""
-        targets = (part for loop in node.generators for part in ast.walk(loop.target))
-        names = {self._mangled(part.id) for part in targets if isinstance(part, ast.Name)}
+        names = {self._mangled(name) for loop in node.generators for name in _targets_of(loop)}
         first, own = self.visit(node.generators[0]), self._own
         self._own = own | names
         new: Any = super()._looping(node)
@@ -91,6 +92,27 @@ class _Noting(Rewriter):
             why = "it deletes or defines a global" if names & self._outer else None
         if why:
             yield _refusing(statement, why)
+
+
+def _targets_of(loop: ast.comprehension) -> set[str]:
+    return {part.id for part in ast.walk(loop.target) if isinstance(part, ast.Name)}
+
+
+def _only_in_comprehensions(function: Function) -> set[str]:
+    """Return the names that only comprehensions bind. Python 3.12 lists them with the others."""
+    bound = {part.arg for part in ast.iter_child_nodes(function.args) if isinstance(part, ast.arg)}
+    targets, declared = set[str](), set[str]()
+    nodes: list[ast.AST] = [function.body] if isinstance(function, ast.Lambda) else [*function.body]
+    for node in nodes:
+        if isinstance(node, ast.comprehension):
+            targets |= _targets_of(node)
+        elif isinstance(node, ast.Global | ast.Nonlocal):
+            declared.update(node.names)
+        elif isinstance(node, ast.stmt | ast.NamedExpr):
+            bound.update(assigned_names(node))
+        if not isinstance(node, Function):
+            nodes += ast.iter_child_nodes(node)
+    return targets - (bound - declared)
 
 
 def _refusing(place: ast.AST, why: str) -> ast.stmt:

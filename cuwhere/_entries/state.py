@@ -108,7 +108,12 @@ def get_attribute(notes: Notes, owner: Any, name: str) -> After | None:
     source, place = _place_of(variable, owner, descriptor)
     if is_class or notes.places.is_as_given(source, place, name):
         return _reading(f"getattr({variable}, {notes.constant(name)})")
-    counter = notes.counters.get((id(place), name))
+    return _reading_back(notes, place, name)
+
+
+def _reading_back(notes: Notes, place: object, key: Hashable) -> After | None:
+    """What the call has stored is noted already, unless it is a counter."""
+    counter = notes.counters.get((id(place), key))
     return _reading(counter) if counter else None
 
 
@@ -199,7 +204,7 @@ def get_item(notes: Notes, container: Any, variable: str, key: Any) -> After | N
     _check_key(notes, key)
     if notes.places.is_as_given(variable, container, _place_in(container, key)):
         return _reading(f"{variable}[{notes.constant(key)}]")
-    return None
+    return _reading_back(notes, container, key)
 
 
 def get(notes: Notes, table: Any, variable: str, key: Any, *_: object) -> After | None:
@@ -248,6 +253,8 @@ def _store(
 ) -> None:
     """`old` gives the value that is displaced, whose finalizer would run among the passes."""
     if notes.places.is_as_given(*where):
+        if not _frees_quietly(_held_in(*where[1:])):
+            raise NoEntry("it replaces an object that may have a finalizer")
         notes.guard(f"{notes.constant(_frees_quietly)}({old})")
     notes.places.store(*where)
     notes.counters.pop((id(where[1]), where[2]), None)
@@ -259,6 +266,12 @@ def _add_store(notes: Notes, function: Callable[..., object], given: tuple[Any, 
         if type(value) in (list, dict) and not notes.variable_of(value):
             raise NoEntry("it stores a container that it has made")
     add_write(notes, function, given)
+
+
+def _held_in(place: Any, key: Any) -> object:
+    if type(place) in (dict, list):
+        return place.get(key) if type(place) is dict else place[key]
+    return place.cell_contents if type(place) is CellType else getattr(place, key, None)
 
 
 def _frees_quietly(value: Any) -> bool:

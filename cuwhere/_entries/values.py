@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType, UnionType
 from typing import Any
 
 import numpy as np
@@ -17,13 +17,18 @@ from .._trace.parameters import NUMBERS, exact_key
 from .._trace.state import Handle
 from .._trace.values import is_array, is_inert
 from .notes import Notes
+from .places import LONGEST
 from .reasons import DEPENDS_ON_ITEMS, NoEntry
 
-LONGEST = 256  # items of a container that are guarded one by one
 # Callables that stand for others, and the attributes that hold those.
 PARTS: dict[type, tuple[str, ...]] = {
     MethodType: ("__func__", "__self__"),
     functools.partial: ("func", "args", "keywords"),
+}
+# Other types whose attributes tell one object from another.
+_ATTRIBUTES: dict[type, tuple[str, ...]] = {
+    slice: ("start", "stop", "step"),
+    BuiltinFunctionType: ("__name__", "__self__"),
 }
 
 
@@ -37,6 +42,7 @@ def read(notes: Notes, source: str, value: Any, is_fixed: bool = False) -> Any:
     if kind in NUMBERS and not is_fixed and (copy := _copy_of(value)) is not value:
         notes.guard(f"type({variable}) is {notes.constant(kind)}")
         notes.track(copy, variable)
+        notes.originals[id(copy)] = copy, notes.original_of(value)
         return copy
     if is_inert(value) and kind is not slice:
         _guard_value(notes, variable, value)
@@ -54,7 +60,7 @@ def read(notes: Notes, source: str, value: Any, is_fixed: bool = False) -> Any:
 
 def _copy_of(number: Any) -> Any:
     """Return an equal number that is another object, if Python can make one."""
-    if number != number:  # a container finds a NaN by its identity
+    if number != number or number in (math.inf, -math.inf):  # may be looked for by identity
         return number
     if isinstance(number, np.generic):
         return number.copy()
@@ -73,7 +79,7 @@ def _guard_value(notes: Notes, variable: str, value: Any) -> None:
 
 
 def _lasts(value: Any) -> bool:
-    """Return whether it is a module, a class or a library's function, which an entry may keep."""
+    """Return whether it is a module, a type or a library's function, which an entry may keep."""
     kind = type(value)
     if kind is FunctionType:
         return package_of(value) in KNOWN_PACKAGES and not value.__closure__
@@ -81,7 +87,7 @@ def _lasts(value: Any) -> bool:
         return value.__self__ is None or type(value.__self__) is ModuleType
     is_kernel = kind.__name__ in ("ufunc", "cython_function_or_method")
     is_librarys = kind is DISPATCHER or (is_kernel and module_of(kind) != "__main__")
-    return is_librarys or issubclass(kind, type | ModuleType)
+    return is_librarys or issubclass(kind, type | UnionType | ModuleType)
 
 
 def _read_parts(notes: Notes, variable: str, value: Any) -> None:
@@ -92,7 +98,9 @@ def _read_parts(notes: Notes, variable: str, value: Any) -> None:
         _read_items(notes, variable, tuple.__getitem__(value, slice(None)))
     elif isinstance(value, Handle):
         raise NoEntry("it is given another call's array")
-    for name in ("start", "stop", "step") if type(value) is slice else PARTS.get(type(value), ()):
+    elif type(value) in (list, dict, set):
+        notes.places.watch(value)
+    for name in _ATTRIBUTES.get(type(value)) or PARTS.get(type(value), ()):
         read(notes, f"{variable}.{name}", getattr(value, name), is_fixed=True)
 
 
