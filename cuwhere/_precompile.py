@@ -70,7 +70,8 @@ def precompile(dtypes: Sequence[np.dtype]) -> int:
         print(f"[{done}/{len(dtypes)}] {dtype}", end="", flush=True)
         start = time.perf_counter()
         _use(dtype)
-        with cuwhere.options(min_size=0):  # so that no function is left to NumPy
+        # No function is to be left to NumPy, and a sum of float16 overflows.
+        with cuwhere.options(min_size=0), np.errstate(all="ignore"):
             _use_in_functions(dtype)
         print(f": {time.perf_counter() - start:.1f} s")
         if cache.unsaved():

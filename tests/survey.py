@@ -17,7 +17,7 @@ from pathlib import Path
 from types import CodeType
 
 from cuwhere._follow.readings import HOOKS
-from cuwhere._follow.rewrite import rewritten
+from cuwhere._follow.rewrite import Rewriter, rewritten
 from cuwhere._follow.source import Unreadable, source_of
 
 PACKAGES = "stdlib", "numpy", "scipy", "pandas"
@@ -50,7 +50,7 @@ def verdicts(path):
         module = compile(file.read(), str(path), "exec", dont_inherit=True)
     for code in functions_in(module):
         try:
-            rewritten(source_of(code, {}), HOOKS, None)
+            rewritten(Rewriter(source_of(code, {})), HOOKS, None)
             yield code, TAKEN
         except Unreadable as reason:
             yield code, re.sub(r" at line \d+", "", str(reason))

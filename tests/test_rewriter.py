@@ -308,7 +308,7 @@ def test_the_cases_hold_every_kind_of_statement_and_expression():
 
 
 def test_an_unknown_kind_of_syntax_is_unread_and_not_unhooked(monkeypatch):
-    monkeypatch.delattr(rewrite._Rewriter, "_BinOp")
+    monkeypatch.delattr(rewrite.Rewriter, "_BinOp")
     assert "ran plainly, as it has a BinOp" in fuse(namespace_of("return x + 1")["f"]).explain(X, Y)
 
 
