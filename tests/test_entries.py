@@ -26,11 +26,10 @@ from cuwhere import fuse
 from cuwhere._cpu import tiers
 from cuwhere._entries import cache, trace
 from cuwhere._entries.notes import Notes
-from cuwhere._entries.reasons import LEARNING
 from cuwhere._trace.remembered import tree
 
 WORLD = """
-import functools, math, operator
+import abc, collections, contextlib, functools, math, operator
 scale, count, offset = 2.5, 1000, 0.25
 settings.gain = 3.5
 
@@ -46,6 +45,10 @@ class Model(Base):
     def twice(self):
         return 2 * self.dt
 
+class Calling:
+    def __call__(self, a):
+        return a + 1
+
 class Slotted:
     __slots__ = ("dt",)
 
@@ -54,6 +57,9 @@ def helper(a, shift=0.75, *, times=3):
 
 def other(a, shift=0.75, *, times=3):
     return (a - shift) * times
+
+def scaled(a):
+    return a * scale
 
 def closing(width):
     def inner(a):
@@ -69,6 +75,7 @@ edges, powers = np.array([-1.0, 0.0, 1.0]), np.array([1, 2, 3])
 folding = getattr(np.add, "reduce", None)
 bound = functools.partial(helper, shift=0.3)
 weights, kinds, reduction, unset = [0.5, 1.5], int | float, y.sum, float("inf")
+zeros, calling, Abstract = (0.0,), Calling(), abc.ABCMeta("Abstract", (), {})
 k, z = 0.3, y.copy()
 """
 
@@ -106,6 +113,8 @@ return helper(x)
     helper.__code__ = other.__code__
     helper = np.sqrt
     helper.__defaults__ = None
+return scaled(x)
+    scaled = type(scaled)(scaled.__code__, {'scale': 9.0})
 return bound(x)
     bound.keywords['shift'] = 1
     bound = functools.partial(other, shift=0.3)
@@ -132,14 +141,22 @@ model.u = model.u * model.dt + x; model.steps += 1; model.log.append(model.u.max
     model.u = x
     model.dt = -0.0
     model.steps = 0.5
+    model.steps = z
     model.log = second.log
     Model.__setattr__ = lambda self, name, value: self.log.append(name)
     Model.u = property(lambda self: y, lambda self, value: None)
 model.dt = k; return x * second.dt
-    second = model
-    second.__dict__ = model.__dict__
+    second = model; k = 0.9
+    second.__dict__ = model.__dict__; k = 0.9
+model.factor = k; return x * model.factor
+    Base.factor = property(lambda self: 7.0, lambda self, value: None)
+    Model.__bases__ = (type('Other', (Base,), {'factor': property(bool, operator.is_)}),)
+weights[-1] = k; return x * weights[1]
+    weights.append(2.0); weights[1] = 4.5
 model.dt = k; return x * table['a']
     table = vars(model); table['a'] = 2.0
+model.dt = k; return x * table.get('dt', 2.0)
+    table = vars(model); del model.dt
 global offset; offset += k; return x + offset + table['a']
     offset = 1
     k = 2
@@ -153,10 +170,21 @@ return x * items[0] + items[-1]
 return sum(x * item for item in items)
     items[1] = 9.5
     items.pop()
+    items.append(2.0)
     items = items[::-1]
 return [x + value for _, value in table.items()]
     table['c'] = 1
     table['a'] = 2.5
+return {key: x + 1 for key in table}
+    table['a'] = table.pop('a')
+return 1 / (x * zeros[0])
+    zeros = (-0.0,)
+return x + y + table['b']
+    table['b'] = y * 2
+return x + (type(model) is Model)
+    model = Base()
+return x + isinstance(model, Abstract)
+    Abstract.register(Model)
 a, b = pair; return x * a + b
     pair = (2.5, y)
     pair = [0.5, x]
@@ -253,6 +281,38 @@ return np.isclose(x, z, atol=k), np.clip(x, -k, k), np.roll(x, 1, 0)
     k = 0
 """)
 ON_THE_HOST = cases("""
+return x + {0.3: 1}.get(k, 2)
+    k = 0.9
+return x + {0.3: 1, 0.9: 2}[k]
+    k = 0.9
+own = {0.3: 1}; own[k] = 2; return x + len(own)
+    k = 0.9
+own = {}; own.update(table); return x + own['a']
+    table['a'] = 2.5
+own = []; own.extend(weights); return x + own[0]
+    weights[0] = 2.5
+return x + weights[1:][0]
+    weights[1] = 2.5
+a, b = weights; return x + a
+    weights[0] = 2.5
+return x + len(f'{k}')
+    k = 0.25
+return x + (k in (0.3, 1))
+    k = 0.9
+return x + k.real
+    k = 0.9
+return x + len(range(3000)[:count])
+    count = 2000
+return x + np.size(weights)
+    weights.append(1)
+return x + np.sum(weights)
+    weights[0] = 2.5
+return x + table.get(count, 0)
+    table[2000] = 7; count = 2000
+return calling(x)
+    Calling.__call__ = lambda self, a: a - 1
+model.dt = k; return x * model.dt
+    Model.__setattr__ = lambda self, name, value: None; k = 0.9
 return np.digitize(x, edges) + 1
     edges[1] = 0.5
     edges = edges[::-1].copy()
@@ -356,57 +416,147 @@ def test_so_it_does_on_a_device(body, device):
     check_change(body, changes[-1].replace("np.float", "__import__('numpy').float"), device)
 
 
-NEVER = [
-    "print(end=''); return x + 1",
-    "return x + 1 if x.max() > 0 else x",
-    "return x * float(x.max())",
-    "return x[x > k] + 1",
-    "x += 1; return edges[(x // 99).astype('i8')]",
-    "return x * [item for item in x[0]][0]",
-    "return x + len(sorted(x[0]))",
-    "return x - np.nanmean(x)",
-    "return x + np.random.default_rng(count).random()",
-    "model.log = []; return x + 1",
-    "a = [x + 1]; return a, a",
-    "items.append(1); return x + len(items)",
-    "try: return x + 1\nfinally: pass",
-    "try: return x + table['c']\nexcept KeyError: return x + 1",
-    "with np.errstate(all='raise'): y = x + 1\nreturn y * 2",
-    "return np.add(x, 1, where=(x > k).any(), out=x) + 1",
-    "a = scale; return x + (a is scale) + (max(a, 1) is a)",
-    "a = 'text'; return x + (a is str(a))",
-    "operator.ior(table, {'a': k}); return x + 1",
-]
-# With arrays so small that NumPy serves them.
-NEVER_WITH_SMALL_ARRAYS = [
-    "np.copyto(dst=edges, src=powers); return x + 1",
-    "np.nan_to_num(edges[0, ...], copy=False); return x + 1",
-    "return x + np.linalg.norm(z[:3, :3], 2)",
-    "return x + np.linalg.norm(z[:3, :3], ord='nuc')",
-    "return x + np.power.reduce(powers)",
-    "return x + np.power(powers, powers, out=edges)[0]",
-    "return x + edges.astype(str).astype('f8')[0]",
-]
+# Each reason, and the bodies that have no entry for it.
+NEVER = cases("""
+it runs code that is not read
+    print(end=''); return x + 1
+    return x + np.random.default_rng(count).random()
+    model.log = []; return x + 1
+a number, a shape or a branch depends on an array's items
+    return x + 1 if x.max() > 0 else x
+    return x + len(sorted(x[0]))
+    return np.add(x, 1, where=(x > k).any(), out=x) + 1
+a shape depends on an array's items
+    return x[x > k] + 1
+it can raise on its data after a write
+    x += 1; return edges[(x // 99).astype('i8')]
+it loops over an array
+    return x * [item for item in x[0]][0]
+its nanmean may warn
+    return x - np.nanmean(x)
+it calls float
+    return x * float(x.max())
+it calls __add__
+    return x.__add__(1)
+it calls callable
+    return x + callable(k)
+it calls min_scalar_type
+    return x + np.min_scalar_type(count).itemsize
+it returns one container twice
+    a = [x + 1]; return a, a
+it makes a set
+    return x + 1, {k}
+it reads a container after it has changed it
+    items.append(1); return x + len(items)
+    items.append(1); return x + items[0]
+it changes a container with an operator
+    operator.ior(table, {'a': k}); return x + 1
+    a = table; a |= {'a': k}; return x + 1
+its try could catch an interrupt
+    try: return x + 1\\nfinally: pass
+it catches an exception
+    try: return x + table['c']\\nexcept KeyError: return x + 1
+it asks for floating-point errors
+    with np.errstate(all='raise'): y = x + 1\\nreturn y * 2
+it enters a nullcontext
+    with manager: return x + 1
+it asks for the identity of a number or a string
+    a = scale; return x + (a is scale) + (max(a, 1) is a)
+    a = 'text'; return x + (a is str(a))
+it asks for an attribute of a Model
+    return x + hasattr(model, 'gain')
+    return x + getattr(model, 'gain', 1)
+it reads an attribute of a
+    return x + len((lambda: 0).__name__)
+    return x + len(model.__dict__)
+it reads an array's .flags
+    return x + x.flags.owndata
+its .__class__ runs other code
+    return x + model.__class__.factor
+settings.offset runs other code
+    try: return x + settings.offset\\nexcept AttributeError: return x + 1
+it sets an attribute of a module
+    settings.gain = k; return x + 1
+it sets .__doc__
+    model.__doc__ = 'text'; return x + 1
+it indexes a OrderedDict
+    return x + ordered['a']
+it assigns to an item of a OrderedDict
+    ordered['a'] = k; return x + 1
+it has a tuple as a key
+    return x + table.get((1, 2), 1)
+it looks into a
+    return x + len(members)
+    return x + (model == second)
+it reads all of a long list
+    return x + sum(many)
+it reads all of a dict whose keys are not strings or integers
+    return [x + key for key in by_float]
+it reads a ndarray of <U1
+    return x + letters.size
+it reads an array of no axes
+    return x + no_axes
+it writes, and some of its arrays overlap
+    y[0] += top[1]; return x + 1
+it reads too many values
+    for _ in range(3000): k = k + 1\\nreturn x + k
+it takes too many steps
+    for _ in range(2000): model.dt = k\\nreturn x + 1
+""")
+NEVER_WITH_SMALL_ARRAYS = cases("""
+a number, a shape or a branch depends on an array's items
+    np.copyto(dst=edges, src=powers); return x + 1
+    return x + 1 if edges[0] else x - 1
+    return x + edges[: powers[0]].size
+    powers[0] = edges[0]; return x + 1
+    return x + powers[0] ** powers[1]
+    return x + 1, np.modf(edges, edges)
+its nan_to_num may write
+    np.nan_to_num(edges[0, ...], copy=False); return x + 1
+its norm may raise
+    return x + np.linalg.norm(z[:3, :3], 2)
+    return x + np.linalg.norm(z[:3, :3], ord='nuc')
+its reduce may raise
+    return x + np.power.reduce(powers)
+its power may raise
+    return x + np.power(powers, powers, out=edges)[0]
+its astype may raise
+    return x + edges.astype(str).astype('f8')[0]
+it can raise on its data after a write
+    a = x.astype('i1'); model.dt = k; a[1:] = powers[0]; return a
+its sum may warn
+    return x + edges[:0].sum()
+an index may raise
+    return x + edges[powers - 1][0]
+it calls det
+    return x + np.linalg.det(z[:3, :3])
+""")
 if np.lib.NumpyVersion(np.__version__) >= "2.4.0":
-    NEVER_WITH_SMALL_ARRAYS += [
-        "return x + 1, edges.astype('i8', casting='same_value')",
+    NEVER_WITH_SMALL_ARRAYS["its astype may raise"] += [
+        "return x + 1, edges.astype('i8', casting='same_value')"
     ]
+REFUSED_VALUES = """
+manager, ordered, members = contextlib.nullcontext(), collections.OrderedDict(a=1.5), {1.5}
+many, by_float, letters, no_axes, top = [1] * 300, {0.5: 1}, np.array(["a"]), np.array(2.0), y[:9]
+"""
 
 
 @pytest.mark.usefixtures("_quiet")
-@pytest.mark.parametrize("body", NEVER)
-def test_a_body_that_must_run_does(body):
-    ours, theirs = World(body, HOST, True), World(body, HOST, False)
+@pytest.mark.parametrize(("reason", "body"), pairs(NEVER))
+def test_a_body_that_must_run_does(reason, body):
+    ours, theirs = (World(body.replace("\\n", "\n"), HOST, is_fused) for is_fused in (True, False))
+    for world in (ours, theirs):
+        exec(REFUSED_VALUES, world.names)
     for _ in range(WARM):
         agree(ours, theirs)
     assert not skips(ours.function)
-    assert ours.function._entries.why_not not in (None, LEARNING)
+    assert ours.function._entries.why_not.startswith(reason)
 
 
 @pytest.mark.usefixtures("_quiet", "_small_arrays_go_to_numpy")
-@pytest.mark.parametrize("body", NEVER_WITH_SMALL_ARRAYS)
-def test_so_does_one_with_such_a_library_call(body):
-    test_a_body_that_must_run_does(body)
+@pytest.mark.parametrize(("reason", "body"), pairs(NEVER_WITH_SMALL_ARRAYS))
+def test_so_does_one_whose_small_arrays_go_to_numpy(reason, body):
+    test_a_body_that_must_run_does(reason, body)
 
 
 def warmed(function, *args):
@@ -415,6 +565,39 @@ def warmed(function, *args):
         fused(*args)
     assert skips(fused), fused._entries.why_not
     return fused
+
+
+def test_other_arguments_run_the_body():
+    def function(x, shift=1.0, *, times=2.0):
+        return (x + shift) * times
+
+    fused = warmed(function, X)
+    assert_identical(fused(X, 3.0), function(X, 3.0))
+    assert_identical(fused(X, times=3.0), function(X, times=3.0))
+
+
+def test_a_keyword_that_is_no_plain_string_runs_the_body():
+    fused, name = fuse(lambda x, **named: (x + 1, [*named])), type("Name", (str,), {})("a")
+    for _ in range(WARM):
+        fused(X, **{name: 1})
+    assert fused._entries.why_not == "a keyword is not a plain string"
+
+
+def test_an_entry_holds_only_for_its_min_size():
+    fused = warmed(lambda x: x + 1, X)
+    before = skips(fused)
+    with cuwhere.options(min_size=X.size + 1):
+        fused(X)
+    assert skips(fused) == before
+
+
+def test_the_body_runs_once_special_functions_are_asked_for_errors():
+    special = pytest.importorskip("scipy.special")
+    fused = warmed(lambda x: special.erf(x) + 1, X)
+    before = skips(fused)
+    with special.errstate(singular="raise"):
+        fused(X)
+    assert skips(fused) == before
 
 
 def test_a_function_whose_file_changes_before_its_notes_goes_on():
@@ -527,6 +710,10 @@ def test_notes_keep_nothing_alive_that_the_body_drops(drop):
         box = SimpleNamespace(held=None if is_listed else held(), all=[is_listed and held()])
         world.function(x, box, None)
         assert seen == [1.5]
+
+
+def test_another_layout_runs_the_body_on_a_device(device):
+    check_change("return x * 2 + 1", "x = x[::2, 1:]", device)
 
 
 def test_an_entry_follows_the_current_device_and_stream(device, cudasim):
