@@ -33,12 +33,17 @@ ROUNDS = {
     "a sum of ranges": "x += xp.arange(x.size).reshape(x.shape)",
     "uploaded frames": "x = np.maximum(x, xp.array(FRAME))",
 }
+ON_A_DEVICE = [name for name, body in ROUNDS.items() if runs_on_any_device(body)]
 
 
-@pytest.mark.parametrize("body", ROUNDS.values(), ids=ROUNDS)
-def test_a_loop_stays_within_the_memory_bound(backend, launches, body):
-    if backend.name != "cpu" and not runs_on_any_device(body):
-        pytest.skip("it is for the host")
+@pytest.mark.parametrize(
+    ("backend", "name"),
+    [("host", name) for name in ROUNDS]
+    + [pytest.param("device", name, marks=pytest.mark.gpu) for name in ON_A_DEVICE],
+    indirect=["backend"],
+)
+def test_a_loop_stays_within_the_memory_bound(backend, launches, name):
+    body = ROUNDS[name]
     rounds = (40 if backend.name == "cpu" else 20) if "log" in body else 5
     source = f"def loop(x):\n log = []\n for _ in range({rounds}): {body}\n return log, x"
     names = {"np": np, "xp": backend.xp, "FIELD": backend.put(FIELD), "FRAME": FIELD}
