@@ -187,3 +187,32 @@ def test_a_long_loop_allocates_about_as_much_as_the_plain_one(launches):
     with np.errstate(all="ignore"):
         assert peak(fuse(function)) < 1.5 * peak(function)
     assert launches
+
+
+def test_a_finalizer_runs_while_a_result_is_pending(launches):
+    class Scratch:
+        def __del__(self):
+            closed.append(True)
+
+    def function(a):
+        scratch = Scratch()
+        b = a + 1
+        del scratch
+        return b * 2
+
+    closed, a = [], np.ma.masked_less(np.arange(99.0), 9)
+    with np.errstate(all="ignore"):
+        assert_same_seen(seen(fuse(function)(a)), seen(function(a)), "the result")
+    assert launches
+    assert len(closed) == 2
+
+
+def test_a_long_list_of_results_is_filled(launches):
+    def function(a):
+        return [a + k for k in range(70)]
+
+    a = np.ma.masked_less(np.arange(99.0), 9)
+    with np.errstate(all="ignore"):
+        for ours, theirs in zip(fuse(function)(a), function(a), strict=True):
+            assert_same_seen(seen(ours), seen(theirs), "a result")
+    assert launches

@@ -29,11 +29,12 @@ class Footprint:
     The function is presumed to have let go of an array unless it still holds that buffer.
     """
 
-    __slots__ = ("_buffers", "makers", "total")
+    __slots__ = ("_buffers", "makers", "of_shells", "total")
 
     def __init__(self) -> None:
         self._buffers: dict[int, weakref.ref[Buffer] | None] = {}
         self.makers: set[int] = set()  # ids of the functions that made one from small arguments
+        self.of_shells: Any = None  # the wrappers' own account of results that are no buffers
         self.total = 0  # bytes, freed or not
 
     def note(self, array: Any, buffer: Buffer | None = None) -> None:

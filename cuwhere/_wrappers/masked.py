@@ -11,14 +11,15 @@ import numpy as np
 from .._graph.ufuncs import OPERATORS
 from .._rules.calls import Args, Function, Keywords, Prepared
 from .._trace.state import Trace
-from . import masked_reductions, masked_rules
+from . import masked_memory, masked_reductions, masked_rules
 from .masks import data_of, is_masked, ma, mask_of
 from .means import is_plain_ufunc, is_real_number
 from .protocol import is_method, register
-from .shells import ShellLibrary, cut_between_rounds, fill
+from .shells import ShellLibrary, fill
 
 _METHODS = masked_rules.METHODS | masked_reductions.METHODS
 _FUNCTIONS = masked_rules.FUNCTIONS | {"average": masked_reductions.average}
+_TAKING_A_PASS = {*masked_reductions.METHODS.values(), masked_reductions.average}
 _UFUNCS = ("_MaskedUnaryOperation", "_MaskedBinaryOperation", "_DomainedBinaryOperation")
 
 
@@ -56,7 +57,7 @@ class Masked(ShellLibrary):
         rule = self._rule(function, name, args)
         if rule is None:
             return None
-        cut_between_rounds(trace, args)
+        masked_memory.make_room(trace, args, may_store=rule in _TAKING_A_PASS)
         return self.by_rule(trace, rule, function, args, kwargs)
 
     def _rule(self, function: Any, name: str, args: Args) -> Function | None:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from .._rules.attempt import attempt
 from .._rules.calls import Args, Function, Keywords
 from .._rules.gather import Declined
 from .._trace.state import Trace
+from . import masked_memory
 from .means import (
     SCALARS,
     applied,
@@ -65,6 +67,17 @@ class Mask:
         return self.items is not None
 
 
+@contextlib.contextmanager
+def _undisturbed(trace: Trace) -> Iterator[None]:
+    """A cut would store other shells' values elsewhere, and a finalizer's barrier would recurse."""
+    before = trace.work, trace.is_in_rule
+    trace.work, trace.is_in_rule = 0, True
+    try:
+        yield
+    finally:
+        trace.work, trace.is_in_rule = before
+
+
 class PendingMasked(Pending):
     """No other memory can be swapped into an array, so the pass writes the shell's own."""
 
@@ -78,7 +91,7 @@ class PendingMasked(Pending):
     def write(self) -> None:
         if (shell := self.shell()) is not None and is_pending(self.data):
             memory = shell.data
-            with np.errstate(all="ignore"):
+            with np.errstate(all="ignore"), _undisturbed(self.trace):
                 attempt(self.trace, OPERATIONS[np.copyto], np.copyto, (memory, self.data))()
             self.data = memory
 
@@ -193,10 +206,11 @@ def masked_like(trace: Trace, example: Any, data: Any, mask: Mask) -> Any:
     if not (is_masked(example) and example.dtype == data.dtype and is_real_number(data.dtype)):
         raise Declined("np.ma gives it another dtype")
     if is_pending(data):
-        result = np.empty(data.shape, data.dtype).view(type(example))
+        memory = np.empty(data.shape, data.dtype)
     else:
-        (data,) = real_now(trace, "a masked array", data)
-        result = data.view(type(example))
+        (memory,) = (data,) = real_now(trace, "a masked array", data)
+    result = memory.view(type(example))
+    masked_memory.note(trace, result, memory)
     result._update_from(example)
     PendingMasked(trace, result, data, mask)
     return result

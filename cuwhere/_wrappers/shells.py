@@ -21,7 +21,7 @@ from .._rules.calls import Args, Function, Keywords, Prepared, computed, giving,
 from .._rules.gather import Declined
 from .._trace import barrier
 from .._trace.prices import CALL_HOOKS, EXAMPLE_NS
-from .._trace.state import BUDGET, Handle, Trace
+from .._trace.state import Handle, Trace
 from .._trace.values import arrays_in
 from .means import can_follow_formulas, is_quiet
 from .protocol import Library, library_of
@@ -92,19 +92,6 @@ def fill(trace: Trace, cause: object, wrappers: Args) -> None:
         computed(owner, cause, [array for pending in waiting for array in pending.arrays()])
     for pending in waiting:
         pending.release(barrier.real_item)
-
-
-def cut_between_rounds(trace: Trace, operands: Args) -> None:
-    """Fill the operands if formulas have grown long, and no other shell is alive.
-
-    The trace would soon compute every live value, into memory beside that of its shell.
-    """
-    if trace.work > BUDGET // 2:
-        barrier.finalize(trace)
-        found = [holder.shell() for holder in trace.holders.values() if isinstance(holder, Pending)]
-        shells = [shell for shell in found if shell is not None]
-        if {*map(id, shells)} <= {*map(id, operands)}:
-            fill(trace, "the length of the pending formulas", shells)
 
 
 class ShellLibrary(Library):
