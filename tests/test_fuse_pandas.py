@@ -2,10 +2,12 @@
 
 import re
 import time
+import warnings
 
 import numpy as np
 import pytest
 from arrays import Examples, with_effort
+from sources import executed
 from wrapping import NUMBERS, assert_same_seen, random_function, same_as_plain
 
 import cuwhere
@@ -314,3 +316,48 @@ def test_check_compares_columns_that_have_missing_values():
     fuse(function).check(loans(), 0)
     with pytest.raises(AssertionError, match=r"'count'.* differs"):
         fuse(function).check(loans(), 1)
+
+
+LOST_WRITES = [
+    "frame['p'][frame.q > 0] = 1",
+    "frame['p'][frame.q > 0] += 1",
+    "frame[frame.p > 0]['q'] = frame.p * 2",
+    "frame.copy()['q'] = x * 2",
+    "frame.copy()['q'] = np.where(x > 0, 'a', 'b')",
+    "frame.p.clip(0, 1, inplace=True)",
+    "(frame.p * 2).fillna(0, inplace=True)",
+    "frame['p'].update(frame.q * 2)",
+]
+KEPT_WRITES = [
+    "frame['p'] = frame.q * 2",
+    "frame['p'] += 1",
+    "s = frame.p * 2; s[s > 0] = 1; s[s > 0] += 1; s.clip(0, 1, inplace=True)",
+    "held = [frame.copy()]; held[0]['p'] = x * 2",
+    "frame.p.clip(0, 1, inplace=False)",
+]
+
+
+@pytest.mark.parametrize("line", LOST_WRITES + KEPT_WRITES)
+def test_a_chained_assignment_gets_pandas_warning(line):
+    function = executed(f"def f(frame, x):\n {line}\n return frame.p + 1", {"np": np})["f"]
+
+    def warned(way):
+        x = np.linspace(-1, 1, ROWS)
+        recording = warnings.catch_warnings(record=True, action="always")
+        with recording as caught, np.errstate(all="ignore"):
+            way(pd.DataFrame({"p": x, "q": -x}), x)
+        return [(w.category, str(w.message), w.filename, w.lineno) for w in caught]
+
+    assert len(expected := warned(function)) == (line in LOST_WRITES)
+    assert warned(fuse(function)) == expected
+
+
+@pytest.mark.parametrize("use", ["frame.p", "frame['p']", "column * 2", "frame.assign(q=1)"])
+def test_an_array_in_attrs_is_copied_after_a_write_to_it(use, launches):
+    function = executed(f"def f(frame, column, x):\n x += 1\n return {use}", {})["f"]
+    frame = pd.DataFrame({"p": np.ones(ROWS)})
+    column, x = frame.p, np.zeros(ROWS)
+    frame.attrs = column.attrs = {"weights": x}
+    with np.errstate(all="ignore"):
+        assert (fuse(function)(frame, column, x).attrs["weights"] == 1).all()
+    assert launches

@@ -1,12 +1,14 @@
 """xarray's objects, which hold stand-ins through their operators and some methods."""
 
 import sys
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from arrays import Examples, with_effort
 from fusing import X, Y, assert_same, is_real
+from sources import executed
 from wrapping import NUMBERS, random_function, same_as_plain
 
 import cuwhere
@@ -422,3 +424,24 @@ def test_random_functions_give_all_that_xarray_gives(min_size):
 
     check()
     assert np.count_nonzero(passes) > 0.6 * len(passes)
+
+
+@pytest.mark.parametrize("place", ["attrs", "encoding"])
+def test_an_array_among_the_labels_is_copied_after_a_write_to_it(place, launches):
+    source = f"def f(a, x):\n a.{place}['w'] = x\n x += 1\n return a.copy().{place}['w']"
+    a = xr.DataArray(np.ones(50), {"t": np.arange(50)})
+    with np.errstate(all="ignore"):
+        assert (fuse(executed(source, {})["f"])(a, np.zeros(50)) == 1).all()
+    assert launches
+
+
+@pytest.mark.parametrize(
+    "function", [lambda a: (a * 2).where(a > 9, drop=True), lambda a: a.where(a > 9, 0, True)]
+)
+def test_dropping_indexes_with_real_arrays(function, launches):
+    a = xr.DataArray(np.arange(50.0).reshape(5, 10), {"t": np.arange(5), "y": np.arange(10.0)})
+    a["t"] = np.arange(5).astype("M8[s]")
+    with np.errstate(all="ignore"), warnings.catch_warnings(record=True, action="always") as caught:
+        xr.testing.assert_identical(fuse(function)(a), function(a))
+    assert launches
+    assert not caught

@@ -16,8 +16,8 @@ import numpy as np
 from .._graph.ufuncs import OPERATORS
 from .._rules.calls import Args, Function, Keywords, Prepared, giving
 from .._trace.state import Trace
-from .._trace.values import INERT
-from . import series, series_reductions
+from .._trace.values import INERT, arrays_in
+from . import chained, series, series_reductions
 from .means import (
     SCALARS,
     applied,
@@ -30,7 +30,7 @@ from .means import (
     is_real_number,
     real_now,
 )
-from .protocol import is_method, register
+from .protocol import is_method, left_to, library_of, register
 from .series import is_series, pandas, series_of, values_of
 from .shells import ShellLibrary, fill, pending_of
 
@@ -72,6 +72,8 @@ class Pandas(ShellLibrary):
                 return functools.partial(getattr, wrapper, name)
             return super().attribute(trace, wrapper, name)
         is_column = not hasattr(type(wrapper), name) and _is_column(wrapper, name)
+        if is_column and _has_live_attrs(trace, wrapper):
+            return left_to(trace, self, getattr, (wrapper, name), {})
         if is_column or name in ("columns", "index", "attrs", "shape", "size", "ndim", "empty"):
             return functools.partial(getattr, wrapper, name)
         return None
@@ -81,6 +83,21 @@ class Pandas(ShellLibrary):
             return None
         if function is len:
             return functools.partial(len, *args, **kwargs)
+        message = chained.warning_of(function, kwargs)
+        is_write = function is operator.setitem or (message and is_method(function, args, self))
+        if not (message and is_write and library_of(args[0]) is self):
+            return self._prepared(trace, function, args, kwargs)
+        write = self._prepared(trace, function, args, kwargs)
+        write = write or left_to(trace, self, function, args, kwargs)
+        return chained.warning_if_nameless(trace, write, args[0], message)
+
+    def _prepared(
+        self, trace: Trace, function: Any, args: Args, kwargs: Keywords
+    ) -> Prepared | None:
+        if any(
+            library_of(v) is self and _has_live_attrs(trace, v) for v in (*args, *kwargs.values())
+        ):
+            return None
         if function is self["Series"]:
             return _construction(trace, args, kwargs)
         if args and type(args[0]) is self["DataFrame"]:
@@ -105,6 +122,11 @@ register(PANDAS := Pandas())
 
 def _array_of(column: Any) -> Any:
     return np.asarray(column) if isinstance(column.dtype, np.dtype) else column.array
+
+
+def _has_live_attrs(trace: Trace, wrapper: Any) -> bool:
+    """Return whether copying its `attrs`, as every operation does, reads an array or runs code."""
+    return bool(wrapper.attrs) and arrays_in(trace, [wrapper.attrs]) != []
 
 
 def _has_copy_on_write() -> bool:

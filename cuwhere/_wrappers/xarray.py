@@ -24,7 +24,7 @@ from .._trace.barrier import real_item
 from .._trace.prices import CALL_HOOKS, LENDING_NS
 from .._trace.state import Handle, Trace, dtype_of
 from .._trace.values import arrays_in, is_array, is_traced
-from .means import is_installed, is_plain_ufunc, is_quiet
+from .means import finish_writes, is_installed, is_plain_ufunc, is_quiet
 from .protocol import Library, is_method, library_of, register
 
 LABELLING = "expand_dims rename assign_attrs".split()  # these keep their arguments
@@ -110,6 +110,8 @@ def _method(trace: Trace, function: Function, args: Args, kwargs: Keywords) -> P
         return None
     if name in INDEXING and _has_large(trace, others):
         return None
+    if name == "where" and (len(args) > 3 or "drop" in kwargs):  # it indexes by the condition
+        return _lending(trace, function, args, kwargs, may_lend=False)
     return _lending(trace, function, args, kwargs, name not in ACCELERATED or not _is_accelerated())
 
 
@@ -165,6 +167,8 @@ def _lending(
         if function not in OPERATORS:
             return None
         function = OPERATORS[function]  # which an array's operator calls, and xarray takes over
+    if trace.writers and arrays_in(trace, _annotations([*args, *kwargs.values()])) != []:
+        finish_writes(trace, function)  # xarray copies and compares what is in them
     args, kwargs = with_small_results(trace, args, kwargs, arrays)
     values = _with_real_nests(trace, function, [*args, *kwargs.values()])
     if not may_lend:
@@ -181,6 +185,13 @@ def _lending(
     if any(_holds_times(trace, item) for item in items_in([result])):
         return None  # xarray converts their units, but only in a real array
     return giving(_taken_back(trace, result, lent, values))
+
+
+def _annotations(values: Args) -> list[Any]:
+    """Return the `attrs` and the `encoding` of the wrappers, and of all their variables."""
+    labelled = [*filter(_is_labelled, items_in(values, NESTS))]
+    owners = [*labelled, *(variable for item in labelled for variable in variables_of(item))]
+    return [part for owner in owners for part in (owner.attrs, owner.encoding)]
 
 
 def _cost_of_lending(function: Function, values: Args) -> float:
