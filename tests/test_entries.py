@@ -245,7 +245,7 @@ return (x + 1)[: count // 100]
 for _ in range(count // 500): x += k
     count = 2000
     k = 0.7
-x[x > offset] = x[x > 2 * model.dt] * 2
+z[x > offset] = x[x > 2 * model.dt] * 2
     offset = 0.5
     model.dt = 0.25
 x[x > k] = x[x > scale - 2.2] * 2
