@@ -30,7 +30,10 @@ _new_shapes = itertools.count()  # on a device
 
 
 def is_new(shape: tuple[int, ...]) -> bool:
-    """On a small call, the kernels repay the planning of a shape only if it comes again."""
+    """Note a shape, and return whether it is new.
+
+    On a small call, the kernels repay the planning of a shape only if it comes again.
+    """
     if shape in _shapes_met:
         return False
     if len(_shapes_met) >= SHAPES_KEPT:

@@ -88,7 +88,10 @@ def library_call(
 
 
 def _is_scalar(value: object) -> bool:
-    """NumPy has but one of each bool, so no variable could stand for one."""
+    """Return whether it is a NumPy number that a variable can stand for.
+
+    NumPy has but one of each bool.
+    """
     return isinstance(value, np.generic) and type(value) in NUMBERS
 
 
@@ -130,7 +133,10 @@ def _has_numbers(array: Any) -> bool:
 
 
 def _may_raise_on_items(function: Function, args: Args, kwargs: Keywords, result: Any) -> bool:
-    """An integer has no negative powers, and a matrix with a NaN has no singular values."""
+    """Return whether the call could raise on other items.
+
+    An integer has no negative powers, and a matrix with a NaN has no singular values.
+    """
     name = _name_of(function)
     second: Any = args[1] if len(args) > 1 else kwargs.get("ord")
     if name == "norm":

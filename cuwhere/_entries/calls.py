@@ -170,7 +170,7 @@ def _len(notes: Notes, value: Any, /) -> None:
 
 
 def _isinstance(notes: Notes, value: Any, classes: Any, /) -> After:
-    """An abstract class may have others registered with it at any time."""
+    """Guard the outcome, since an abstract class may have others registered with it at any time."""
 
     def after(notes: Notes, outcome: bool) -> bool:
         if variable and variable not in notes.from_work:

@@ -66,7 +66,7 @@ class Entry:
 
 
 def _refuse_shared_containers(notes: Notes, result: object) -> None:
-    """The source of a result would make a list twice, that the body has returned twice."""
+    """Refuse a result that holds one list or dict twice, which its source would make twice."""
     nests, seen = [result], set()
     for nest in nests:
         if type(nest) in (tuple, list, dict) and not notes.variable_of(nest):

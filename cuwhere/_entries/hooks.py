@@ -16,7 +16,7 @@ from .._follow import builtins, operators  # noqa: F401  # the first brings in e
 from .._follow.classes import MISSING, looked_up
 from .._follow.nameless import may_show
 from .._follow.readings import HOOKS
-from .._follow.rewrite import Origin, Pattern
+from .._follow.syntax import Origin, Pattern
 from .._rules.calls import NO_KEYWORDS, Prepared, then
 from .._rules.ufuncs import IN_PLACE
 from .._rules.views import VIEW_ATTRIBUTES
@@ -51,7 +51,7 @@ def _refusing(name: str, usual: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _other_hook(name: str) -> Any:
-    """A hook that this module does not know allows no entry."""
+    """Return the usual hook of this name, which allows no entry unless it only moves values."""
     usual = getattr(HOOKS, name)
     return usual if name in _UNCHANGED else _refusing(name, usual)
 

@@ -10,8 +10,9 @@ from typing import Any
 
 from .._follow.bindings import assigned_names
 from .._follow.readings import Reading
-from .._follow.rewrite import Rewriter, hook_call, no_parameters, rewritten
+from .._follow.rewrite import Rewriter, rewritten
 from .._follow.source import Function, Source, source_of
+from .._follow.syntax import hook_call, no_parameters
 from .hooks import NOTING
 from .notes import Notes
 from .state import read_function
@@ -51,7 +52,10 @@ class _Noting(Rewriter):
         return hook_call(place, "stored_name", value, self._mangled(name), cell)
 
     def _looping(self, node: Any) -> ast.expr:
-        """A comprehension's variables hide others of their names, but in its first iterable."""
+        """Rewrite a comprehension.
+
+        Its variables hide others of their names, but in its first iterable.
+        """
         names = {self._mangled(name) for loop in node.generators for name in _targets_of(loop)}
         first, own = self.visit(node.generators[0]), self._own
         self._own = own | names

@@ -81,7 +81,7 @@ def guard_class(notes: Notes, kind: type, *names: str) -> None:
 
 
 def get_attribute(notes: Notes, owner: Any, name: str) -> After | None:
-    """For any owner but an array, whose attributes may be operations."""
+    """Note the read of an attribute of anything but an array."""
     kind, variable = type(owner), notes.variable_of(owner)
     if is_inert(owner) or kind in (np.finfo, np.iinfo):
         fix(notes, owner if is_inert(owner) and name != "dtype" else None)
@@ -112,7 +112,7 @@ def get_attribute(notes: Notes, owner: Any, name: str) -> After | None:
 
 
 def _reading_back(notes: Notes, place: object, key: Hashable) -> After | None:
-    """What the call has stored is noted already, unless it is a counter."""
+    """Note the read of what the call has stored, which needs nothing unless it is a counter."""
     counter = notes.counters.get((id(place), key))
     return _reading(counter) if counter else None
 
@@ -123,7 +123,7 @@ def _runs_no_code(descriptor: object) -> bool:
 
 
 def _refuse_unless_plain(notes: Notes, value: Any) -> Any:
-    """An attribute of a number or a dtype is a constant, or a method of one."""
+    """Guard the value of a number's or a dtype's attribute, unless it is a method."""
     if not callable(value):
         fix(notes, value)
     return value
@@ -200,7 +200,7 @@ def store_cell(notes: Notes, cell: CellType, value: Any) -> None:
 
 
 def get_item(notes: Notes, container: Any, variable: str, key: Any) -> After | None:
-    """For a list or a dict from outside."""
+    """Note the read of an item of a list or a dict from outside."""
     _check_key(notes, key)
     if notes.places.is_as_given(variable, container, _place_in(container, key)):
         return _reading(f"{variable}[{notes.constant(key)}]")
@@ -208,7 +208,7 @@ def get_item(notes: Notes, container: Any, variable: str, key: Any) -> After | N
 
 
 def get(notes: Notes, table: Any, variable: str, key: Any, *_: object) -> After | None:
-    """For `dict.get`, whose default is the body's own."""
+    """Note a `dict.get`, whose default is the body's own."""
     guard_membership(notes, table, variable, key)
     return get_item(notes, table, variable, key) if key in table else None
 
@@ -251,7 +251,10 @@ def _store(
     function: Callable[..., object],
     given: tuple[Any, ...],
 ) -> None:
-    """`old` gives the value that is displaced, whose finalizer would run among the passes."""
+    """Add a store as an action.
+
+    `old` gives the value that is displaced, whose finalizer would run among the passes.
+    """
     if notes.places.is_as_given(*where):
         if not _frees_quietly(_held_in(*where[1:])):
             raise NoEntry("it replaces an object that may have a finalizer")

@@ -29,7 +29,7 @@ class NotingTrace(RememberingTrace):
     notes: Notes
 
     def __init__(self, copy: Callable[..., FunctionType], finish: Callable[..., None]) -> None:
-        """Both functions take the notes: to make a function's noting copy, and with the result."""
+        """Start the notes. `copy` makes a function's noting copy, and `finish` gets the result."""
         super().__init__(FusedArray)
         self.notes, self._copy, self._finish = Notes(), copy, finish
         self._fixed: dict[int, Array] = {}  # the constants of its steps, by id
@@ -108,7 +108,7 @@ class NotingTrace(RememberingTrace):
         notes.add(action._replace(inputs=registers, results=results, views=()), writes)
 
     def _register_of_view(self, take: Maker, base: int, array: Array) -> int:
-        """Each round of a loop takes the same views, which an entry need take only once."""
+        """Return the register of a view, which is taken once for all the rounds of a loop."""
         if (take, base) not in self._views:
             self._views[take, base] = register = self.notes.new_register(take(array))
             self.notes.add(Action(lambda data, *_: [take(*data)], [base], [register]), False)

@@ -112,7 +112,7 @@ def prepared(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Prepa
 
 
 def _with_placeholder(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Prepared:
-    """A `functools.partial` of ours would take it for a gap in its own arguments."""
+    """Prepare an unread call with no `partial`, which would take its `Placeholder` for a gap."""
     args, values = handed_to(trace, function, (tuple(args), tuple(kwargs.values())))
     return lambda: function(*args, **dict(zip(kwargs, values)))
 

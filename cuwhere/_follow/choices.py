@@ -15,7 +15,8 @@ from .readings import hook
 
 @hook
 def choose(function: Any, /, *args: Any, **kwargs: Any) -> Prepared:
-    """A call whose result goes straight to one of these hooks, which alone know `Labels`."""
+    """Prepare a call whose result goes straight to one of these hooks, which alone know
+    `Labels`."""
     trace = current.get()
     if found := labels.chosen(trace, function, args, kwargs):
         return giving(found)

@@ -19,7 +19,7 @@ _ANY_LOSS_NS = 1e12
 
 
 def _keep_following(trace: Trace) -> None:
-    """A function that backs off runs plainly, and would then see the muted state."""
+    """Keep the function from backing off, as it would then see the muted state."""
     trace.saved += _ANY_LOSS_NS
 
 
@@ -38,7 +38,10 @@ def _modes(trace: Trace, function: Function, args: Args, kwargs: Keywords) -> Pr
 
 @understands(np.geterrcall, np.seterrcall, np.errstate)
 def _handler(trace: Trace, function: Function, args: Args, kwargs: Keywords) -> Prepared:
-    """A body that has a handler of its own asks for errors, and gets its warnings too."""
+    """Prepare a call that may set a handler.
+
+    A body that has a handler of its own asks for errors, and gets its warnings too.
+    """
     if function is np.errstate and "call" not in kwargs:
         return functools.partial(function, *args, **kwargs)
     _keep_following(trace)

@@ -65,13 +65,13 @@ def link(value: Any, number: int) -> Any:
 
 @hook
 def dropping(value: Any) -> None:
-    """A variable is about to lose this value."""
+    """Keep a value that a variable is about to lose, until its finalizer may run."""
     current.get().dropped.keep([value])
 
 
 @hook
 def dropped() -> None:
-    """A variable has been cleared, so the program may count on its value's finalizer now."""
+    """Run the finalizers that are due, now that a variable has been cleared."""
     if (trace := current.get()).dropped:
         finalize(trace)
 

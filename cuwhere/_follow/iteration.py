@@ -21,7 +21,7 @@ from .._trace.values import INERT, is_array
 from .containers import is_container
 from .operators import get_item
 from .readings import hook
-from .rewrite import Pattern
+from .syntax import Pattern
 
 _MAPPINGS = {}, collections.OrderedDict()  # type: ignore[var-annotated]
 _VIEWS = [view for m in _MAPPINGS for view in (m.keys(), m.values(), m.items())]

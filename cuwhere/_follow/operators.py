@@ -42,7 +42,7 @@ from .classes import MISSING, looked_up
 from .containers import is_container, is_key
 from .nameless import ALONE, may_show, reused, sum_reuses
 from .readings import hook
-from .rewrite import CALL, NAME, OTHER, Origin
+from .syntax import CALL, NAME, OTHER, Origin
 
 # By the names of their nodes in the syntax tree.
 OPERATOR_NODES: dict[str, Function] = {
@@ -62,7 +62,7 @@ _BASIC = {*INTEGERS, NoneType, EllipsisType}
 
 @hook
 def binary(a: Any, b: Any, name: str, origins: tuple[Origin, Origin] | None = None) -> Prepared:
-    """`origins` are given if an operand may have no name."""
+    """Prepare a binary operator. `origins` are given if an operand may have no name."""
     trace, function = current.get(), OPERATOR_NODES[name]
     if type(a) in INERT and type(b) in INERT:
         trace.hooks += 1

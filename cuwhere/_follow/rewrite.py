@@ -10,22 +10,32 @@ The tree is shared with later calls, so every method builds new nodes.
 from __future__ import annotations
 
 import ast
-import copy
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from types import CodeType
-from typing import Any, NamedTuple, TypeVar
+from typing import Any
 
 from .bindings import assigned_names, only_clears, rebound_names
 from .source import Function, Source, Unreadable
+from .syntax import (
+    HOOKS,
+    SUBJECT,
+    UNBOUND,
+    Temporary,
+    changed,
+    chooses_text,
+    hook_call,
+    line_of_name,
+    loading,
+    making,
+    method_name,
+    no_parameters,
+    origin_of,
+    pattern_of,
+    placed,
+    unpacks,
+)
 
-N = TypeVar("N", bound=ast.AST)
-Pattern = tuple["Pattern | None", ...]  # of a target that unpacks; None for each plain target
-Origin = int  # of an operand, by its syntax
-NAME, CALL, OTHER = range(3)
-
-# Constants that objects replace once it is compiled.
-HOOKS, SUBJECT, UNBOUND = "\0hooks", "\0subject", "\0unbound"
 READS_ITS_FRAME = {"locals", "vars", "dir", "eval", "exec", "breakpoint"}
 # These use up a generator at once, so it can be followed, and never outlives its line.
 CONSUMERS = {"sum", "any", "all", "min", "max", "tuple", "list", "dict"}
@@ -35,7 +45,8 @@ HARMLESS += (ast.Continue, ast.Global, ast.Nonlocal, ast.Constant, ast.Slice, as
 
 
 def rewritten(rewriter: Rewriter, hooks: object, subject: object) -> CodeType:
-    """Its code calls `hooks.entered()` first, and `hooks.left(subject)` last."""
+    """Return the rewritten code, which calls `hooks.entered()` first and `hooks.left(subject)`
+    last."""
     source = rewriter.source
     try:
         function = rewriter.function(source.function)
@@ -54,105 +65,6 @@ def _with_constants(code: CodeType, objects: dict[str, object]) -> CodeType:
     return code.replace(co_consts=tuple(map(replaced, code.co_consts)))
 
 
-def _at(place: ast.AST, node: N) -> N:
-    """Its parts that have no position take this one in the end."""
-    return ast.copy_location(node, place)
-
-
-def hook_call(place: ast.AST, name: str, *arguments: object) -> ast.Call:
-    nodes = [a if isinstance(a, ast.expr) else ast.Constant(a) for a in arguments]  # type: ignore[arg-type]
-    method = _at(place, ast.Attribute(ast.Constant(HOOKS), name, ast.Load()))
-    # Python gives a method call the line where its name ends.
-    method.end_lineno, method.end_col_offset = method.lineno, method.col_offset
-    return _at(place, ast.Call(method, nodes, []))
-
-
-def _made(prepared: ast.Call) -> ast.Call:
-    """The call that a hook has prepared."""
-    return _at(prepared, ast.Call(prepared, [], []))
-
-
-def _changed(node: N, **fields: object) -> N:
-    twin = copy.copy(node)
-    vars(twin).update(fields)
-    return twin
-
-
-def _load(name: str) -> ast.Name:
-    return ast.Name(name, ast.Load())
-
-
-def _temporary(place: ast.AST, number: int, context: ast.expr_context) -> ast.expr:
-    return _at(place, ast.Subscript(hook_call(place, "temporaries"), ast.Constant(number), context))
-
-
-class _Temporary(NamedTuple):
-    """A value of the rewritten code's own, which is no variable of the frame."""
-
-    place: ast.AST
-    number: int
-
-    @property
-    def target(self) -> ast.expr:
-        return _temporary(*self, ast.Store())
-
-    @property
-    def value(self) -> ast.expr:
-        return _temporary(*self, ast.Load())
-
-    def assigned(self, value: ast.expr) -> ast.stmt:
-        return ast.Assign([self.target], value)
-
-    def forgotten(self) -> ast.stmt:
-        """A value that stays alive is computed for nothing."""
-        return ast.Delete([_temporary(*self, ast.Del())])
-
-
-def no_parameters() -> ast.arguments:
-    return ast.arguments([], [], None, [], [], None, [])
-
-
-def _line_of_name(node: ast.expr, named: ast.expr) -> ast.expr:
-    """Python gives an attribute that is on a later line, and a call of it, that line."""
-    if not isinstance(named, ast.Attribute) or named.end_lineno == node.lineno:
-        return node
-    start = max((named.end_col_offset or 0) - len(named.attr), 0)
-    return _changed(node, lineno=named.end_lineno, col_offset=start)
-
-
-def _pattern(target: ast.expr) -> Pattern | None:
-    if not isinstance(target, ast.Tuple | ast.List):
-        return None
-    parts = tuple(map(_pattern, target.elts))
-    return () if all(part is None for part in parts) else parts
-
-
-def _origin(operand: ast.expr) -> Origin:
-    if isinstance(operand, ast.Name | ast.Constant | ast.NamedExpr):
-        return NAME
-    return CALL if isinstance(operand, ast.Call) else OTHER
-
-
-def _unpacks(target: ast.expr) -> bool:
-    return isinstance(target, ast.Tuple | ast.List)
-
-
-def _method_name(node: ast.expr) -> str | None:
-    is_method = isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute)
-    return node.func.attr if is_method else None  # type: ignore[attr-defined]
-
-
-def _chooses_text(node: Any) -> bool:
-    """Return whether it looks like `np.where` or `np.select`, with a string as a branch."""
-    if _method_name(node) not in ("where", "select"):
-        return False
-    branches = *node.args[1:], *(keyword.value for keyword in node.keywords)
-    return any(
-        (isinstance(branch, ast.Constant) and type(branch.value) is str) or _chooses_text(branch)
-        for branch in branches
-    )
-
-
 class Rewriter:
     def __init__(self, source: Source) -> None:
         self.source = source
@@ -164,8 +76,8 @@ class Rewriter:
 
     def function(self, node: Function) -> ast.FunctionDef:
         if isinstance(node, ast.Lambda):
-            body: list[ast.stmt] = [_at(node.body, ast.Return(node.body))]
-            node = _at(node, ast.FunctionDef("", node.args, body, [], None))  # type: ignore[call-overload]
+            body: list[ast.stmt] = [placed(node.body, ast.Return(node.body))]
+            node = placed(node, ast.FunctionDef("", node.args, body, [], None))  # type: ignore[call-overload]
         assert isinstance(node, ast.FunctionDef)
         for part in ast.walk(node):
             if isinstance(part, ast.Global | ast.Nonlocal):
@@ -176,13 +88,13 @@ class Rewriter:
         if self._free:  # one that only an annotation names must still take its cell
             start.insert(0, ast.Nonlocal([*self._free]))
         if keywords:
-            start.append(ast.Expr(hook_call(first, "made", _load(keywords.arg))))
+            start.append(ast.Expr(hook_call(first, "made", loading(keywords.arg))))
         end = ast.Expr(hook_call(first, "left", SUBJECT))
         guarded = ast.Try(self.block(node.body), [], [], [end])
-        return _changed(node, body=[_at(first, statement) for statement in (*start, guarded)])
+        return changed(node, body=[placed(first, statement) for statement in (*start, guarded)])
 
-    def _temporary(self, place: ast.AST) -> _Temporary:
-        return _Temporary(place, next(self._numbers))
+    def _temporary(self, place: ast.AST) -> Temporary:
+        return Temporary(place, next(self._numbers))
 
     def _mangled(self, name: str) -> str:
         is_private = self._owner and name.startswith("__") and not name.endswith("__")
@@ -192,11 +104,9 @@ class Rewriter:
         if isinstance(node, list):
             return self.block(node) if node and isinstance(node[0], ast.stmt) else self.each(node)
         if not isinstance(node, ast.AST):
-            return node.value if isinstance(node, _Temporary) else node
+            return node.value if isinstance(node, Temporary) else node
         if isinstance(node, HARMLESS):
-            return _changed(
-                node, **{name: self.visit(part) for name, part in ast.iter_fields(node)}
-            )
+            return changed(node, **{name: self.visit(part) for name, part in ast.iter_fields(node)})
         method = getattr(self, f"_{type(node).__name__}", None)
         if method is None:
             raise Unreadable(f"it has a {type(node).__name__} at line {node.lineno}")  # type: ignore[attr-defined]
@@ -212,15 +122,15 @@ class Rewriter:
             clears = before and only_clears(statement)
             after = [ast.Expr(hook_call(statement, "dropped"))] if clears else []
             for part in (*before, *([new] if isinstance(new, ast.stmt) else new), *after):
-                block.append(part if hasattr(part, "lineno") else _at(statement, part))
+                block.append(part if hasattr(part, "lineno") else placed(statement, part))
         return block
 
     def _dropping(self, node: ast.stmt) -> list[ast.stmt]:
         """Return statements that show the trace the old value of each variable that it assigns."""
         unbound = ast.ExceptHandler(ast.Constant(UNBOUND), None, [ast.Pass()])
         names = sorted(self._rebound.intersection(assigned_names(node)))
-        calls = [ast.Expr(hook_call(node, "dropping", _load(name))) for name in names]
-        return [_at(node, ast.Try([call], [_at(node, unbound)], [], [])) for call in calls]
+        calls = [ast.Expr(hook_call(node, "dropping", loading(name))) for name in names]
+        return [placed(node, ast.Try([call], [placed(node, unbound)], [], [])) for call in calls]
 
     # Expressions
 
@@ -228,12 +138,12 @@ class Rewriter:
         return node
 
     def _Call(self, node: ast.Call) -> ast.expr:
-        function, place = node.func, _line_of_name(node, node.func)
+        function, place = node.func, line_of_name(node, node.func)
         name = function.id if isinstance(function, ast.Name) else None
         if name in READS_ITS_FRAME and not (name in ("vars", "dir") and node.args):
             raise Unreadable(f"it calls {name}")
-        if _method_name(node) == "assign" and any(
-            _chooses_text(k.value) for k in node.keywords if k.arg
+        if method_name(node) == "assign" and any(
+            chooses_text(k.value) for k in node.keywords if k.arg
         ):
             return self._assign_choices(node)
         call = hook_call(place, "call", self.visit(function), *self.each(node.args))
@@ -242,58 +152,58 @@ class Rewriter:
         if name in CONSUMERS and isinstance(generator, ast.GeneratorExp):
             consume = hook_call(place, "consume", self.visit(function), self._looping(generator))
             is_builtin = hook_call(place, "is_consumer", function)
-            return _at(place, ast.IfExp(is_builtin, _made(consume), _made(call)))
-        return _made(call)
+            return placed(place, ast.IfExp(is_builtin, making(consume), making(call)))
+        return making(call)
 
     def _choice(self, node: Any) -> ast.expr:
-        """For a value that goes straight to one of the hooks of `choices`."""
-        if not _chooses_text(node):
+        """Rewrite a value that goes straight to one of the hooks of `choices`."""
+        if not chooses_text(node):
             return self.visit(node)
-        place, arguments = _line_of_name(node, node.func), map(self._choice, node.args)
+        place, arguments = line_of_name(node, node.func), map(self._choice, node.args)
         call = hook_call(place, "choose", self.visit(node.func), *arguments)
         call.keywords = self.each(node.keywords)
-        return _made(call)
+        return making(call)
 
     def _assign_choices(self, node: ast.Call) -> ast.expr:
-        place = _line_of_name(node, node.func)
+        place = line_of_name(node, node.func)
         call = hook_call(place, "assign_choices", self.visit(node.func), *self.each(node.args))
         call.keywords = [
-            _changed(keyword, value=self._choice(keyword.value))
+            changed(keyword, value=self._choice(keyword.value))
             if keyword.arg
             else self.visit(keyword)
             for keyword in node.keywords
         ]
-        return _made(call)
+        return making(call)
 
     def _keyword(self, node: ast.keyword) -> ast.keyword:
         value = self.visit(node.value)
-        return _changed(node, value=value if node.arg else hook_call(node, "mapping", value))
+        return changed(node, value=value if node.arg else hook_call(node, "mapping", value))
 
     def _Starred(self, node: ast.Starred) -> ast.expr:
-        return _changed(node, value=self._unpacked(node.value))
+        return changed(node, value=self._unpacked(node.value))
 
     def _Attribute(self, node: ast.Attribute) -> ast.expr:
-        place = _line_of_name(node, node)
-        return _made(
+        place = line_of_name(node, node)
+        return making(
             hook_call(place, "get_attribute", self.visit(node.value), self._mangled(node.attr))
         )
 
     def _Subscript(self, node: ast.Subscript) -> ast.expr:
-        return _made(hook_call(node, "get_item", self.visit(node.value), self.visit(node.slice)))
+        return making(hook_call(node, "get_item", self.visit(node.value), self.visit(node.slice)))
 
     def _BinOp(self, node: ast.BinOp) -> ast.expr:
         operands = self.each([node.left, node.right])
-        origins = _origin(node.left), _origin(node.right)
+        origins = origin_of(node.left), origin_of(node.right)
         given = origins if any(origins) else None
-        return _made(hook_call(node, "binary", *operands, type(node.op).__name__, given))
+        return making(hook_call(node, "binary", *operands, type(node.op).__name__, given))
 
     def _UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
         if isinstance(node.operand, ast.Constant):
             return node
         if isinstance(node.op, ast.Not):
-            return _changed(node, operand=self._tested(node.operand))
-        operand, origin = self.visit(node.operand), _origin(node.operand)
-        return _made(hook_call(node, "unary", operand, type(node.op).__name__, origin))
+            return changed(node, operand=self._tested(node.operand))
+        operand, origin = self.visit(node.operand), origin_of(node.operand)
+        return making(hook_call(node, "unary", operand, type(node.op).__name__, origin))
 
     def _Compare(self, node: ast.Compare) -> ast.expr:
         left, links = self.visit(node.left), []
@@ -303,56 +213,56 @@ class Rewriter:
             links.append(hook_call(node, "tested", self._link(node, left, op, right)))
             left = kept.value
         last = self._link(node, left, node.ops[-1], self.visit(node.comparators[-1]))
-        return _at(node, ast.BoolOp(ast.And(), [*links, last])) if links else last
+        return placed(node, ast.BoolOp(ast.And(), [*links, last])) if links else last
 
     def _link(self, place: ast.AST, left: ast.expr, op: ast.cmpop, right: ast.expr) -> ast.expr:
         test: ast.expr
         if isinstance(op, ast.Is | ast.IsNot):
             if isinstance(left, ast.Constant) or isinstance(right, ast.Constant):
-                return _at(place, ast.Compare(left, [op], [right]))
+                return placed(place, ast.Compare(left, [op], [right]))
             test = hook_call(place, "same", left, right)
         elif isinstance(op, ast.In | ast.NotIn):
-            test = _made(hook_call(place, "contains", left, right))
+            test = making(hook_call(place, "contains", left, right))
         else:
-            return _made(hook_call(place, "binary", left, right, type(op).__name__))
+            return making(hook_call(place, "binary", left, right, type(op).__name__))
         is_negated = isinstance(op, ast.IsNot | ast.NotIn)
-        return _at(place, ast.UnaryOp(ast.Not(), test)) if is_negated else test
+        return placed(place, ast.UnaryOp(ast.Not(), test)) if is_negated else test
 
     def _BoolOp(self, node: ast.BoolOp) -> ast.expr:
         *first, last = node.values
-        return _changed(node, values=[*map(self._tested, first), self.visit(last)])
+        return changed(node, values=[*map(self._tested, first), self.visit(last)])
 
     def _IfExp(self, node: ast.IfExp | ast.If | ast.While) -> ast.AST:
         body, orelse = self.visit(node.body), self.visit(node.orelse)
-        return _changed(node, test=self._tested(node.test), body=body, orelse=orelse)
+        return changed(node, test=self._tested(node.test), body=body, orelse=orelse)
 
     _If = _While = _IfExp
 
     def _tested(self, node: ast.expr) -> ast.expr:
         if isinstance(node, ast.BoolOp):  # or Python would test the deciding operand twice
-            return _changed(node, values=[*map(self._tested, node.values)])
+            return changed(node, values=[*map(self._tested, node.values)])
         new = self.visit(node)
         is_bool = isinstance(new, ast.Compare | ast.UnaryOp | ast.Constant)
         return new if is_bool else hook_call(node, "tested", new)
 
     def _NamedExpr(self, node: ast.NamedExpr) -> ast.expr:
-        return _changed(node, value=self._for_name(node.target.id, self.visit(node.value), node))
+        return changed(node, value=self._for_name(node.target.id, self.visit(node.value), node))
 
     def _for_name(self, name: str, value: ast.expr, place: ast.AST) -> ast.expr:
         return hook_call(place, "published", value) if name in self._outer else value
 
     def _FormattedValue(self, node: ast.FormattedValue) -> ast.expr:
         value = hook_call(node, "shown", self.visit(node.value))
-        return _changed(node, value=value, format_spec=self.visit(node.format_spec))
+        return changed(node, value=value, format_spec=self.visit(node.format_spec))
 
     def _Tuple(self, node: ast.Tuple) -> ast.expr:
-        return _changed(node, elts=self.each(node.elts))
+        return changed(node, elts=self.each(node.elts))
 
     def _List(self, node: ast.List) -> ast.expr:
-        return hook_call(node, "made", _changed(node, elts=self.each(node.elts)))
+        return hook_call(node, "made", changed(node, elts=self.each(node.elts)))
 
     def _Set(self, node: ast.Set) -> ast.expr:
-        return _changed(node, elts=[*map(self._key, node.elts)])
+        return changed(node, elts=[*map(self._key, node.elts)])
 
     def _Dict(self, node: ast.Dict) -> ast.expr:
         keys = [key and self._key(key) for key in node.keys]
@@ -360,11 +270,11 @@ class Rewriter:
             value if key else hook_call(node, "mapping", value)
             for key, value in zip(keys, self.each(node.values))
         ]
-        return hook_call(node, "made", _changed(node, keys=keys, values=values))
+        return hook_call(node, "made", changed(node, keys=keys, values=values))
 
     def _key(self, node: ast.expr) -> ast.expr:
         if isinstance(node, ast.Starred):
-            return _changed(node, value=hook_call(node, "shown", self.visit(node.value)))
+            return changed(node, value=hook_call(node, "shown", self.visit(node.value)))
         return node if isinstance(node, ast.Constant) else hook_call(node, "key", self.visit(node))
 
     # Loops within expressions
@@ -378,7 +288,7 @@ class Rewriter:
         return self._looping(node)
 
     def _looping(self, node: Any) -> ast.expr:
-        new = _changed(node, generators=self.each(node.generators))
+        new = changed(node, generators=self.each(node.generators))
         if isinstance(node, ast.DictComp):
             new.key, new.value = self._key(node.key), self.visit(node.value)
         else:
@@ -390,8 +300,8 @@ class Rewriter:
         if node.is_async or not all(isinstance(p, ast.Name | ast.Tuple | ast.List) for p in stored):
             raise Unreadable("it has a comprehension whose targets are not just names")
         tests = [*map(self._tested, node.ifs)]
-        items = hook_call(node.iter, "iterated", self.visit(node.iter), _pattern(node.target))
-        return _changed(node, iter=items, ifs=tests)
+        items = hook_call(node.iter, "iterated", self.visit(node.iter), pattern_of(node.target))
+        return changed(node, iter=items, ifs=tests)
 
     def _unpacked(self, node: ast.expr) -> ast.expr:
         if isinstance(node, ast.GeneratorExp):  # it is used up here
@@ -404,13 +314,13 @@ class Rewriter:
         if any(isinstance(part, ast.NamedExpr) for part in ast.walk(node)):
             raise Unreadable("it has a generator that assigns to a variable")
         first, *rest = node.generators
-        start = _changed(first, iter=hook_call(node, "lent", self.visit(first.iter)))
+        start = changed(first, iter=hook_call(node, "lent", self.visit(first.iter)))
         names = sorted({part.id for part in ast.walk(node) if isinstance(part, ast.Name)})
-        same_cells = ast.Lambda(no_parameters(), ast.Tuple([*map(_load, names)], ast.Load()))
-        return hook_call(node, "generator", same_cells, _changed(node, generators=[start, *rest]))
+        same_cells = ast.Lambda(no_parameters(), ast.Tuple([*map(loading, names)], ast.Load()))
+        return hook_call(node, "generator", same_cells, changed(node, generators=[start, *rest]))
 
     def _Lambda(self, node: ast.Lambda) -> ast.expr:
-        return hook_call(node, "closure", _changed(node, args=self._with_defaults(node.args)))
+        return hook_call(node, "closure", changed(node, args=self._with_defaults(node.args)))
 
     def _FunctionDef(self, node: ast.FunctionDef) -> ast.stmt:
         decorators = [self.visit(decorator) for decorator in node.decorator_list]
@@ -418,7 +328,7 @@ class Rewriter:
             hook_call(old, "decorator", new) for old, new in zip(node.decorator_list, decorators)
         ]
         innermost = hook_call(node, "closure").func
-        return _changed(
+        return changed(
             node, args=self._with_defaults(node.args), decorator_list=[*hooked, innermost]
         )
 
@@ -428,34 +338,35 @@ class Rewriter:
                 value and hook_call(value, "published", self.visit(value)) for value in defaults
             ]
 
-        return _changed(
+        return changed(
             node, defaults=published(node.defaults), kw_defaults=published(node.kw_defaults)
         )
 
     # Statements
 
     def _Expr(self, node: ast.Expr) -> ast.stmt:
-        followed = _changed(node, value=self.visit(node.value))
+        followed = changed(node, value=self.visit(node.value))
         match node.value:
             case ast.Call(ast.Attribute(ast.Name(name), "resize")) if name in self._locals:
                 return self._resizing(node, name, followed)
         return followed
 
     def _resizing(self, node: ast.Expr, name: str, followed: ast.stmt) -> ast.stmt:
-        """NumPy resizes an array only if it finds that one variable alone holds it."""
+        """Rewrite `name.resize(...)` so that one variable alone holds the array, as NumPy
+        demands."""
 
         def real(value: ast.expr) -> ast.expr:
             if isinstance(value, ast.Starred):
-                return _changed(value, value=real(value.value))
+                return changed(value, value=real(value.value))
             return hook_call(value, "lent_to_unread", self.visit(value))
 
         call: Any = node.value
-        keywords = [_changed(keyword, value=real(keyword.value)) for keyword in call.keywords]
-        direct = _changed(call, args=[*map(real, call.args)], keywords=keywords)
+        keywords = [changed(keyword, value=real(keyword.value)) for keyword in call.keywords]
+        direct = changed(call, args=[*map(real, call.args)], keywords=keywords)
         rebind = ast.Assign([ast.Name(name, ast.Store())], real(call.func.value))
         # Straight after a store, Python 3.14 would load the variable with a reference of its own.
-        between = _changed(node, value=hook_call(node, "dropped"))
-        body: list[ast.stmt] = [_at(node, rebind), between, _changed(node, value=direct)]
+        between = changed(node, value=hook_call(node, "dropped"))
+        body: list[ast.stmt] = [placed(node, rebind), between, changed(node, value=direct)]
         return ast.If(hook_call(node, "is_an_array", call.func.value), body, [followed])
 
     def _Assign(self, node: ast.Assign) -> Iterator[ast.stmt]:
@@ -466,11 +377,11 @@ class Rewriter:
             for target in node.targets:
                 yield from self._assigned_from(target, kept)
             yield kept.forgotten()
-        elif _unpacks(first):
+        elif unpacks(first):
             yield from self._assigned(first, self._unpacked(node.value))
-        elif isinstance(first, ast.Subscript) and _chooses_text(node.value):
+        elif isinstance(first, ast.Subscript) and chooses_text(node.value):
             value, parts = self._choice(node.value), self.each([first.value, first.slice])
-            yield ast.Expr(_made(hook_call(first, "set_choice", value, *parts)))
+            yield ast.Expr(making(hook_call(first, "set_choice", value, *parts)))
         else:
             yield from self._assigned(first, self.visit(node.value))
 
@@ -486,17 +397,17 @@ class Rewriter:
             yield ast.Assign([target], self._for_name(target.id, value, target))
         elif isinstance(target, ast.Attribute):
             owner, name = self.visit(target.value), self._mangled(target.attr)
-            yield ast.Expr(_made(hook_call(target, "set_attribute", value, owner, name)))
+            yield ast.Expr(making(hook_call(target, "set_attribute", value, owner, name)))
         elif isinstance(target, ast.Subscript):
             owner, index = self.each([target.value, target.slice])
-            yield ast.Expr(_made(hook_call(target, "set_item", value, owner, index)))
+            yield ast.Expr(making(hook_call(target, "set_item", value, owner, index)))
         else:
             names, after = self._through_names(target)
             yield ast.Assign([names], value)
             yield from after
 
-    def _assigned_from(self, target: ast.expr, kept: _Temporary) -> Iterator[ast.stmt]:
-        value = hook_call(target, "unpacked", kept.value, ()) if _unpacks(target) else kept.value
+    def _assigned_from(self, target: ast.expr, kept: Temporary) -> Iterator[ast.stmt]:
+        value = hook_call(target, "unpacked", kept.value, ()) if unpacks(target) else kept.value
         return self._assigned(target, value)
 
     def _through_names(self, target: ast.expr) -> tuple[ast.expr, list[ast.stmt]]:
@@ -512,69 +423,69 @@ class Rewriter:
                 after.append(ast.Expr(hook_call(part, "made", kept.value)))
             inner = part.value if isinstance(part, ast.Starred) else part
             after.extend([*self._assigned_from(inner, kept), kept.forgotten()])
-            return kept.target if inner is part else _changed(part, value=kept.target)
+            return kept.target if inner is part else changed(part, value=kept.target)
 
         if isinstance(target, ast.Tuple | ast.List):
-            flat: ast.expr = _changed(target, elts=[*map(plain, target.elts)])
+            flat: ast.expr = changed(target, elts=[*map(plain, target.elts)])
         else:
             flat = plain(target)
-        return flat, [_at(target, statement) for statement in after]
+        return flat, [placed(target, statement) for statement in after]
 
     def _AugAssign(self, node: ast.AugAssign) -> Iterator[ast.stmt]:
-        target, kept = node.target, dict[_Temporary, ast.expr]()
+        target, kept = node.target, dict[Temporary, ast.expr]()
 
-        def keep(part: ast.expr) -> _Temporary:
+        def keep(part: ast.expr) -> Temporary:
             kept[temporary := self._temporary(part)] = self.visit(part)
             return temporary
 
         if isinstance(target, ast.Attribute):
-            target = _changed(target, value=keep(target.value))
+            target = changed(target, value=keep(target.value))
         elif isinstance(target, ast.Subscript):
-            target = _changed(target, value=keep(target.value), slice=keep(target.slice))
-        operands = self.each([_changed(target, ctx=ast.Load()), node.value])
-        yield from itertools.starmap(_Temporary.assigned, kept.items())
+            target = changed(target, value=keep(target.value), slice=keep(target.slice))
+        operands = self.each([changed(target, ctx=ast.Load()), node.value])
+        yield from itertools.starmap(Temporary.assigned, kept.items())
         yield from self._assigned(
-            target, _made(hook_call(node, "in_place", *operands, type(node.op).__name__))
+            target, making(hook_call(node, "in_place", *operands, type(node.op).__name__))
         )
-        yield from map(_Temporary.forgotten, kept)
+        yield from map(Temporary.forgotten, kept)
 
     def _Delete(self, node: ast.Delete) -> Iterator[ast.stmt]:
         for target in node.targets:
             if isinstance(target, ast.Attribute):
                 owner, name = self.visit(target.value), self._mangled(target.attr)
-                yield ast.Expr(_made(hook_call(node, "delete_attribute", owner, name)))
+                yield ast.Expr(making(hook_call(node, "delete_attribute", owner, name)))
             elif isinstance(target, ast.Subscript):
                 owner, index = self.each([target.value, target.slice])
-                yield ast.Expr(_made(hook_call(node, "delete_item", owner, index)))
+                yield ast.Expr(making(hook_call(node, "delete_item", owner, index)))
             elif isinstance(target, ast.Tuple | ast.List):
-                yield from self._Delete(_changed(node, targets=target.elts))
+                yield from self._Delete(changed(node, targets=target.elts))
             else:
                 yield ast.Delete([target])
 
     def _For(self, node: ast.For) -> Iterator[ast.stmt]:
         (names, after), kept = self._through_names(node.target), self._temporary(node.iter)
-        pattern = () if _unpacks(node.target) else None
+        pattern = () if unpacks(node.target) else None
         yield kept.assigned(hook_call(node.iter, "iterated", self.visit(node.iter), pattern))
         body, orelse = [*after, *self.block(node.body)], self.block(node.orelse)
-        loop = _changed(node, target=names, iter=kept.value, body=body, orelse=orelse)
+        loop = changed(node, target=names, iter=kept.value, body=body, orelse=orelse)
         end = [ast.Expr(hook_call(node, "ending", kept.value)), kept.forgotten()]
         yield ast.Try([loop], [], [], end)
 
     def _With(self, node: ast.With) -> Iterator[ast.stmt]:
         """A second manager, inside the function's own, runs just before that one's exit."""
         first, *others = node.items
-        body = self.block([_changed(node, items=others)] if others else node.body)
+        body = self.block([changed(node, items=others)] if others else node.body)
         kept, target = self._temporary(node), first.optional_vars
         if target:
             entered = self._temporary(target)
             after = *self._assigned_from(target, entered), entered.forgotten()
-            target, body = entered.target, [*(_at(target, part) for part in after), *body]
+            target, body = entered.target, [*(placed(target, part) for part in after), *body]
         yield kept.assigned(hook_call(node, "entering", self.visit(first.context_expr)))
         items = (
             ast.withitem(kept.value, target),
             ast.withitem(hook_call(node, "leaving", kept.value)),
         )
-        yield ast.Try([_changed(node, items=[*items], body=body)], [], [], [kept.forgotten()])
+        yield ast.Try([changed(node, items=[*items], body=body)], [], [], [kept.forgotten()])
 
     def _Match(self, node: ast.Match) -> ast.stmt:
         cases, is_simple = [], True
@@ -583,15 +494,15 @@ class Rewriter:
                 is_simple &= not isinstance(part, ast.MatchStar | ast.MatchMapping)
                 is_simple &= getattr(part, "name", None) not in self._outer
             guard = case.guard and self._tested(case.guard)
-            cases.append(_changed(case, guard=guard, body=self.block(case.body)))
+            cases.append(changed(case, guard=guard, body=self.block(case.body)))
         subject = hook_call(node.subject, "subject", self.visit(node.subject), is_simple)
-        return _changed(node, subject=subject, cases=cases)
+        return changed(node, subject=subject, cases=cases)
 
     def _Raise(self, node: ast.Raise) -> ast.stmt:
-        return _changed(node, exc=self._raised(node.exc), cause=self._raised(node.cause))
+        return changed(node, exc=self._raised(node.exc), cause=self._raised(node.cause))
 
     def _Assert(self, node: ast.Assert) -> ast.stmt:
-        return _changed(node, test=self._tested(node.test), msg=self._raised(node.msg))
+        return changed(node, test=self._tested(node.test), msg=self._raised(node.msg))
 
     def _raised(self, node: ast.expr | None) -> ast.expr | None:
         return node and hook_call(node, "lent_to_unread", self.visit(node))

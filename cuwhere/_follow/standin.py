@@ -175,7 +175,10 @@ def _unbound(name: str) -> Function:
 
 
 def _is_asked_by_protocol() -> bool:
-    """Python 3.11 gets each attribute of a runtime protocol, only to see that it is there."""
+    """Return whether `typing` is asking.
+
+    Python 3.11 gets each attribute of a runtime protocol, only to see that it is there.
+    """
     return sys._getframe(2).f_globals.get("__name__") == "typing"
 
 

@@ -56,7 +56,10 @@ def _replaces(*functions: Function) -> Callable[[Function], Function]:
 
 @_replaces(np.isin, np.choose, *(ufunc.reduce for ufunc in FUNCTIONS if ufunc is not np.add))
 def _refused(trace: Trace, *args: object, **kwargs: object) -> None:
-    """CuPy takes no lists for `isin` and `choose`, and only its `add` has `reduce`."""
+    """Decline a function whose arguments are not NumPy's.
+
+    CuPy takes no lists for `isin` and `choose`, and only its `add` has `reduce`.
+    """
     raise Declined("CuPy's takes other arguments than NumPy's")
 
 
@@ -126,7 +129,7 @@ def _clip_method(
 
 @_replaces(np.round)
 def _round(trace: Trace, a: Any, decimals: object = 0, out: None = None) -> Handle:
-    """CuPy scales in float64, whatever the dtype."""
+    """Round as CuPy does, which scales in float64 whatever the dtype."""
     decimals = choices.checked_decimals(a, decimals, out)
 
     def build(node: Node) -> Node:

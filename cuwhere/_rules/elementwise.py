@@ -136,7 +136,7 @@ def _can_raise(node: Node) -> bool:
 
 
 def _check_deferrable(trace: Trace, node: Node, selection: Handle | None) -> None:
-    """Declines what is better left to NumPy. CuPy may as well run as a stage of a pass."""
+    """Decline what is better left to NumPy. CuPy may as well run as a stage of a pass."""
     must_be_ours = node.type.home is CUDA or trace.is_recording
     if not is_traced(node.type.dtype):
         raise Declined(f"its result has the dtype {node.type.dtype}")

@@ -130,7 +130,7 @@ def take(
 
 @defers(np.ndarray.choose, written=writes_out(2))
 def _choose(trace: Trace, a: Any, choices: Any, /, **keywords: Any) -> Handle:
-    """The method takes any further argument by position as another choice."""
+    """Defer the method `choose`, which takes any further argument by position as another choice."""
     return choose(trace, a, choices, **keywords)
 
 

@@ -152,12 +152,15 @@ def _test(
     keepdims: object = False,
     where: object = True,
 ) -> Any:
-    """The method and the function take different arguments by position, after the axis."""
+    """Defer `any` or `all`.
+
+    The method and the function take different arguments by position, after the axis.
+    """
     return reduce(function, trace, a, axis, bool, out, keepdims, where=where)
 
 
 def _without_absent(rule: Function, trace: Trace, *args: Any, **kwargs: Any) -> Any:
-    """NumPy's functions, unlike its methods, take a marker for a keyword that is not given."""
+    """Call the rule without the keywords that hold NumPy's marker for an absent one."""
     absent = [name for name in ("keepdims", "initial", "where") if kwargs.get(name) is ABSENT]
     return rule(trace, *args, **{name: kwargs[name] for name in kwargs if name not in absent})
 

@@ -55,7 +55,10 @@ def roll(trace: Trace, a: object, shift: Any, axis: Any = None) -> Handle:
 
 
 def _read_in_place(trace: Trace, a: Handle, offsets: Ints) -> Handle:
-    """A long formula is stored first, since a stencil would compute it again for each roll."""
+    """Return a roll that passes read where its array lies.
+
+    A long formula is stored first, since a stencil would compute it again for each roll.
+    """
     (node,) = gather(trace, [a])
     # A replay that keeps a temporary cannot be captured, so it stores little but time steps.
     most = SLICED if trace.is_recording and not reads_a_roll(node) else MOST_REPEATED

@@ -51,7 +51,7 @@ def finish(trace: Trace, cause: Cause, has_failed: bool = False) -> None:
 
 
 def finalize(trace: Trace) -> None:
-    """Before more array work, run the finalizers of what the function has dropped."""
+    """Run the finalizers of what the function has dropped, before more array work."""
     dropped = trace.dropped
     dropped.sift(trace.holders)
     is_full = len(dropped) > MOST_DROPPED
@@ -77,7 +77,10 @@ def _complete(trace: Trace, cause: Cause) -> None:
 
 
 def _defer_last_writes(trace: Trace) -> None:
-    """In a frame of its own, as a holder that a variable keeps is computed for nothing."""
+    """Let each holder record its last writes.
+
+    This has a frame of its own, as a holder that a variable keeps is computed for nothing.
+    """
     if LAST_WRITES.keys().isdisjoint(map(type, trace.holders.values())):
         return
     trace.live()  # which frees what the function has let go of

@@ -64,7 +64,7 @@ class Observer:
         """The function's result, once all is computed but while it still holds stand-ins."""
 
     def launching(self) -> None:
-        """Before each pass or extraction."""
+        """Hear that a pass or an extraction is about to start."""
 
     def ran(self, done: Done) -> None:
         """After each pass, or set of stages."""

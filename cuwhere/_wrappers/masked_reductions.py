@@ -14,7 +14,10 @@ from .means import SCALARS, applied, formula, is_pending, real_now
 
 
 def _check(a: Any, axis: Any, keepdims: Any = False) -> None:
-    """The order of a sum would depend on whether `np.ma` copies an array that has gaps."""
+    """Decline invalid axes, and an array with gaps.
+
+    The order of a sum would depend on whether `np.ma` copies an array that has gaps.
+    """
     check_operands(a)
     axes = () if axis is None else axis if type(axis) is tuple else (axis,)
     are_valid = all(type(at) is int and -a.ndim <= at < a.ndim for at in axes)
@@ -46,7 +49,10 @@ def _finished(name: str, totals: Any, counts: Any) -> Any:
 
 
 def _counts_if_masked(trace: Trace, a: Any, counts: Any) -> Any:
-    """The counts tell, with no other pass, whether a mask has shrunk to `nomask`."""
+    """Return the counts, or None if there is no mask.
+
+    The counts tell, with no other pass, whether a mask has shrunk to `nomask`.
+    """
     mask = mask_of(a)
     if mask.may_shrink:
         mask.items, mask.may_shrink = mask.items if counts.sum() < a.size else None, False
@@ -89,7 +95,10 @@ def count(trace: Trace, _: Any, a: Any, /, axis: Any = None, *, keepdims: Any = 
 def _mean_and_counts(
     trace: Trace, a: Any, axis: Any, keepdims: bool, like: Any = None
 ) -> tuple[Any, Any]:
-    """Without a mask, the means take their settings from `like`, or else from the array."""
+    """Return the means, and the counts of unmasked items.
+
+    Without a mask, the means take their settings from `like`, or else from the array.
+    """
     totals, counts = _total(trace, a, axis, None if a.dtype.kind == "f" else float, keepdims)
     if _counts_if_masked(trace, a, counts) is None:
         return _quotient(a if like is None else like, totals, a.size // totals.size), None
@@ -99,7 +108,7 @@ def _mean_and_counts(
 
 
 def _quotient(like: Any, totals: Any, count: int) -> Any:
-    """With `nomask`, NumPy averages as it does for any subclass of an array."""
+    """Return the means of an array with `nomask`, as NumPy makes them for any subclass."""
     items = np.intp(count)
     if not totals.shape:
         return totals.dtype.type(totals / items)

@@ -72,7 +72,8 @@ def power(trace: Trace, function: Any, a: Any, b: Any, /) -> Any:
 
 
 def _wrapped(trace: Trace, ufunc: np.ufunc, shape: Any, *operands: Any) -> tuple[Any, Mask]:
-    """NumPy's own ufunc works on all the data, and `__array_wrap__` then gives it a mask."""
+    """Return a NumPy ufunc's result on all the data, and the mask that `__array_wrap__` gives
+    it."""
     arrays, masks = [*map(data_of, operands)], [*map(mask_of, operands)]
     data = applied(ufunc, *arrays)
     if len(masks) == 1:
@@ -231,7 +232,10 @@ def masked_by_interval(trace: Trace, function: Any, x: Any, v1: Any, v2: Any, /)
 
 
 def _can_be_filled(a: Any) -> bool:
-    """Otherwise `filled` makes an array of objects."""
+    """Return whether the fill value fits the dtype.
+
+    Otherwise `filled` makes an array of objects.
+    """
     return a._fill_value is None or np.can_cast(
         np.asarray(a._fill_value).dtype, a.dtype, "same_kind"
     )

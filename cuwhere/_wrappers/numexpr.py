@@ -48,7 +48,10 @@ def is_used(rows: int) -> bool:
 
 @functools.cache
 def _has_numpys_pow() -> bool:
-    """Try it once, as a build may have another maths library. Two differ in one item of 1,000."""
+    """Return whether numexpr's `pow` has NumPy's bits.
+
+    A build may have another maths library, and two differ in one item of 1,000.
+    """
     numexpr, bases = sys.modules["numexpr"], np.linspace(0.1, 9, 20_000)
     operands = {"a": bases, "b": bases[::-1] - 4}
     theirs = numexpr.evaluate("a ** b", operands)

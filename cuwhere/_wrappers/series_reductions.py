@@ -63,7 +63,7 @@ _ACCELERATED = ("var", "std", "min", "max")  # by bottleneck
 
 @functools.cache
 def _has_known_steps(name: str, dtype: np.dtype) -> bool:
-    """Try the installed pandas once, since another release may add in another order."""
+    """Return whether the installed pandas reduces in the order that is known here."""
 
     def agrees(values: np.ndarray) -> bool:
         ours = _STEPS[name].__wrapped__(values, values == values if dtype.kind == "f" else None, 1)
@@ -104,7 +104,7 @@ def spread(
 
 
 def _as_pandas_gives(trace: Trace, function: Function, series: Any, number: Any) -> Any:
-    """An option decides whether that is NumPy's number or Python's."""
+    """Return the number as NumPy's or as Python's, whichever pandas' options ask for."""
     return type(function(example_of(series)))(*real_now(trace, function, number))
 
 

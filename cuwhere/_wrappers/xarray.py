@@ -133,7 +133,10 @@ def _subscript(trace: Trace, function: Function, args: Args) -> Prepared | None:
 
 
 def _has_large(trace: Trace, indexers: Args) -> bool:
-    """xarray tells the kinds of indexer apart by their being real arrays."""
+    """Return whether an indexer is pending or large.
+
+    xarray tells the kinds of indexer apart by their being real arrays.
+    """
     arrays = _operands(trace, indexers)
     return arrays is None or any(not is_array(a) or is_large(trace, a) for a in arrays)
 
@@ -195,13 +198,19 @@ def _annotations(values: Args) -> list[Any]:
 
 
 def _cost_of_lending(function: Function, values: Args) -> float:
-    """xarray works on each variable in turn, and takes twice the steps for a reduction."""
+    """Estimate the nanoseconds that stand-ins add.
+
+    xarray works on each variable in turn, and takes twice the steps for a reduction.
+    """
     count = max([1, *(len(value) for value in values if _is_dataset(value))])
     return LENDING_NS * count * (2 if getattr(function, "__name__", "") in ACCELERATED else 1)
 
 
 def _with_real_nests(trace: Trace, cause: Function, values: Args) -> Args:
-    """xarray may keep what is in a list or a dict, as attributes, where no barrier looks."""
+    """Return the values with real arrays in their containers.
+
+    xarray may keep what is in a list or a dict, as attributes, where no barrier looks.
+    """
     nests = [value for value in values if type(value) in NESTS or isinstance(value, tuple)]
     if nested := [item for item in items_in(nests, NESTS) if type(item) is trace.stand_in]:
         computed(trace, cause, nested)

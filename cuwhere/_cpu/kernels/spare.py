@@ -99,7 +99,10 @@ def realloc() -> Callable[..., int]:
 
 
 def free() -> Callable[..., None]:
-    """The size that NumPy passes is only its best guess, so the header's is used."""
+    """Build the handler's `free`.
+
+    The size that NumPy passes is only its best guess, so the header's is used.
+    """
 
     def run(address: int, data: int, _size: int) -> None:
         if not data:
