@@ -17,17 +17,15 @@ test: .venv/test.installed
 # Other libraries' own tests, under fuse. SUITES=numpy.ma.tests chooses some.
 test-libraries: .venv/test.installed
 	$(BIN)/pip install --quiet hypothesis
-	$(BIN)/python tests/their_tests.py $(SUITES)
+	$(BIN)/python tests/helpers/their_tests.py $(SUITES)
 
 # The share of other packages' functions that the rewriter takes. PACKAGES=xarray chooses some.
 survey: .venv/test.installed
-	$(BIN)/python tests/survey.py $(PACKAGES)
+	$(BIN)/python tests/helpers/survey.py $(PACKAGES)
 
 # Other versions and platforms: see docs/platforms.md.
 HOST_TESTS = -m pytest -m "not gpu and not hardware and not slow"
-FUSE_TESTS = $(wildcard tests/test_fuse*.py) $(addprefix tests/test_, remembered.py never_slower.py \
-	rewriter.py trace_once.py reductions.py averages.py lookups.py private_interfaces.py stored.py \
-	entries.py masked_stores.py)
+FUSE_TESTS = $(addprefix tests/, follow entries wrappers rules trace test_private_interfaces.py test_stored.py)
 
 # The newest Python that Numba supports.
 test-newest:

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from processes import ROOT, run
+from processes import run
 
 import cuwhere
 
@@ -482,5 +482,5 @@ def check_streams(index):
 @pytest.mark.parametrize("per_thread", [0, 1])
 def test_kernels_run_on_torchs_stream_and_cupys_is_kept(cudasim, per_thread):
     code = "import test_torch; test_torch.check_streams(0); test_torch.check_streams(1)"
-    prelude = f"import sys; sys.path.insert(0, {str(ROOT / 'tests')!r})\n"
+    prelude = "import sys; sys.path[:0] = 'tests', 'tests/helpers'\n"
     run(code, prelude=prelude, CUPY_CUDA_PER_THREAD_DEFAULT_STREAM=per_thread)

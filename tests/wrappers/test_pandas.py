@@ -292,7 +292,7 @@ def test_explain_names_what_pandas_runs():
     function.explain(loans())  # which reads the source
     explanation = function.explain(loans())
     assert "groupby, as pandas runs it" in explanation
-    assert re.search(r"\d\d\.\d ms  .*: test_fuse_pandas.py:\d+, transform", explanation)
+    assert re.search(r"\d\d\.\d ms  .*: test_pandas.py:\d+, transform", explanation)
 
 
 def test_pandas_says_from_which_size_it_uses_numexpr():

@@ -378,7 +378,7 @@ def test_it_is_given_back_before_an_allocation_fails():
     cuwhere.options(spare_memory=1 << 30)
     wide = np.broadcast_to(np.uint8(1), 100 * MIB)
 
-    sys.path.append("tests")
+    sys.path.append("tests/helpers")
     from sources import executed
     source = "def f(x): zeros = np.zeros(100 * MIB, 'u1'); zeros[: x.size] = x + x; return zeros"
     executed(source, globals(), "zeros.py")

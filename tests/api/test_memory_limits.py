@@ -24,7 +24,7 @@ def test_impossible_results_are_refused_at_once():
 def test_no_reader_touches_a_byte_outside_its_array():
     run("""
     import itertools, mmap
-    sys.path.append("tests")
+    sys.path.append("tests/helpers")
     from pages import protect
     from cuwhere._cpu import tiers
     tiers.forced = "compiled"

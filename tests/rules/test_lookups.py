@@ -8,8 +8,8 @@ import sys
 import numpy as np
 import pytest
 from backends import assert_identical, outcome
+from reducible import laid_out
 from sources import executed
-from test_reductions import laid_out
 from watching import watch
 
 import cuwhere

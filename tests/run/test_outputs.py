@@ -5,14 +5,12 @@ import numpy as np
 import pytest
 from arrays import examples, mask, values
 from backends import assert_identical
+from passes import one_pass, select, where
 
 import cuwhere
 from cuwhere import Expression, lazy
-from cuwhere._graph.lowering import Result, lower
-from cuwhere._graph.operands import branch_of, node_of
-from cuwhere._graph.operations import assigned, chosen
-from cuwhere._plan.outputs import COUNT
-from cuwhere._run import run
+from cuwhere._graph.operands import node_of
+from cuwhere._graph.operations import assigned
 
 X, Y = np.random.default_rng(0).normal(size=(2, 70, 131)).astype("f4")
 
@@ -21,22 +19,6 @@ X, Y = np.random.default_rng(0).normal(size=(2, 70, 131)).astype("f4")
 def _as_expressions_are_defined():
     with np.errstate(all="ignore"):
         yield
-
-
-def where(*operands):
-    return Expression(chosen([*map(branch_of, operands)]))
-
-
-def select(conditions, choices, default):
-    return Expression(chosen([*map(branch_of, (*conditions, *choices, default))], is_select=True))
-
-
-def one_pass(stores, targets=(), counts=()):
-    """The first values go to the targets, and the rest to new arrays."""
-    outs = [*map(node_of, targets)]
-    results = [Result(assigned(v._node, out.type), target=out) for v, out in zip(stores, outs)]
-    results += [Result(value._node) for value in stores[len(outs) :]]
-    return run(*lower([*results, *(Result(value._node, COUNT) for value in counts)]))
 
 
 def test_a_where_in_the_middle_of_a_formula(backend, launches):

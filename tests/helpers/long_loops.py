@@ -1,6 +1,6 @@
 """Random loops over large arrays that log, keep and reuse values, and the memory that they take.
 
-`python tests/long_loops.py FIRST COUNT [device]` runs a long hunt.
+`python tests/helpers/long_loops.py FIRST COUNT [device]` runs a long hunt.
 """
 
 import random

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from arrays import BFLOATS, mask, values
 from backends import assert_identical, has_machine_code
-from test_outputs import one_pass, select, where
+from passes import one_pass, select, where
 
 import cuwhere
 from cuwhere import lazy

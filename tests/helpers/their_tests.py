@@ -1,6 +1,6 @@
 """Runs other libraries' own tests under `fuse`, with `min_size=0`. What passes plainly must pass.
 
-    python tests/their_tests.py [SUITE ...]
+    python tests/helpers/their_tests.py [SUITE ...]
 
 A suite is a module or a package of tests, such as `numpy.ma.tests`. Each runs in two ways: with
 every call that a test makes into the library fused, and with each test fused as a whole, which

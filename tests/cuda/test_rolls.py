@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from arrays import any_shape, examples, relaid
 from backends import assert_identical
-from test_fuse_cupy import compare
+from beside_cupy import compare
 
 import cuwhere
 from cuwhere._run import forget

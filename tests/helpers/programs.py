@@ -1,6 +1,6 @@
 """Random functions of arrays, written as users write them, and run both plain and fused.
 
-`python tests/programs.py FIRST COUNT [device]` runs a long hunt.
+`python tests/helpers/programs.py FIRST COUNT [device]` runs a long hunt.
 """
 
 import inspect

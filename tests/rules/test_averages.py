@@ -9,7 +9,7 @@ import pytest
 from arrays import with_effort
 from backends import assert_identical, outcome
 from fusing import X, untried
-from test_reductions import laid_out, random_shape
+from reducible import laid_out, random_shape
 
 import cuwhere
 from cuwhere import fuse

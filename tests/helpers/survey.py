@@ -1,6 +1,6 @@
 """Runs the rewriter over every function of some packages, and says why it leaves those it leaves.
 
-    python tests/survey.py [PACKAGE ...]
+    python tests/helpers/survey.py [PACKAGE ...]
 
 Nothing is imported or run: each file is compiled, and its code objects are read as `fuse` would.
 """

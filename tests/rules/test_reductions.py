@@ -1,6 +1,5 @@
 """Reductions as outputs of a pass, against `ufunc.reduce` of the materialised operand."""
 
-import math
 import pickle
 import random
 import tracemalloc
@@ -9,6 +8,7 @@ import numpy as np
 import pytest
 from arrays import BFLOATS, with_effort
 from backends import assert_identical, has_machine_code, outcome
+from reducible import laid_out, random_shape, values
 from sources import executed
 from watching import watch
 
@@ -25,45 +25,6 @@ from cuwhere._run.call import forget
 
 DTYPES = "f4 f4 f4 f8 f8 f2 ? u1 i2 i8".split()
 # On both sides of the splits of a pairwise sum, of a window and of NumPy's buffer.
-LONG = [127, 128, 129, 1000, 2049, 4095, 4096, 4097, 8191, 8192, 8193, 8300, 16385, 33001, 70003]
-SHORT = [1, 2, 3, 7, 8, 9, 17, 65]
-
-
-def values(rng, shape, dtype):
-    """Floats differ so much in size that their sum shows its order."""
-    numbers = np.random.default_rng(rng.getrandbits(32))
-    if np.dtype(dtype).kind != "f":
-        array = numbers.integers(-(2**62), 2**62, shape).astype(dtype)
-        return (
-            array & (numbers.random(shape) < rng.choice([0.001, 0.999])) if dtype == "?" else array
-        )
-    array = numbers.normal(size=shape) * 10 ** numbers.uniform(-2, 2, shape)
-    specials = rng.choice([[], [], [], [np.nan], [np.inf, -np.inf], [0.0, -0.0], [-0.0]])
-    if 0 in specials:  # so that an extreme is zero
-        array = abs(array) * rng.choice([1, -1])
-    for special in specials:
-        array[numbers.random(shape) < rng.choice([0.0002, 0.05, 1 if special == 0 else 0])] = (
-            special
-        )
-    return array.astype(dtype)
-
-
-def laid_out(rng, shape, dtype):
-    order = rng.choice([range(len(shape))] * 2 + [rng.sample(range(len(shape)), len(shape))])
-    steps = [rng.choice([1, 1, 1, 1, 1, 1, -1, 2]) for _ in shape]
-    margin = rng.choice([0, 0, 0, 1])
-    base = values(rng, [shape[a] * abs(steps[a]) + margin for a in order], dtype)
-    picks = tuple(slice(None, None, step) for step in steps)
-    array = base.transpose(np.argsort(order))[picks][tuple(map(slice, shape))]
-    return np.broadcast_to(array[:1], shape) if rng.random() < 0.05 else array
-
-
-def random_shape(rng, most):
-    while True:
-        shape = [rng.choice(SHORT) for _ in range(rng.choice([0, 1, 1, 2, 2, 3]))]
-        shape.insert(rng.randint(0, len(shape)), rng.choice(LONG))
-        if math.prod(shape) <= most:
-            return tuple(shape)
 
 
 def random_case(rng, most):

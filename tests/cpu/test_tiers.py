@@ -304,7 +304,7 @@ def test_in_place_what_no_choice_changes_is_not_written(tier):
     """Its pages stay clean, so a mapped file is not written back. Here they cannot be written."""
     run(f"""
     import mmap
-    sys.path.append("tests")
+    sys.path.append("tests/helpers")
     from pages import protect
     from tapes import Tape
     from cuwhere._cpu import tiers
