@@ -14,7 +14,6 @@ import functools
 import inspect
 import json
 import os
-import re
 import subprocess
 import sys
 import tempfile
@@ -188,8 +187,7 @@ def compared(suite, way):
             for name in plain["failed"]:
                 del ours["failed"][name]
     # These count the references to an object, of which a trace holds some until it ends.
-    counting = re.compile("getrefcount|ChainedAssignmentError")
-    ours["failed"] = {n: text for n, text in ours["failed"].items() if not counting.search(text)}
+    ours["failed"] = {n: text for n, text in ours["failed"].items() if "getrefcount" not in text}
     return ours
 
 
