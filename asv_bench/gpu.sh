@@ -1,7 +1,7 @@
 #!/bin/sh
 # Everything that needs a GPU, from a bare checkout: sh asv_bench/gpu.sh [step ...]
 # It installs nothing. A step that fails, or lacks a tool, does not stop the others.
-# The measuring steps rewrite their part of performance.md after each row.
+# The measuring steps rewrite their summary in performance.md after each row.
 set -uf
 results=
 if [ -n "${RESULTS:-}" ]; then
@@ -11,7 +11,7 @@ cd "$(dirname "$0")/.."
 python=${PYTHON:-python3}
 # The first two say whether it is right and whether it is faster, within ten minutes.
 steps="tests device device_applications device_reductions device_functions device_statements"
-steps="$steps device_views device_indices launches memcheck racecheck memcheck_tests tuning"
+steps="$steps device_views device_indices launches caller_times memcheck racecheck memcheck_tests tuning"
 export PYTHONUNBUFFERED=1 OPENBLAS_NUM_THREADS=1
 
 has() { $python -c "import $1" 2>/dev/null; }

@@ -5,7 +5,6 @@ import re
 import shutil
 import subprocess
 import sys
-from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -13,7 +12,6 @@ from processes import ROOT, finish, run, start
 
 import cuwhere
 from asv_bench import exercise
-from asv_bench.__main__ import PAGES
 from asv_bench.__main__ import run as run_section
 from asv_bench.benchmarks import gpu, host
 from asv_bench.benchmarks.harness import device_timing, timing
@@ -25,11 +23,13 @@ from asv_bench.benchmarks.harness.workloads import build
 from asv_bench.benchmarks.programs import applications, functions, reductions
 from asv_bench.benchmarks.rivals import application_loops, loops
 from asv_bench.benchmarks.tables import fused
-from asv_bench.report import ON_CARD, ON_SIMULATOR, SECTIONS, Part
-from asv_bench.report.chart import chart
+from asv_bench.report import BLOCKS, ON_CARD, ON_SIMULATOR, SECTIONS, summary
+from asv_bench.report.chart import panel
 from asv_bench.report.comparison import Comparison
+from asv_bench.report.page import Block, Part, summarize
 
 TINY = {"CUWHERE_BENCH_SIZE": 3000, "prelude": ""}
+PAGES = sorted({block.page for block in BLOCKS})
 BLOCK = re.compile(r"(<!-- (?!end)\w+ -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
@@ -75,10 +75,12 @@ def test_the_host_report_rewrites_its_page(tmp_path):
         "calls": "100 items, with out=",
     }
     output, page = report(tmp_path, [*rows], rows.values(), absent=("jax", "torch"))
-    assert [row for row in rows.values() if f"| {row} |" not in page] == []
-    assert sorted(rows_of(output)) == sorted(rows_of(page))
-    assert "Numba loop gave NumPy's bytes in 1 of 1." in page
-    assert "Numba loop" in (tmp_path / "applications.svg").read_text("utf-8")
+    every_row, summaries = output.split("Summary for performance.md\n\n")
+    assert [row for row in rows.values() if f"| {row} |" not in every_row] == []
+    assert "Numba loop gave NumPy's bytes in 1 of 1." in every_row
+    assert f"<!-- host -->\n{summaries}<!-- end -->" in page
+    assert len(rows_of(page)) == 2 + len(rows) + 3  # without spare memory twice, and a smaller size
+    assert re.search(r"\| Applications on .* \| 1 of 11 \| .* \| Numba loop .*, memory", page)
     assert f"numpy {np.__version__}" in page
 
 
@@ -88,9 +90,11 @@ def test_the_device_report(device, tmp_path):
     output, page = report(tmp_path, [*ON_CARD, *ON_SIMULATOR], rows)
     assert [row for row in rows if f"| {row} |" not in output] == []
     assert "| threads=128" in output
-    assert "| Prepared |" in page
+    assert "| One small where | 2 of 10 |" in page
+    assert "| Reductions | 1 of 9 |" in page
     # A simulator has no speeds to publish.
-    assert ("/ memcpy |" in page) == ("cudasim" not in output)
+    assert "| Views, the whole call |" in output
+    assert ("| Views, the whole call |" in page) == ("cudasim" not in output)
 
 
 def test_make_gpu_collects_every_test_without_the_extras():
@@ -119,9 +123,14 @@ def test_make_gpu_reports_into_a_folder(device, tmp_path, chosen, verdict):
     assert (folder / "performance.md").exists()
 
 
-def test_the_pages_have_a_block_for_each_section():
-    names = [block[1].split()[1] for block in blocks_in(ROOT / "docs")]
-    assert sorted(names) == sorted([*SECTIONS, "machine"])
+def test_the_pages_have_a_line_for_each_table():
+    texts = {block[1].split()[1]: block[0] for block in blocks_in(ROOT / "docs")}
+    assert sorted(texts) == sorted(block.name for block in BLOCKS)
+    assert sorted(name for block in BLOCKS for name in block.sections) == sorted(SECTIONS)
+    for block in BLOCKS:
+        titles = [row.split(" | ")[0][2:] for row in rows_of(texts[block.name])[2:]]
+        assert len({*block.titles()}) == len(block.titles())
+        assert titles == block.titles() or block.name == "card"
 
 
 def test_a_comparison_measures_the_other_checkout_s_cuwhere(tmp_path):
@@ -159,12 +168,15 @@ def test_every_library_function_that_loses_is_listed():
 
 
 def test_a_failed_row_costs_no_other(tmp_path, monkeypatch):
-    table = Table("row", ["0", "2"], ["cuwhere"], lambda row: {"cuwhere": 1 / int(row)})
-    monkeypatch.setitem(SECTIONS, "host", [Part(table, str)])
+    table = Table("row", ["0", "2"], ["cuwhere"], lambda row: {"cuwhere": 1 / int(row), "numpy": 2})
+    part = Part(table, str, summary.times(Comparison("Halves", "Row", ["numpy"])))
+    for sections in (SECTIONS, BLOCKS[0].sections):
+        monkeypatch.setitem(sections, "host", [part])
     shutil.copy(ROOT / "docs" / "performance.md", tmp_path)
-    assert not run_section("host", tmp_path, verbose=False)
+    assert not run_section("host", {}, tmp_path, verbose=False)
     page = (tmp_path / "performance.md").read_text("utf-8")
-    assert "{'2': {'cuwhere': 0.5}}\n\n**Failed:** `0`." in page
+    assert "| Halves | 1 of 2 | 500 ms | 4.00 |" in page
+    assert "- **Halves.** **Failed:** `0`." in page
 
 
 def test_asv_shows_figures_gaps_and_failures():
@@ -272,17 +284,47 @@ def test_a_table_marks_its_losses():
     ]
 
 
+def summarized(title, results):
+    part = Part(
+        Table("row", [*results], [], dict), str, summary.times(COMPARED._replace(title=title))
+    )
+    return part, summarize(part, results, [])
+
+
+def test_a_summary_has_the_spread_and_every_loss():
+    peaks = {"won": (1, 9), "lost": (6, 3), "level": (0.5, 0)}  # MiB
+    results = {
+        row: RESULTS[row] | {"cuwhere peak": ours * 2**20, "numpy peak": plain * 2**20}
+        for row, (ours, plain) in peaks.items()
+    }
+    results["lost"]["numpy"] = 0.001
+    grid, losses = summarized("T", results)[1]["T"]
+    also = "JAX 0.70, stream 0.40, memory 1.60"
+    assert rows_of(grid)[2] == f"| T | 3 | 2.00 ms | 2.00 | **0.25** | 8.00 | {also} |"
+    assert losses == (
+        "- **T.** Beside NumPy: `lost` 0.25. Beside JAX: `lost` 0.50. In memory: `lost` 0.50."
+    )
+
+
+def test_a_run_replaces_only_the_lines_and_losses_of_its_own_tables():
+    (first, one), (second, two) = summarized("A", RESULTS), summarized("A again", RESULTS)
+    block = Block("", "", {"section": [first, second]}, lambda: "Here.")
+    old = block.text(two | one)
+    assert re.findall(r"\*\*(A.*?)\.", old) == ["A", "A again"]
+    better = summarized("A", {"won": RESULTS["won"]})[1]
+    assert block.text(better, old) == block.text(better | two)
+    assert re.findall(r"\*\*(A.*?)\.", block.text(better, old)) == ["A again"]
+
+
 def test_a_chart_has_its_figures_in_words_and_to_scale():
-    image = ElementTree.fromstring(chart(COMPARED, RESULTS))
-    won, lost, level = image.findall("{*}svg")
-    assert "<Title>" in image.itertext()
+    won, lost, level = (panel(COMPARED, *item) for item in RESULTS.items())
     assert [*won.itertext()] == [
         *("won", "cuwhere", "2.00 ms", "NumPy", "16.0 ms", "JAX", "not run", "stream", "1.00 ms"),
         "▲ 8.00 times as fast as NumPy",
     ]
     assert [*lost.itertext()][-1] == "▼ 2.00 times as long as JAX"
     assert "▼" not in "".join(level.itertext())
-    assert [float(bar.get("width")) for bar in lost.findall(".//{*}rect")] == [70, 140, 35, 17.5]
+    assert [float(bar.get("width")) for bar in lost.findall(".//rect")] == [70, 140, 35, 17.5]
 
 
 def test_no_turn_begins_while_a_thread_spins(monkeypatch):
@@ -311,3 +353,8 @@ def test_a_card_report_keeps_kernels_and_calls_apart(device):
     assert "| crop | 100 | 3.00 |" in kernels
     assert "some of the host's: CuPy on every row." in kernels
     assert "| crop | 800 | **0.50** |" in call
+    summaries = summarize(SECTIONS["device_views"][0], {"crop": times}, [])
+    assert [losses for _, losses in summaries.values()] == [
+        "",
+        "- **Views, the whole call.** Beside CuPy: `crop` 0.50.",
+    ]

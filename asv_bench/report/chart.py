@@ -1,23 +1,20 @@
-"""Bar charts as SVG: a small panel for each row, with a name and a time on every bar.
-
-The manual tiles the panels in one image, and the dashboard lets the browser lay them out.
-"""
+"""Bar charts as SVG: a small panel for each row, with a name and a time on every bar."""
 
 from __future__ import annotations
 
 import math
 import textwrap
 from collections.abc import Sequence
-from xml.etree.ElementTree import Element, tostring
+from xml.etree.ElementTree import Element
 
-from ..benchmarks.harness.table import Figures, Results
+from ..benchmarks.harness.table import Figures
 from .comparison import UNITS, Comparison, label, loses
 from .markdown import number, ratio
 from .markup import tag
 
 WIDTH, LINE, MARGIN = 310, 17, 8
 BAR_LEFT, BAR_WIDTH = 100, 140
-TITLE_LETTERS, COLUMNS = 38, 3
+TITLE_LETTERS = 38
 INK, FAINT, OURS, PEER, LOSS = "#1c2430", "#5b6573", "#1565c0", "#9aa3ad", "#b3261e"
 LEGEND = "Each bar is a time, so shorter is better. Each panel has its own scale, from zero."
 TEXT = {"font_family": "sans-serif", "font_size": 12, "fill": INK}
@@ -81,28 +78,3 @@ def panel(comparison: Comparison, row: str, figures: Figures) -> Element:
     height = len(lines) * LINE + 2 * MARGIN
     size = {"viewBox": f"0 0 {WIDTH} {height}", "width": WIDTH, "height": height}
     return tag("svg", *placed, **size, **TEXT)
-
-
-def chart(comparison: Comparison, results: Results) -> str:
-    """All the rows' panels as one file."""
-    panels, top = [panel(comparison, *item) for item in results.items()], 3 * LINE
-    for first in range(0, len(panels), COLUMNS):
-        band = panels[first : first + COLUMNS]
-        for column, one in enumerate(band):
-            one.attrib |= {"x": str(column * WIDTH), "y": str(top)}
-        top += max(int(one.attrib["height"]) for one in band)
-    width = COLUMNS * WIDTH
-    image = tag(
-        "svg",
-        tag("rect", width=width, height=top, fill="white"),
-        tag("text", comparison.title, x=MARGIN, y=22, font_size=16, font_weight="bold"),
-        tag("text", LEGEND, x=MARGIN, y=41, fill=FAINT),
-        *panels,
-        xmlns="http://www.w3.org/2000/svg",
-        viewBox=f"0 0 {width} {top}",
-        width=width,
-        **TEXT,
-    )
-    for part in image:
-        part.tail = "\n"
-    return tostring(image, "unicode") + "\n"

@@ -1,4 +1,4 @@
-"""What is compared with what. The manual's tables and charts and the dashboard all follow it."""
+"""What is compared with what. The report, the manual and the dashboard all follow it."""
 
 from __future__ import annotations
 
@@ -120,12 +120,14 @@ STATEMENTS = Comparison(
     ["stream"],
 )
 LAYOUTS = Comparison("One where, by layout", "Layout", layouts.PEERS, ["stream"])
+RANDOM = Comparison("One where, on random layouts", "Seed", ["numpy"], ["dense"])
 SIZES = Comparison("One where, by size", "Items", ["numpy"], unit="µs")
 INDICES = Comparison("Indices and extraction", "Call and mask", indices.PEERS)
 ASSIGNMENTS = Comparison("Masked assignment in place", "Mask", [*assignments.WAYS][1:])
 JOBS = Comparison("Operands that are never expanded", "Job", [*jobs.WAYS][1:])
 LIBRARIES = Comparison("Inside Dask and PyTorch", "Library", ["its own where"])
 CALLS = Comparison("Calls on small arrays", "Call", [calls.REPLACED], unit="µs")
+LARGER_CALLS = CALLS._replace(title="Larger calls of new shapes, columns and strings")
 SCRIPTS = Comparison("Whole scripts, from start to exit", "Script", ["numpy"])
 FIRST_CALLS = Comparison(
     "The first where of a process", "Case", ["numpy"], ["import", "later call"], ours="first call"
@@ -144,6 +146,7 @@ CARD_STATEMENTS = _on_card("Whole statements", "Statement", "cupy.fuse")
 CARD_VIEWS = _on_card("Views", "View", "cupy.fuse")
 CARD_LAYOUTS = _on_card(LAYOUTS.title, "Layout", "cupy.fuse", "torch")
 CARD_INDICES = Comparison(INDICES.title, "Call and mask", ["cupy", "torch"], unit="µs")
-LAUNCHES_OF_FUNCTIONS = CALLS._replace(peers=["cupy", "cupy.fuse"])
+LAUNCHES = CALLS._replace(title="One small where")
+LAUNCHES_OF_FUNCTIONS = CALLS._replace(title="One small function", peers=["cupy", "cupy.fuse"])
 CALLER_PROGRAMS = Comparison("Python's time to queue a program", "Program", ["cupy"], unit="µs")
 CALLER_LIBRARY = CALLER_PROGRAMS._replace(title="Python's time to queue a function of CuPy's")

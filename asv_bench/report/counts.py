@@ -7,7 +7,8 @@ from collections.abc import Mapping
 
 from ..benchmarks.harness.table import Figures, Results
 from ..benchmarks.tables.counts import ODD
-from .markdown import Column, figure, grid, mean, number, paragraphs, ratio
+from .markdown import Cell, Column, each, figure, grid, mean, number, paragraphs, ratio
+from .summary import Line
 
 INSTRUCTIONS = ratio("cupy instructions", "cuwhere instructions")
 REQUESTS = ratio("cupy requests", "cuwhere requests")
@@ -139,3 +140,23 @@ def index_counts(results: Results) -> str:
         "Bytes moved / held": lambda f: _moved("cuwhere")(f) * f["items"] / _held(f),
     }
     return paragraphs(_table("Call and mask", results, columns), _most(results))
+
+
+def summary(results: Results) -> Line:
+    """CuPy's counts over cuwhere's, and the most that a kernel takes."""
+    columns = {
+        "Instructions": INSTRUCTIONS,
+        "`cupy.fuse`'s": ratio("cupy.fuse", "cuwhere"),
+        "Requests": REQUESTS,
+        "Bytes": lambda figures: _moved("cupy")(figures) / _moved("cuwhere")(figures),
+        "Launches": ratio("cupy launches", "cuwhere launches"),
+    }
+    cells: dict[str, Cell] = {}
+    for name, column in columns.items():
+        ran = {row: f for row, f in results.items() if not math.isnan(column(f))}
+        cells[name] = mean(ran, column)
+    ours, theirs = (sum(f[f"{n} waits"] for f in results.values()) for n in ("cuwhere", "cupy"))
+    cells["Waits"] = f"{ours} ({theirs})"
+    cells["Registers"] = max(map(_count("Registers"), results.values()))
+    cells["Local"] = max(map(_count("Bytes of local memory"), results.values()))
+    return Line(cells, {name: each(results, column) for name, column in columns.items()})

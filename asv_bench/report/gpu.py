@@ -9,7 +9,6 @@ from ..benchmarks.harness.device_timing import WAITS, WHOLE
 from ..benchmarks.harness.table import Figures, Results, under
 from ..benchmarks.tables import card
 from ..benchmarks.tables.caller_times import LAUNCHES
-from . import comparison
 from .comparison import Comparison, label
 from .markdown import Column, Rows, each, figure, grid, mean, paragraphs, ratio
 
@@ -43,9 +42,9 @@ def _over_selected(figures: Figures) -> float:
     return ratio("cuwhere", "memcpy")(figures) * figures["bytes"] / figures["selected bytes"]
 
 
-def layout_times(results: Results) -> str:
+def layout_times(compared: Comparison, results: Results) -> str:
     more = {"cuwhere / memcpy of the selected sectors": _over_selected}
-    return times(comparison.CARD_LAYOUTS, results, more)
+    return times(compared, results, more)
 
 
 def tuning_times(results: Results) -> str:
@@ -56,20 +55,12 @@ def tuning_times(results: Results) -> str:
     )
 
 
-def launch_times(results: Results) -> str:
-    source = f"These are the host's times with {gpu_name()}"
-    if gpu_name() == SIMULATOR:
-        source = (
-            "These are the host's real times under the simulator. Its launches return at once, so "
-            "every figure leaves out the driver's few microseconds"
-        )
-    return paragraphs(
-        f"{source}. CuPy is {gpu().__version__}.",
-        comparison.CALLS.table(results, means=False),
-    )
+def device() -> str:
+    where = "the simulator" if gpu_name() == SIMULATOR else gpu_name()
+    return f"Measured on {where}, with CuPy {gpu().__version__}."
 
 
-def caller_times(subject: str, results: Results) -> str:
+def caller_times(compared: Comparison, results: Results) -> str:
     cost = ratio("cuwhere", "cupy")
     columns = {
         "Launches, CuPy": figure(LAUNCHES.format("cupy")),
@@ -79,4 +70,5 @@ def caller_times(subject: str, results: Results) -> str:
         "Fused / CuPy": cost,
     }
     rows: Rows = [[row, *(column(f) for column in columns.values())] for row, f in results.items()]
-    return grid([subject, *columns], [*rows, ["Geometric mean", *[""] * 4, mean(results, cost)]])
+    means: Rows = [["Geometric mean", *[""] * 4, mean(results, cost)]]
+    return grid([compared.subject, *columns], [*rows, *means])

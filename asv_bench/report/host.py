@@ -5,42 +5,42 @@ from __future__ import annotations
 from ..benchmarks.harness.table import Results
 from ..benchmarks.harness.timing import NO_SPARE
 from ..benchmarks.tables import arithmetic, random_layouts, statements
-from . import comparison
+from .comparison import Comparison, marked
 from .markdown import Column, each, figure, grid, mean, paragraphs, ratio, table
 
 EXTRA = {"Extra KiB": figure("cuwhere memory", 1 / 1024)}
 NUMPY_EXTRA = {"NumPy's extra KiB": figure("numpy memory", 1 / 1024)}
 
 
-def _without_spare(compared: comparison.Comparison) -> dict[str, Column]:
+def _without_spare(compared: Comparison) -> dict[str, Column]:
     gain = ratio(compared.peers, NO_SPARE)
     return {
         "With `spare_memory=0`, ms": figure(NO_SPARE, 1e3),
-        "Best peer / that": lambda figures: comparison.marked(gain(figures)),
+        "Best peer / that": lambda figures: marked(gain(figures)),
     }
 
 
-def arithmetic_times(compared: comparison.Comparison, results: Results) -> str:
+def arithmetic_times(compared: Comparison, results: Results) -> str:
     return compared.table(results, {"With `lazy`, ms": figure(arithmetic.LAZY, 1e3)}, means=False)
 
 
-def statement_times(results: Results) -> str:
+def statement_times(compared: Comparison, results: Results) -> str:
     eager = {"Without `lazy` / cuwhere": ratio(statements.EAGER, "cuwhere")}
-    more = _without_spare(comparison.STATEMENTS) | eager | EXTRA | NUMPY_EXTRA
-    return comparison.STATEMENTS.table(results, more)
+    more = _without_spare(compared) | eager | EXTRA | NUMPY_EXTRA
+    return compared.table(results, more)
 
 
-def layout_times(results: Results) -> str:
+def layout_times(compared: Comparison, results: Results) -> str:
     alone = {"The same on one thread": ratio("cuwhere, one thread", "stream, one thread")}
-    return comparison.LAYOUTS.table(results, alone | _without_spare(comparison.LAYOUTS) | EXTRA)
+    return compared.table(results, alone | _without_spare(compared) | EXTRA)
 
 
-def size_times(results: Results) -> str:
-    return comparison.SIZES.table(results, EXTRA, means=False)
+def size_times(compared: Comparison, results: Results) -> str:
+    return compared.table(results, EXTRA, means=False)
 
 
-def index_times(results: Results) -> str:
-    return comparison.INDICES.table(results, EXTRA)
+def index_times(compared: Comparison, results: Results) -> str:
+    return compared.table(results, EXTRA)
 
 
 def random_times(results: Results) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib.metadata
 import platform
 import re
@@ -32,8 +33,9 @@ def processor() -> str:
     return f"{name}, with {numba.config.NUMBA_NUM_THREADS} threads"
 
 
+@functools.cache
 def machine() -> str:
     return (
-        f"The host's figures were measured on {processor()}, under {platform.system()}. "
-        f"The software was {software(platform.python_version(), versions())}."
+        f"Measured on {processor()}, under {platform.system()}. "
+        f"The software: {software(platform.python_version(), versions())}."
     )

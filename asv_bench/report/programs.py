@@ -9,7 +9,6 @@ from ..benchmarks.harness.outcomes import Agreement
 from ..benchmarks.harness.table import Results, under
 from ..benchmarks.tables import fused, wrapped
 from ..benchmarks.tables.calls import REPLACED
-from . import comparison
 from .comparison import Comparison, label, loses, marked
 from .machine import processor, versions
 from .markdown import Column, Rows, each, figure, grid, paragraphs, ratio, table
@@ -54,8 +53,8 @@ def large_times(compared: Comparison, results: Results) -> str:
     return paragraphs(times(compared, results, PASSES | EXTRA), exactness(results))
 
 
-def unpromising_times(results: Results) -> str:
-    return times(comparison.UNPROMISING, results, PEAKS)
+def unpromising_times(compared: Comparison, results: Results) -> str:
+    return times(compared, results, PEAKS)
 
 
 def wrapped_times(compared: Comparison, results: Results) -> str:
@@ -66,9 +65,9 @@ def wrapped_times(compared: Comparison, results: Results) -> str:
     return times(compared, results, PASSES | peaks)
 
 
-def overhead_times(results: Results) -> str:
+def overhead_times(compared: Comparison, results: Results) -> str:
     added = {"Added, µs": lambda figures: 1e6 * (figures["cuwhere"] - figures[REPLACED])}
-    return comparison.OVERHEADS.table(results, added, means=False)
+    return compared.table(results, added, means=False)
 
 
 def library_times(compared: Comparison, results: Results) -> str:
