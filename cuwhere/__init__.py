@@ -36,4 +36,4 @@ __all__ = [
     "where",
     "wrap",
 ]
-__version__ = "0.4.0"
+__version__ = "0.5.0"
