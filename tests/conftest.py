@@ -74,6 +74,12 @@ def _explain_keeps_every_line(monkeypatch):
     monkeypatch.setattr("cuwhere._follow.report.SHORT", 0)
 
 
+@pytest.fixture(autouse=True)
+def _no_call_takes_time(monkeypatch):
+    """Or a function would back off, and launch nothing, whenever the machine is busy."""
+    monkeypatch.setattr("cuwhere._follow.backoff.clock", lambda: 0.0)
+
+
 @pytest.fixture(params=[0, DEFAULT_MIN_SIZE], ids=["kernels", "defaults"])
 def any_min_size(request):
     """Also with the options that users have, under which small calls take other paths."""

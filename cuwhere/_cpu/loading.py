@@ -24,10 +24,21 @@ loaders: list[int] = []  # the thread that holds the lock, once for each time
 _held_by_fork: list[threading.RLock] = []
 
 
+class _Progress:
+    """Counts by which a timed call can tell that later calls will be faster."""
+
+    loads = 0
+    rented_runs = 0  # of passes that are interpreted, and will be compiled if they go on running
+
+
+progress = _Progress()
+
+
 @contextlib.contextmanager
 def loading() -> Iterator[None]:
     with _lock:
         depth = len(loaders)
+        progress.loads += 1
         try:
             loaders.append(threading.get_ident())
             with contextlib.nullcontext() if depth else _postponing():

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Literal
 
 from .._plan.structure import Pass
 from .assemble import Assembler, is_one_loop
-from .loading import loading
+from .loading import loading, progress
 from .program import Program, formula
 
 if TYPE_CHECKING:
@@ -48,6 +48,7 @@ class Tiers:
     def current(self) -> Program:
         is_due = forced == "compiled" if forced else self.spent >= self.price
         if not is_due or self.price == math.inf:
+            progress.rented_runs += self.price < math.inf
             return self.interpreted
         return self._bought or self._buy()
 

@@ -9,7 +9,8 @@ from typing import Any
 
 from .._adapters.errstate import State, error_state
 from .._adapters.warning_filters import Filters, filters
-from .._follow.call import started, traced_call, unseen
+from .._follow.backoff import Verdict
+from .._follow.call import started, traced, traced_call, unseen
 from .._follow.readings import reading_of
 from .._rules.calls import Args, Keywords, Prepared
 from .._settings import settings
@@ -45,13 +46,27 @@ class Entries:
         """Return the call to make, which only gives the result if an entry has served."""
         if self._entries and self._may_skip():
             for entry in self._entries:
+                verdict = entry.verdict  # which spares a look at the arguments' sizes
+                if verdict.untimed <= 0 or verdict.is_plain:
+                    continue
                 if given := entry.call(function, args, kwargs):
+                    verdict.untimed -= 1
                     entry.hits += 1
                     return given.pop
+        return started(function, args, kwargs, self._followed)
+
+    def _followed(self, function: Any, args: Args, kwargs: Keywords, verdict: Verdict) -> Prepared:
+        """Prepare a call that does not back off, with the entries that `prepare` passed over."""
+        for entry in self._entries:
+            is_untried = entry.verdict.untimed <= 0 or entry.verdict.is_plain
+            if is_untried and self._may_skip() and (given := entry.call(function, args, kwargs)):
+                entry.verdict = verdict
+                entry.hits += 1
+                return given.pop
         self._wait -= 1
         if self._wait < 0 and reading_of(function).is_promising and self._may_skip():
-            return functools.partial(self._noted, function, args, kwargs)
-        return started(function, args, kwargs)
+            return functools.partial(self._noted, function, args, kwargs, verdict)
+        return traced(function, args, kwargs, verdict)
 
     def verdict(self) -> str | None:
         """Return what earlier calls have found about skipping the body, for `explain`."""
@@ -67,20 +82,21 @@ class Entries:
         return not _is_watched()
 
     @unseen
-    def _noted(self, function: FunctionType, args: Args, kwargs: Keywords) -> Any:
+    def _noted(self, function: FunctionType, args: Args, kwargs: Keywords, verdict: Verdict) -> Any:
         self._wait = self._patience  # also if it raises
         self._patience = min(2 * self._patience, LONGEST_WAIT)
-        trace = NotingTrace(copy_for_notes, self._add)
+        trace = NotingTrace(copy_for_notes, functools.partial(self._add, verdict))
+        trace.misses += 1  # taking notes is learning too
         given = trace.notes.trying(_read_arguments, function, args, kwargs)
         args, kwargs = given or (args, kwargs)
-        result = traced_call(trace, function, args, kwargs, _as_a_callee)
+        result = traced_call(trace, function, args, kwargs, _as_a_callee, verdict)
         self.why_not = trace.notes.why_not
         if self.why_not not in (None, LEARNING):
             self._wait = self._patience = max(self._patience, REFUSED_WAIT)
         return result
 
-    def _add(self, notes: Notes, result: object, uses_device: bool) -> None:
-        entry = Entry(notes, result, uses_device)
+    def _add(self, verdict: Verdict, notes: Notes, result: object, uses_device: bool) -> None:
+        entry = Entry(notes, result, uses_device, verdict)
         useful = [other for other in self._entries if other.hits >= USEFUL]
         if self._entries and self._entries[0].hits >= USEFUL:
             self._wait = self._patience = 1

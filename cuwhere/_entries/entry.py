@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from .._follow.backoff import Verdict
 from .._follow.keys import overlaps
 from .._plan.interrupts import is_interruption
 from .._rules.calls import Args, Function, Keywords
@@ -21,7 +22,7 @@ Guards = Callable[[Function, Args, Keywords], Registers | None]
 class Entry:
     """It holds no array of the program's, and none of its objects but modules, classes and code."""
 
-    def __init__(self, notes: Notes, result: object, uses_device: bool) -> None:
+    def __init__(self, notes: Notes, result: object, uses_device: bool, verdict: Verdict) -> None:
         _refuse_shared_containers(notes, result)
         self._result, self._returned = notes.function_of(notes.expression(result))
         self._work = work = _without_unused(notes.work, self._returned)
@@ -34,7 +35,7 @@ class Entry:
         self.source = "\n    ".join(lines)
         exec(self.source, notes.constants)
         self._guards: Guards = notes.constants.pop("guards")
-        self.hits = 0
+        self.hits, self.verdict = 0, verdict
 
     def call(self, function: Function, args: Args, kwargs: Keywords) -> list[Any] | None:
         """Return the result in a list, or None if the body must run. Nothing is changed then."""

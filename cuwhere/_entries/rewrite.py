@@ -24,7 +24,7 @@ _copies = weakref.WeakKeyDictionary[Reading, CodeType]()
 def copy_for_notes(notes: Notes, reading: Reading, function: FunctionType) -> FunctionType:
     if reading not in _copies:
         source = source_of(function.__code__, function.__globals__)
-        _copies[reading] = rewritten(_Noting(source), NOTING, reading.worth)
+        _copies[reading] = rewritten(_Noting(source), NOTING)
     if function not in notes.own_functions:
         read_function(notes, function)
     return reading.copy_of(function, _copies[reading])

@@ -13,7 +13,6 @@ from .._follow.standin import FusedArray
 from .._plan.access import Array
 from .._rules.calls import Function, Prepared, then
 from .._trace.parameters import COMPLEX, INTEGERS, NUMBERS, Use
-from .._trace.prices import CALL_NS, SHORT_STEP_NS, STEP_NS
 from .._trace.recording import Action, Registers, Sight
 from .._trace.remembered import RememberingTrace
 from .._trace.state import Buffer, Maker
@@ -37,7 +36,6 @@ class NotingTrace(RememberingTrace):
         self._views: dict[tuple[Maker, int], int] = {}  # the register of each view of a register
         self.claimed: set[int] = set()  # the ids of the numbers whose uses have been noted
         self.has_followed = False  # whether the last call is one of a rewritten copy
-        self.overhead: float = CALL_NS / 2  # in `saved`, which an entry would not have
         # The number behind each constant of a formula that is a parameter, by the constant's id.
         self._parameters: dict[int, tuple[Array, Any]] = {}
 
@@ -60,8 +58,7 @@ class NotingTrace(RememberingTrace):
         """Make an entry of the notes, once all is computed."""
         if self.barriers > 1:
             self.give_up(UNREAD)
-        is_judged = self.min_size and not self.has_device_arrays
-        if not self.epoch or (is_judged and self.saved + self.overhead < 0):
+        if not self.epoch:
             self.give_up("NumPy is as fast")
         self.notes.trying(self._finish, result, self.has_device_arrays)
 
@@ -124,7 +121,6 @@ class NotingTrace(RememberingTrace):
 
     def repeating(self, step: Step, subjects: Sequence[Any], constants: dict[int, Array]) -> None:
         self.mark_end_of_writes()
-        self.overhead += SHORT_STEP_NS if step.made else STEP_NS
         self.notes.trying(self._note_step, step, subjects, constants)
 
     def _note_step(

@@ -15,7 +15,6 @@ from .._adapters.routing import module_of
 from .._rules.attempt import attempt
 from .._rules.calls import Prepared, contained, giving, unread
 from .._rules.views import VIEW_ATTRIBUTES
-from .._trace.prices import SMALL_HOOKS
 from .._trace.state import Trace, array_or_none, current
 from .._trace.values import ARRAYS, INERT, arrays_in, is_array
 from .._wrappers import protocol as wrappers
@@ -44,7 +43,6 @@ def get_attribute(owner: Any, name: str) -> Prepared:
     if kind is ModuleType and (value := owner.__dict__.get(name, MISSING)) is not MISSING:
         return [value].pop
     trace = current.get()
-    trace.hooks += 1
     if kind is trace.stand_in or kind in ARRAYS:
         return _of_array(trace, owner, name)
     if kind in INERT:
@@ -55,7 +53,6 @@ def get_attribute(owner: Any, name: str) -> Prepared:
         return functools.partial(getattr, owner, name)
     if is_array(owner):
         return _of_array(trace, owner, name)
-    trace.hooks += SMALL_HOOKS
     found = _of_object(trace, owner, name)
     return found or unread(trace, getattr, (owner, name), why=f"its .{name} runs other code")
 
@@ -170,7 +167,6 @@ def only_keeps(descriptor: object) -> bool:
 @hook
 def set_attribute(value: Any, owner: Any, name: str) -> Prepared:
     trace, kind = current.get(), type(owner)
-    trace.hooks += 1
     method, descriptor = looked_up(kind, "__setattr__"), looked_up(kind, name)
     if wrappers.is_label(owner, name, value) and arrays_in(trace, [value]) == []:
         return functools.partial(setattr, owner, name, value)

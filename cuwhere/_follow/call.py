@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from types import FunctionType
 from typing import Any, TypeVar
 
 from .._adapters.nests import NESTS, replaced
 from .._adapters.routing import module_of
-from .._rules.calls import Args, Function, Keywords, Prepared
+from .._rules.calls import Args, Function, Keywords, Prepared, then
 from .._settings import settings
 from .._trace.barrier import finish, real, real_item
 from .._trace.observer import Observer
@@ -18,14 +19,18 @@ from .._trace.values import is_array
 from .._wrappers import libraries  # noqa: F401  # it only registers
 from .._wrappers.protocol import author_of
 from . import builtins, choices, sourceless  # noqa: F401  # the first two bring in every hook
+from .backoff import FOLLOWED, Backoff, Verdict
 from .callees import KNOWN_PACKAGES, package_of, prepared
+from .contents import unbound
 from .frames import is_deep
+from .helpers import DeviceWatch, is_opaque_on_device
 from .readings import reading_of
+from .sizes import sizes_of
 from .standin import FusedArray
-from .worth import sizes_of
 
 F = TypeVar("F", bound=Function)
-MOST_HOOKS = 200_000  # of a call that may be short enough for an entry
+Follow = Callable[[Function, Args, Keywords, Verdict], Prepared]
+_OF_COMPILED = Backoff()  # of all the callables that have no code, each under its own id
 
 
 def unseen(function: F) -> F:
@@ -48,21 +53,59 @@ def why_plain(function: Function, values: Args) -> str | None:
 
 
 def has_lost(function: Function, values: Args) -> bool:
-    """Whether calls with such arguments rest."""
-    if type(function) is not FunctionType:
-        return False
-    return sizes_of(function, values) in reading_of(function).worth.rests
+    """Return whether calls with such arguments have backed off."""
+    function, values, _ = unbound(function, values, {})
+    return _backoff_of(function).is_plain(sizes_of(function, values))
 
 
-def started(function: Function, args: Args, kwargs: Keywords) -> Prepared:
-    """The call under a trace that remembers, or the plain call if that is as good."""
+def _backoff_of(function: Function) -> Backoff:
+    return reading_of(function).backoff if type(function) is FunctionType else _OF_COMPILED
+
+
+def traced(function: Function, args: Args, kwargs: Keywords, verdict: Verdict) -> Prepared:
+    """Prepare the call under a trace that remembers."""
+    trace = RememberingTrace(FusedArray)
+    return functools.partial(traced_call, trace, function, args, kwargs, prepared, verdict)
+
+
+def started(function: Function, args: Args, kwargs: Keywords, follow: Follow = traced) -> Prepared:
+    """Prepare the call with `follow`, or else the plain call if that is as good."""
+    inner, values = function, (*args, *kwargs.values()) if kwargs else args
     if type(function) is FunctionType:
-        reading, values = reading_of(function), (*args, *kwargs.values()) if kwargs else args
-        may_rest = reading.worth.rests and settings.min_size
-        rests = may_rest and reading.worth.rests_now(sizes_of(function, values)) and not is_deep()
-        if rests or (reading.code is None and why_plain(function, values)):
+        reading = reading_of(function)
+        if reading.code is None and why_plain(function, values):
             return functools.partial(function, *args, **kwargs)
-    return functools.partial(traced_call, RememberingTrace(FusedArray), function, args, kwargs)
+        backoff = reading.backoff
+    else:
+        inner, values, _ = unbound(function, values, {})
+        backoff = _backoff_of(inner)
+    if not settings.min_size or is_deep():
+        return follow(function, args, kwargs, FOLLOWED)
+    if (sizes := sizes_of(inner, values)) is None:
+        return _on_device(function, args, kwargs, follow)
+    verdict = backoff.verdict(sizes)
+    is_plain, timer = verdict.next_call()
+    if is_plain:
+        call: Prepared = functools.partial(function, *args, **kwargs)
+    else:
+        call = follow(function, args, kwargs, verdict)
+    return then(call, timer.stop) if timer else call
+
+
+def _on_device(function: Function, args: Args, kwargs: Keywords, follow: Follow) -> Prepared:
+    reading = reading_of(function) if type(function) is FunctionType else None
+    if not (reading and reading.code) or reading.has_branches or reading.is_promising:
+        return follow(function, args, kwargs, FOLLOWED)
+    if is_opaque_on_device(reading, args, kwargs):
+        return functools.partial(function, *args, **kwargs)
+    trace, watch = RememberingTrace(FusedArray), DeviceWatch(reading, args, kwargs)
+
+    def after(result: Any) -> Any:
+        if not (trace.operations or trace.epoch):
+            watch.deferred_nothing()
+        return result
+
+    return then(functools.partial(traced_call, trace, function, args, kwargs), after)
 
 
 @unseen
@@ -73,7 +116,12 @@ def observed_call(function: Function, args: Args, kwargs: Keywords, observer: Ob
 
 @unseen
 def traced_call(
-    trace: Trace, function: Any, args: Args, kwargs: Keywords, prepare: Function = prepared
+    trace: Trace,
+    function: Any,
+    args: Args,
+    kwargs: Keywords,
+    prepare: Function = prepared,
+    verdict: Verdict = FOLLOWED,
 ) -> Any:
     """Make the call under the trace. `prepare` serves a callee that is not simply followed."""
     reading = reading_of(function) if type(function) is FunctionType else None
@@ -105,11 +153,8 @@ def traced_call(
         trace.twins.clear()  # their stand-ins hold the trace, so the results would wait for `gc`
         trace.dropped.clear()
     if reading and not trace.observer:
-        reading.is_promising = bool(reading.code and trace.epoch) and trace.hooks < MOST_HOOKS
-    if reading and trace.min_size and not (trace.has_device_arrays or trace.observer):
-        worth, gain = reading.worth, trace.gain()  # with its last passes
-        if gain < 0 or trace.invested or not worth.is_sure:
-            worth.note(sizes_of(function, (*args, *kwargs.values())), gain, trace.invested)
+        reading.is_promising = bool(reading.code and trace.epoch)
+    verdict.hear_of(trace)
     return result
 
 

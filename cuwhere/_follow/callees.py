@@ -34,15 +34,13 @@ from .._rules.calls import (
 )
 from .._rules.special import KERNELS
 from .._rules.ufuncs import OPERATOR_OPERATIONS, ufunc_operation
-from .._trace.prices import CALL_HOOKS, PASS_NS, SMALL_HOOKS, bytes_of, moving_price
 from .._trace.state import Trace, current
 from .._trace.values import ARRAYS, HOST_ARRAYS, arrays_in, is_array, is_inert
 from .._wrappers import protocol as wrappers
 from . import containers, versions
 from .classes import looked_up
-from .frames import is_deep, without_c_frame
-from .readings import hook, reading_of
-from .worth import sizes_of
+from .helpers import followed
+from .readings import hook
 
 # Prepares a call. None leaves it unread.
 Handler = Callable[[Trace, Any, Args, Keywords], Prepared | None]
@@ -67,7 +65,6 @@ _OPERATORS = {
 _AVERAGES = {getattr(np, name) for name in averages.NAMES}
 KNOWN_PACKAGES = ("numpy", "cupy", "cuwhere")  # their functions are not simply followed
 _PLACEHOLDER: Any = type(vars(functools)["Placeholder"]) if sys.version_info >= (3, 14) else None
-RESTING = "following it has cost more than it saved"
 DEFERRED_METHODS = {
     method.__name__: operation
     for method, operation in OPERATIONS.items()
@@ -102,7 +99,6 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Prepared:
 
 
 def prepared(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Prepared:
-    trace.hooks += SMALL_HOOKS
     if _PLACEHOLDER and _PLACEHOLDER in map(type, (*args, *kwargs.values())):
         return _with_placeholder(trace, function, args, kwargs)
     if found := wrappers.call(trace, function, args, kwargs):
@@ -115,42 +111,6 @@ def _with_placeholder(trace: Trace, function: Any, args: Args, kwargs: Keywords)
     """Prepare an unread call with no `partial`, which would take its `Placeholder` for a gap."""
     args, values = handed_to(trace, function, (tuple(args), tuple(kwargs.values())))
     return lambda: function(*args, **dict(zip(kwargs, values)))
-
-
-def followed(
-    trace: Trace, function: Any, args: Args, kwargs: Keywords, arrays: Args | None = None
-) -> Prepared:
-    """`arrays` are those of its arguments, if it is known to touch no others."""
-    reading, why = reading_of(function), RESTING
-    if reading.code is None:
-        why = reading.why_not
-    elif trace.notes and not is_deep() and (copy := trace.copy_to_follow(reading, function)):
-        trace.entering = sizes_of(function, (*args, *kwargs.values()))
-        return functools.partial(copy, *args, **kwargs)
-    elif is_deep():
-        # Run plainly, it would recurse in C only through a fused function.
-        copy, why = reading.copy_of(function), "the recursion is deep"
-        if trace.has_fused_calls and (direct := without_c_frame(copy, args, kwargs)):
-            trace.entering = None
-            return direct
-    else:
-        worth = reading.worth
-        sizes = None if worth.is_sure else sizes_of(function, (*args, *kwargs.values()))
-        may_rest = sizes in worth.rests and trace.min_size and not trace.has_device_arrays
-        if not (sizes and may_rest and worth.rests_now(sizes, _cost_of_barrier(trace))):
-            trace.entering = sizes
-            trace.hooks += CALL_HOOKS
-            return functools.partial(reading.copy_of(function), *args, **kwargs)
-    if arrays is None:
-        return unread(trace, function, args, kwargs, why)
-    if trace.observer:
-        trace.observer.left(function, why)
-    return contained(trace, function, args, kwargs, arrays, arrays)
-
-
-def _cost_of_barrier(trace: Trace) -> float:
-    kinds = [buffer.type for buffer in trace.live()] if trace.pending else []
-    return sum([PASS_NS + moving_price(4 * bytes_of(kind), kind.size) for kind in kinds])
 
 
 def if_plain(trace: Trace, function: Function, args: Args, kwargs: Keywords) -> Prepared | None:

@@ -10,17 +10,17 @@ import numpy as np
 from .._adapters.errstate import MUTED, error_state, is_muted, set_error_state, unmuted
 from .._rules.calls import Args, Function, Keywords, Prepared, giving
 from .._trace.state import Trace
+from .backoff import events
 from .callees import understands
 from .containers import with_published
 
 # What `geterr` gives for a muted error. Given back to `seterr`, this very object mutes it again.
 _WARN = "".join(["wa", "rn"])
-_ANY_LOSS_NS = 1e12
 
 
-def _keep_following(trace: Trace) -> None:
+def _keep_following() -> None:
     """Keep the function from backing off, as it would then see the muted state."""
-    trace.saved += _ANY_LOSS_NS
+    events.error_states += 1
 
 
 @understands(np.geterr, np.seterr)
@@ -28,7 +28,7 @@ def _modes(trace: Trace, function: Function, args: Args, kwargs: Keywords) -> Pr
     def given(mode: Any) -> Any:
         return MUTED if mode is _WARN and is_muted(error_state()) else mode
 
-    _keep_following(trace)
+    _keep_following()
     if any(type(mode) is str and mode == MUTED for mode in (*args, *kwargs.values())):
         set_error_state(unmuted(error_state()))
     was_muted = is_muted(error_state())
@@ -44,6 +44,6 @@ def _handler(trace: Trace, function: Function, args: Args, kwargs: Keywords) -> 
     """
     if function is np.errstate and "call" not in kwargs:
         return functools.partial(function, *args, **kwargs)
-    _keep_following(trace)
+    _keep_following()
     set_error_state(unmuted(error_state()))
     return with_published(function, args, kwargs)

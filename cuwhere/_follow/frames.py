@@ -11,43 +11,23 @@ from .._rules.calls import Args, Keywords, Prepared
 from .._trace.barrier import finalize
 from .._trace.state import current
 from .readings import hook
-from .worth import Sizes, Worth
 
 DEEP = 1000  # frames, which is Python's usual limit
-_ENTRY = -1  # among a frame's temporaries
 
 
 @hook
 def entered() -> None:
-    trace = current.get()
-    entry = trace.gain(), trace.invested, trace.epoch if trace.pending else None, trace.entering
-    trace.temporaries[id(sys._getframe(1))] = {_ENTRY: entry}
+    current.get().temporaries[id(sys._getframe(1))] = {}
 
 
 @hook
-def left(worth: Worth) -> None:
+def left() -> None:
     trace, frame = current.get(), sys._getframe(1)
     temporaries = trace.temporaries.pop(id(frame))
-    entry = temporaries.pop(_ENTRY)
     if trace.pending or trace.holders:
         trace.dropped.keep([*frame.f_locals.values(), *temporaries.values()])
         if frame.f_code.co_cellvars:
             trace.dropped.keep([cell for cell in trace.holders.values() if type(cell) is CellType])
-    if not trace.observer:  # which makes it slower than other calls
-        _judge(worth, *entry)
-
-
-def _judge(
-    worth: Worth, saved: float, invested: float, epoch: int | None, sizes: Sizes | None
-) -> None:
-    """Note what following the function has gained since it was entered."""
-    trace = current.get()
-    if epoch is not None and epoch != trace.epoch:  # it has paid for its caller's passes
-        saved = min(saved, 0)
-    if sizes is None:
-        worth.is_sure &= trace.gain() >= saved and trace.invested == invested
-    elif trace.min_size and not trace.has_device_arrays:
-        worth.note(sizes, trace.gain() - saved, trace.invested - invested)
 
 
 @hook

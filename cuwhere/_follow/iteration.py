@@ -85,7 +85,6 @@ def ending(items: Iterable[Any]) -> None:
 
 
 def _guarded(trace: Trace, value: Any) -> Iterable[Any]:
-    trace.hooks += 1
     if type(value) is trace.stand_in:
         array: Any = value
         if array.ndim > 1:

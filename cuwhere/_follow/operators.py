@@ -32,7 +32,6 @@ from .._rules.indexing import GET_ITEM, SET_ITEM
 from .._rules.ufuncs import IN_PLACE, OPERATOR_OPERATIONS
 from .._trace.barrier import real
 from .._trace.parameters import INTEGERS
-from .._trace.prices import SMALL_HOOKS
 from .._trace.state import Trace, array_or_none, current, dtype_of
 from .._trace.values import ARRAYS, INERT, arrays_in, is_array, is_inert
 from .._wrappers import protocol as wrappers
@@ -65,7 +64,6 @@ def binary(a: Any, b: Any, name: str, origins: tuple[Origin, Origin] | None = No
     """Prepare a binary operator. `origins` are given if an operand may have no name."""
     trace, function = current.get(), OPERATOR_NODES[name]
     if type(a) in INERT and type(b) in INERT:
-        trace.hooks += 1
         return functools.partial(function, a, b)
     if origins and ((origins[0] and may_show(trace, a)) or (origins[1] and may_show(trace, b))):
         counts = sys.getrefcount(a), sys.getrefcount(b)
@@ -100,7 +98,6 @@ def added_to_total(total: Any, item: Any) -> Prepared:
 @hook
 def in_place(a: Any, b: Any, name: str) -> Prepared:
     trace, function = current.get(), IN_PLACE[OPERATOR_NODES[name]]
-    trace.hooks += 1
     if type(a) in INERT and type(b) in INERT:
         return functools.partial(function, a, b)
     if type(a) in INERT or (type(a) is trace.stand_in and a._buffer.is_scalar):
@@ -121,7 +118,6 @@ def unary(a: Any, name: str, origin: Origin) -> Prepared:
 
 def operate(trace: Trace, function: Function, args: Args) -> Prepared:
     if are_small(trace, args) and needs_no_wait(trace, writes=function in _WRITING):
-        trace.hooks += 2
         return trace.prepare_call(function, *args)
     return trace.recall(function, args) or _not_recalled(trace, function, args)
 
@@ -173,7 +169,6 @@ def _identity(value: Any) -> object:
 @hook
 def contains(item: Any, container: Any) -> Prepared:
     trace, kind = current.get(), type(container)
-    trace.hooks += 1
     if containers.is_long(container):
         return unread(trace, operator.contains, (container, item), why="it searches a long list")
     is_hashed = kind in MAPPINGS or kind is set or kind is frozenset
@@ -187,7 +182,6 @@ def contains(item: Any, container: Any) -> Prepared:
 @hook
 def get_item(owner: Any, index: Any) -> Prepared:
     trace, kind = current.get(), type(owner)
-    trace.hooks += 1
     if kind is trace.stand_in or kind in ARRAYS:
         args = owner, index
         return (
@@ -203,7 +197,6 @@ def get_item(owner: Any, index: Any) -> Prepared:
 @hook
 def set_item(value: Any, owner: Any, index: Any) -> Prepared:
     trace = current.get()
-    trace.hooks += 1
     args = owner, index, value
     return (
         trace.recall(operator.setitem, args)
@@ -248,7 +241,6 @@ def delete_item(owner: Any, index: Any) -> Prepared:
 
 def _subscript(trace: Trace, function: Function, args: Args) -> Prepared:
     owner, name = args[0], f"__{function.__name__}__"
-    trace.hooks += SMALL_HOOKS
     found = None
     if type(owner) is trace.stand_in or is_array(owner):
         if function is not operator.delitem:
@@ -274,8 +266,7 @@ def _spelt_out(trace: Trace, function: Function, args: Args, kwargs: Keywords) -
 @hook
 def tested(value: Any) -> Any:
     """Python is about to ask for its truth."""
-    trace, kind = current.get(), type(value)
-    trace.hooks += 1
+    kind = type(value)
     if kind in INERT or is_container(value):
         return value
     methods = looked_up(kind, "__bool__"), looked_up(kind, "__len__")

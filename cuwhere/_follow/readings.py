@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import ast
 import weakref
 from collections.abc import Callable
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeVar
 
+from .backoff import Backoff
 from .rewrite import Rewriter, rewritten
 from .source import NoSource, Unreadable, source_of
-from .worth import Worth
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _CUPYS_FORMULAS = "cupyx.scipy.special", "cupyx.scipy.stats"
+_BRANCHES = (ast.IfExp, ast.BoolOp, ast.For, ast.While, ast.comprehension, ast.Match, ast.Try)
+_BRANCHES += (ast.TryStar, ast.With)  # type: ignore[assignment]
 HOOKS = ModuleType("hooks")  # Python looks a module's attributes up fastest
 
 
@@ -33,17 +36,27 @@ def _refuse_launchers(function: FunctionType) -> None:
         raise Unreadable("it launches kernels of its own")
 
 
+def _is_branch(node: ast.AST) -> bool:
+    """Return whether it can leave some code out of one call that returns, and not of another."""
+    if isinstance(node, ast.If):
+        return bool(node.orelse) or not isinstance(node.body[0], ast.Raise)
+    return isinstance(node, _BRANCHES) or (isinstance(node, ast.Compare) and len(node.ops) > 1)
+
+
 class Reading:
     """What is known of one code object."""
 
     def __init__(self, function: FunctionType) -> None:
         self.code: CodeType | None = None
-        self.why_not, self.has_source, self.worth = "", True, Worth()
-        self.is_promising = False  # whether its last followed call ran a pass, and was short
+        self.why_not, self.has_source, self.backoff = "", True, Backoff()
+        self.is_promising = False  # whether its last followed call ran a pass
+        self.has_branches = False
         try:
             _refuse_launchers(function)
             source = source_of(function.__code__, function.__globals__)
-            self.code = rewritten(Rewriter(source), HOOKS, self.worth)
+            has_branches = any(map(_is_branch, ast.walk(source.function)))
+            self.code = rewritten(Rewriter(source), HOOKS)
+            self.has_branches = has_branches
         except Unreadable as reason:
             self.why_not, self.has_source = str(reason), not isinstance(reason, NoSource)
 

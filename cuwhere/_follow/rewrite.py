@@ -19,7 +19,6 @@ from .bindings import assigned_names, only_clears, rebound_names
 from .source import Function, Source, Unreadable
 from .syntax import (
     HOOKS,
-    SUBJECT,
     UNBOUND,
     Temporary,
     changed,
@@ -44,16 +43,15 @@ HARMLESS = (ast.Return, ast.Try, ast.TryStar, ast.ExceptHandler, ast.Pass, ast.B
 HARMLESS += (ast.Continue, ast.Global, ast.Nonlocal, ast.Constant, ast.Slice, ast.JoinedStr)  # type: ignore[assignment]
 
 
-def rewritten(rewriter: Rewriter, hooks: object, subject: object) -> CodeType:
-    """Return the rewritten code, which calls `hooks.entered()` first and `hooks.left(subject)`
-    last."""
+def rewritten(rewriter: Rewriter, hooks: object) -> CodeType:
+    """Return the rewritten code, which calls `hooks.entered()` first and `hooks.left()` last."""
     source = rewriter.source
     try:
         function = rewriter.function(source.function)
         code = source.compiled(ast.fix_missing_locations(function))
     except (SyntaxError, RecursionError) as error:
         raise Unreadable(f"it cannot be rewritten: {error}") from None
-    return _with_constants(code, {HOOKS: hooks, SUBJECT: subject, UNBOUND: NameError})
+    return _with_constants(code, {HOOKS: hooks, UNBOUND: NameError})
 
 
 def _with_constants(code: CodeType, objects: dict[str, object]) -> CodeType:
@@ -89,7 +87,7 @@ class Rewriter:
             start.insert(0, ast.Nonlocal([*self._free]))
         if keywords:
             start.append(ast.Expr(hook_call(first, "made", loading(keywords.arg))))
-        end = ast.Expr(hook_call(first, "left", SUBJECT))
+        end = ast.Expr(hook_call(first, "left"))
         guarded = ast.Try(self.block(node.body), [], [], [end])
         return changed(node, body=[placed(first, statement) for statement in (*start, guarded)])
 

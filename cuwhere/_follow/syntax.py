@@ -12,7 +12,7 @@ Origin = int  # of an operand, by its syntax
 NAME, CALL, OTHER = range(3)
 
 # Constants that objects replace once it is compiled.
-HOOKS, SUBJECT, UNBOUND = "\0hooks", "\0subject", "\0unbound"
+HOOKS, UNBOUND = "\0hooks", "\0unbound"
 
 
 def placed(place: ast.AST, node: N) -> N:

@@ -30,6 +30,7 @@ class Lesson(Recording):
         super().__init__(registers)
         self._trace, self._shadows, self._subjects = trace, shadows, [*subjects]
         self._first_slot, self._work, self._saved = registers.count + 1, trace.work, trace.saved
+        self._operations = trace.operations
         self._live: list[int] | None = None
         self._equal: list[tuple[int, int]] = []
         self._fixed: list[tuple[int, bytes]] = []
@@ -108,6 +109,7 @@ class Lesson(Recording):
         step.count, step.failures = self.registers.count, 0
         step.on_device = any(shadow.type.home is CUDA for _, shadow in outcome.changes)
         step.work, step.saved = trace.work - self._work, trace.saved - self._saved
+        step.operations = trace.operations - self._operations
         is_new = isinstance(result, Handle) and result._buffer.slot >= self._first_slot
         is_plain = not is_whole and trace.has_pieces == self._unchanged.has_pieces
         is_all = is_plain and len(outcome.changes) == 1

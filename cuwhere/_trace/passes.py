@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 import itertools
 from collections.abc import Collection, Iterator, Sequence
+from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
@@ -278,7 +279,9 @@ def _run(trace: Trace, cause: Cause, jobs: Sequence[Job]) -> list[Array]:
     if trace.observer:
         trace.observer.launching()
     try:
+        start = perf_counter()
         run_whole(call, [*data], arrays, min_size)
+        trace.seconds_in_passes += perf_counter() - start
         for observer in trace.observers:
             observer.ran(Done(cause, call, results, data, arrays, min_size))
         _finish(trace, jobs, arrays)
@@ -287,6 +290,7 @@ def _run(trace: Trace, cause: Cause, jobs: Sequence[Job]) -> list[Array]:
         raise
     trace.saved -= reading + pass_price(call, sum([array.nbytes for array in arrays]))
     trace.invested += PLAN_NS if is_new and call.launch else 0
+    trace.misses += bool(is_new and call.launch)
     return arrays
 
 

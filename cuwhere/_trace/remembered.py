@@ -269,6 +269,7 @@ class RememberingTrace(Trace):
         """Learning is a loss at once if the tree cannot hold this one call."""
         self.invested += 2 * RULE_NS + NODE_NS * lesson.size
         self._learnt += lesson.size
+        self.misses += 1
         if self._learnt > MOST_NODES:
             self.saved, self.invested = self.saved - self.invested, 0.0
 
@@ -295,6 +296,7 @@ class RememberingTrace(Trace):
         registers.count, self._place, self.is_paused = step.count, step.next, False
         self.work += step.work
         self.saved += step.saved
+        self.operations += step.operations
         if step.made:
             buffer = Buffer.like(step.made)
             self.pending.append(weakref.ref(buffer))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from time import perf_counter
 
 import numpy as np
 
@@ -53,6 +54,7 @@ def take_out(trace: Trace, buffer: Buffer, cause: Cause) -> None:
     is_costly = not trailing and cost(node, COSTLY) > COSTLY
     if trace.observer:
         trace.observer.launching()
+    start = perf_counter()
     if buffer.index_axis is not None:
         trace.depart()
         _find_indices(trace, node, mask)
@@ -61,6 +63,7 @@ def take_out(trace: Trace, buffer: Buffer, cause: Cause) -> None:
         buffer.node, buffer.type, buffer.mask = compact, compact.type, None
     else:
         trace.hold(buffer, _items(trace, node, mask, trailing))
+    trace.seconds_in_passes += perf_counter() - start
     if trace.observer:
         trace.observer.extracted(cause)
     trace.count_selected(items, buffer.type.size)

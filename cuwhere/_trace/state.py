@@ -8,6 +8,7 @@ import threading
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
+from time import perf_counter
 from types import FunctionType
 from typing import Any
 
@@ -206,11 +207,12 @@ class Trace:
     """One call of a fused function."""
 
     __slots__ = (
-        *("_most_holders", "arrays_made", "barriers", "entering", "epoch", "has_device_arrays"),
+        *("_most_holders", "arrays_made", "barriers", "epoch", "has_device_arrays"),
         *("has_pieces", "holders", "invested", "is_paused", "is_recording", "lock", "memories"),
         *("min_size", "observer", "observers", "pending", "saved", "stand_in", "views", "work"),
         *("by_masks", "hooks", "is_in_rule", "tolerated", "twins", "writers"),
         *("dropped", "footprint", "has_fused_calls", "temporaries"),
+        *("misses", "operations", "seconds_in_passes"),
     )
 
     def __init__(self, stand_in: type[Handle], observer: Observer | None) -> None:
@@ -242,7 +244,9 @@ class Trace:
         self.hooks = 0
         self.tolerated = -LOSS_NS  # of `saved` and `by_masks` together
         self.invested = 0.0  # in steps that later calls may find
-        self.entering: Any = None  # the sizes of the arguments of the function about to be followed
+        self.operations = 0  # that it has deferred
+        self.misses = 0  # steps and plans that it has had to make, and that later calls may find
+        self.seconds_in_passes = 0.0
         self.lock = threading.RLock()  # a closure may show a stand-in to another thread
 
     def pend(self, node: Node, mask: Node | None = None) -> Handle:
@@ -255,6 +259,7 @@ class Trace:
     def count(self, price: float, buffer: Buffer | None = None) -> None:
         """One more operation is deferred, which NumPy would do for the items of this buffer."""
         self.work += 1
+        self.operations += 1
         self.saved += SELECTED * price if buffer and buffer.mask else price
 
     def count_selected(self, items: int, selected: int) -> None:
@@ -387,7 +392,9 @@ class Trace:
 
     def run(self, action: Any, registers: Any, made: list[Array]) -> None:
         """Run an action of a remembered step."""
+        start = perf_counter()
         action.run(registers, made)
+        self.seconds_in_passes += perf_counter() - start
 
     def copy_to_follow(self, reading: Any, function: FunctionType) -> FunctionType | None:
         """Return another copy of the function than its usual rewritten one, if any."""

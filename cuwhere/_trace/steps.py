@@ -52,7 +52,7 @@ class Step:
     __slots__ = (
         *("actions", "constants", "count", "equal", "fixed", "live", "made", "next", "numbers"),
         *("has_guards", "is_declined", "on_device", "operation", "outcomes", "result", "saved"),
-        *("failures", "only_gives", "work"),
+        *("failures", "only_gives", "operations", "work"),
     )
     operation: object  # which must last for as long as a place has its id
     numbers: Sequence[Number]
@@ -67,6 +67,7 @@ class Step:
     is_declined: bool  # or to be started `AGAIN`: either way, `attempt` has more to do
     made: Buffer | None  # the shadow of its result, if a new pending array is all that it does
     only_gives: bool  # whether its result, a view, is all that it does
+    operations: int  # that it defers
     count: int  # of registers and slots so far
     failures: int  # so far, mostly by `Unexpected`
     work: int

@@ -25,7 +25,6 @@ _UFUNCS = ("_MaskedUnaryOperation", "_MaskedBinaryOperation", "_DomainedBinaryOp
 
 class Masked(ShellLibrary):
     module, classes, is_followed = "numpy.ma", ("MaskedArray",), True
-    arrays_in_result = 2
     metadata = frozenset("dtype shape size ndim itemsize nbytes fill_value".split())
 
     def parts(self, wrapper: Any) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from .._plan.special import is_special, reports_errors
 from .._rules.calls import Args, Function, computed, shows_warnings_as_usual
 from .._rules.gather import Declined
 from .._trace.barrier import real_item
-from .._trace.state import Handle, Trace, array_or_none, current
+from .._trace.state import Handle, Trace, array_or_none
 
 COMPARISONS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge)
 SCALARS = {bool, int, float} | {np.dtype(code).type for code in "?bhilqBHILQfd"}
@@ -44,7 +44,6 @@ def formula(function: Any) -> Function:
 
     @functools.wraps(function)
     def followed(*args: Any) -> Any:
-        current.get().entering = None  # so that it never rests
         return reading_of(function).copy_of(function)(*args)
 
     return followed

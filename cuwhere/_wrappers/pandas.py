@@ -43,7 +43,6 @@ _CALLING_METHODS |= {np.any: "any", np.all: "all"}
 
 class Pandas(ShellLibrary):
     module, classes = "pandas", ("Series", "DataFrame")
-    arrays_in_result = 1
     metadata = frozenset("name index attrs dtype shape size ndim empty".split())
 
     def parts(self, wrapper: Any) -> dict[str, Any]:

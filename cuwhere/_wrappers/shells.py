@@ -20,7 +20,6 @@ from .._rules.attempt import with_small_results
 from .._rules.calls import Args, Function, Keywords, Prepared, computed, giving, timed
 from .._rules.gather import Declined
 from .._trace import barrier
-from .._trace.prices import CALL_HOOKS, EXAMPLE_NS
 from .._trace.state import Handle, Trace
 from .._trace.values import arrays_in
 from .means import can_follow_formulas, is_quiet
@@ -101,7 +100,6 @@ class ShellLibrary(Library):
     """
 
     metadata: frozenset[str]  # the attributes that a shell has already
-    arrays_in_result: int
 
     @abc.abstractmethod
     def arrays(self, wrapper: Any) -> list[Any] | None:
@@ -121,7 +119,6 @@ class ShellLibrary(Library):
         self, trace: Trace, rule: Function, function: Any, args: Args, kwargs: Keywords
     ) -> Prepared | None:
         """Prepare a call by its rule, or else with the library given just its operands computed."""
-        trace.hooks += CALL_HOOKS
         items = items_in([*args, *kwargs.values()])
         wrappers = [item for item in items if library_of(item) is self]
         plain = arrays_in(trace, [item for item in items if library_of(item) is not self])
@@ -135,7 +132,6 @@ class ShellLibrary(Library):
             args, kwargs = with_small_results(trace, args, kwargs, plain)
         if any(array.ndim and array.size >= (trace.min_size or 1) for array in (*inside, *plain)):
             trace.is_paused = False
-            trace.saved -= EXAMPLE_NS * self.arrays_in_result
             try:
                 result = rule(trace, function, *args, **kwargs)
                 return result if type(result) is Later else giving(result)

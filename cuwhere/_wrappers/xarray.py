@@ -21,7 +21,6 @@ from .._rules.calls import Args, Function, Keywords, Prepared, computed, giving,
 from .._rules.ufuncs import IN_PLACE, OPERATOR_OPERATIONS
 from .._trace import barrier
 from .._trace.barrier import real_item
-from .._trace.prices import CALL_HOOKS, LENDING_NS
 from .._trace.state import Handle, Trace, dtype_of
 from .._trace.values import arrays_in, is_array, is_traced
 from .means import finish_writes, is_installed, is_plain_ufunc, is_quiet
@@ -159,7 +158,6 @@ def _lending(
     trace: Trace, function: Any, args: Args, kwargs: Keywords, may_lend: bool = True
 ) -> Prepared | None:
     """Call xarray, with a stand-in for each large array. None if it is given unknown objects."""
-    trace.hooks += CALL_HOOKS
     arrays = _operands(trace, [*args, *kwargs.values()])
     if arrays is None or "out" in kwargs:
         return None
@@ -183,7 +181,6 @@ def _lending(
     if trace.stand_in not in map(type, arrays):
         return call if is_quiet() or not trace.pending else None
     trace.is_paused = False
-    trace.saved -= _cost_of_lending(function, lent)
     result = call()
     if any(_holds_times(trace, item) for item in items_in([result])):
         return None  # xarray converts their units, but only in a real array
@@ -195,15 +192,6 @@ def _annotations(values: Args) -> list[Any]:
     labelled = [*filter(_is_labelled, items_in(values, NESTS))]
     owners = [*labelled, *(variable for item in labelled for variable in variables_of(item))]
     return [part for owner in owners for part in (owner.attrs, owner.encoding)]
-
-
-def _cost_of_lending(function: Function, values: Args) -> float:
-    """Estimate the nanoseconds that stand-ins add.
-
-    xarray works on each variable in turn, and takes twice the steps for a reduction.
-    """
-    count = max([1, *(len(value) for value in values if _is_dataset(value))])
-    return LENDING_NS * count * (2 if getattr(function, "__name__", "") in ACCELERATED else 1)
 
 
 def _with_real_nests(trace: Trace, cause: Function, values: Args) -> Args:

@@ -24,7 +24,7 @@ from watching import watch
 import cuwhere
 from cuwhere import fuse
 from cuwhere._cpu import tiers
-from cuwhere._entries import cache, trace
+from cuwhere._entries import cache
 from cuwhere._entries.notes import Notes
 from cuwhere._trace.remembered import tree
 
@@ -382,8 +382,7 @@ def _quiet():
 
 
 @pytest.fixture
-def _small_arrays_go_to_numpy(monkeypatch):
-    monkeypatch.setattr(trace, "CALL_NS", 1e15)  # so that no entry is refused as too slow
+def _small_arrays_go_to_numpy():
     with cuwhere.options(min_size=1000):
         yield
 

@@ -1,4 +1,4 @@
-"""What keeps `fuse` from losing, by counts of work and bytes. The benchmark has the times."""
+"""What keeps `fuse` from losing, by counts of work and bytes. `test_backoff` has the clock."""
 
 import tracemalloc
 
@@ -9,14 +9,11 @@ from fusing import assert_same, untried
 from sources import executed
 
 import cuwhere
-from asv_bench.benchmarks.programs.unpromising import balanced, bounding_box, peel, solve_rare
+from asv_bench.benchmarks.programs.unpromising import balanced, peel, solve_rare
 from cuwhere import fuse
-from cuwhere._follow import worth
-from cuwhere._follow.readings import reading_of
-from cuwhere._follow.report import RESTING, Report
+from cuwhere._follow.report import Report
 from cuwhere._run import forget, passes
 from cuwhere._trace.remembered import tree
-from cuwhere._trace.state import current
 
 LARGE = np.random.default_rng(0).random((700, 700))
 
@@ -39,79 +36,6 @@ def items_through(monkeypatch):
         return sum(s.size for s in stages for step in s.statement.tape if str(step.op) == name)
 
     return count
-
-
-def is_traced():
-    return current.get(None) is not None
-
-
-def test_a_function_that_loses_rests_and_is_tried_again_at_growing_intervals():
-    followed = []
-
-    @fuse
-    def trace_of(x):
-        followed.append(is_traced())
-        return sum([x[i, i] for i in range(20)])
-
-    assert len({trace_of(LARGE) for _ in range(6 * worth.SHORTEST_REST)}) == 1
-    first, second, third = np.flatnonzero(followed)
-    assert first == 0 and worth.SHORTEST_REST < second < (third - second) / 2
-    assert RESTING in trace_of.explain(LARGE)
-
-
-def test_a_rest_holds_for_its_own_sizes_alone(launches):
-    function = fuse(lambda x: np.where(x > 0.5, x * 2, np.sqrt(x)))
-    for _ in range(3):
-        function(LARGE[:3])
-    assert not launches
-    for _ in range(3):
-        function(LARGE)
-    assert len(launches) == 3 and RESTING not in function.explain(LARGE)
-
-
-def test_a_helper_that_loses_rests_while_its_caller_is_fused(launches):
-    def scale_of(x):
-        return sum([x[i, i] for i in range(500)])
-
-    @fuse
-    def function(x):
-        scale = scale_of(x)
-        return np.where(x > 0.5, np.sin(x) * scale, np.cos(x))
-
-    for _ in range(3):
-        assert_identical(function(LARGE), function.__wrapped__(LARGE))
-    assert len(launches) == 3
-    assert "scale_of, as following it has cost more" in function.explain(LARGE)
-
-
-def test_explain_sends_no_helper_to_rest_that_gains_when_it_is_remembered():
-    def horner(x):
-        value = x
-        for _ in range(30):
-            value = value * x + 0.5
-        return value
-
-    function, x = fuse(lambda x: horner(x)), LARGE[:100].copy()
-    assert "paused" not in function.explain(x) + function.explain(x)
-    assert not reading_of(horner).worth.rests
-
-
-def test_functions_behind_one_decorator_rest_apart(launches):
-    def decorated(function):
-        return lambda x: function(x)
-
-    loses = fuse(decorated(lambda x: x[0, 0]))
-    gains = fuse(decorated(lambda x: np.where(x > 0.5, np.sin(x), x)))
-    for _ in range(3):
-        loses(LARGE), gains(LARGE)
-    assert len(launches) == 3
-
-
-def test_a_device_function_never_rests(device, launches):
-    function, x = fuse(lambda x: x + 1), device.put(LARGE[0, :9])
-    for _ in range(5):
-        function(x)
-    assert launches == ["cuda"] * 5
 
 
 def counted_often(x):
@@ -206,121 +130,12 @@ def test_a_chain_of_divisions_is_not_computed_again_in_every_round(items_through
     assert items_through("divide", balanced, LARGE) <= 25 * LARGE.size
 
 
-@pytest.mark.parametrize(
-    ("function", "gains"),
-    [
-        (bounding_box, False),
-        (lambda x: np.concatenate([x, x]), False),
-        (lambda x: np.pad(x, 1), False),
-        (lambda x: (x > 0.5).any(), False),
-        (lambda x: np.count_nonzero(x > 0.5), False),
-        (lambda x: np.count_nonzero((x * 2 > 0.5)[:99]), True),
-        (lambda x: (x > 0.5).sum(), True),
-        (lambda x: ((x > 0.2) & (x < 0.8)).any(), True),
-        (lambda x: np.nonzero(x > 0.999), True),
-        (lambda x: np.maximum(x, 0), True),
-        (lambda x: x % 0.3, True),
-    ],
-)
-def test_a_function_rests_unless_it_spares_traffic_or_a_slow_loop(function, gains):
-    x = np.tile(LARGE, 2)
-    fuse(function)(x)
-    assert bool(reading_of(function).worth.rests) != gains
-
-
-@pytest.mark.parametrize(
-    ("function", "x"),
-    [
-        (lambda x: x * 2 - x, LARGE[:400].astype("f2")),
-        (lambda x: np.ascontiguousarray(x[..., ::-1]), np.ones((300, 300, 3), "u1")),
-    ],
-)
-def test_half_floats_and_short_rows_are_worth_following(function, x):
-    fuse(function)(x)
-    assert not reading_of(function).worth.rests
-
-
-def test_calls_of_xarray_rest_on_small_arrays_alone(launches):
-    xr = pytest.importorskip("xarray")
-
-    def fahrenheit(x):
-        return ((x - 273.15) * 1.8 + 32).where(x > 0.3)
-
-    for rows, followed in (100, 1), (700, 3):
-        launches.clear()
-        for _ in range(3):
-            fuse(fahrenheit)(xr.DataArray(LARGE[:rows]))
-        assert len(launches) == followed
-
-
-def test_one_costly_step_is_worth_following_only_for_a_second_thread():
-    def wave(x):
-        return np.sin(x)
-
-    for threads, gains in (2, True), (1, False):
-        forget()
-        with cuwhere.options(threads=threads):
-            fuse(untried(wave))(LARGE)
-        assert bool(reading_of(wave).worth.rests) != gains
-
-
-def test_a_small_gain_does_not_repay_a_new_shape_at_every_call():
-    def scaled(x):
-        return x * 2 + 1
-
-    values, function = np.tile(LARGE, 2).ravel(), fuse(scaled)
-    function(values)
-    assert not reading_of(scaled).worth.rests
-    for shorter in range(1, 2 * worth.LESSONS):
-        function(values[shorter:])
-    assert reading_of(scaled).worth.rests
-
-
-def test_a_selection_is_judged_by_the_mask_of_its_own_call():
-    def above(x, limit):
-        return x[x > limit]
-
-    for limit, gains in (0.51, True), (0.9999, False), (0.52, True):
-        fuse(untried(above))(LARGE[:400], limit)
-        assert bool(reading_of(above).worth.rests) != gains
-
-
 def test_a_cheap_value_is_computed_once_for_many_rows(items_through):
     def function(x, stack):
         stack -= (x / 3 + 1) * x
         return stack * abs(x / 5 - 1)
 
     assert items_through("divide", function, LARGE, np.ones((9, 700, 700))) == 2 * LARGE.size
-
-
-def test_masks_that_may_be_empty_are_not_counted_as_a_gain_on_small_arrays(launches):
-    @fuse
-    def repair(x):
-        x[np.isnan(x)] = 0
-        x[x > 2] = 2
-
-    for side, followed in (200, 0), (700, 3):
-        for _ in range(3):  # in which it finds that not even an entry would gain
-            repair(LARGE[:side, :side].copy())
-        launches.clear()
-        for _ in range(3):
-            repair(LARGE[:side, :side].copy())
-        assert len(launches) == followed
-
-
-def test_a_function_that_has_gained_rests_once_it_loses(launches):
-    def helper(x):
-        return np.where(x > 0.5, np.sin(x), x)
-
-    for function in fuse(helper), fuse(lambda x, y: (helper(x), np.cos(y) * y)):
-        untried(helper)
-        arguments = [LARGE] * function.__wrapped__.__code__.co_argcount
-        for _ in range(12):
-            function(*arguments)
-        assert reading_of(helper).worth.is_sure
-        for _ in range(3):
-            function(LARGE[:2], *arguments[1:])
-        assert reading_of(helper).worth.rests
 
 
 def test_a_selection_is_not_carried_at_full_size_through_many_rounds(items_through):
