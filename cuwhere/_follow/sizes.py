@@ -10,7 +10,7 @@ from typing import Any
 from .._plan.access import CUDA
 from .._trace.prices import bytes_of
 from .._trace.state import Handle
-from .._trace.values import ARRAYS, HOST_ARRAYS, INERT, is_array
+from .._trace.values import HOST_ARRAYS, INERT, is_array
 from .._wrappers.protocol import arrays_for_size
 from .classes import own_attributes
 
@@ -35,13 +35,15 @@ def sizes_of(function: Any, arguments: Iterable[Any]) -> Sizes | None:
             count = max(count, argument)
         elif kind in HOST_ARRAYS:
             most = max(most, argument.nbytes)
-        elif kind in ARRAYS:
-            return None
         elif kind is FunctionType:
             reached += id(argument.__code__)
         elif issubclass(kind, Handle):
             most = max(most, _bytes_of(argument))
-        elif kind not in INERT:
+        elif kind in INERT:
+            continue
+        elif is_array(argument):
+            return None
+        else:
             reached += id(kind)
             for value in (*arrays_for_size(argument), *islice(_held_by(argument), LOOKED_AT)):
                 if type(value) not in INERT:

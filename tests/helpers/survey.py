@@ -50,7 +50,7 @@ def verdicts(path):
         module = compile(file.read(), str(path), "exec", dont_inherit=True)
     for code in functions_in(module):
         try:
-            rewritten(Rewriter(source_of(code, {})), HOOKS, None)
+            rewritten(Rewriter(source_of(code, {})), HOOKS)
             yield code, TAKEN
         except Unreadable as reason:
             yield code, re.sub(r" at line \d+", "", str(reason))

@@ -138,7 +138,9 @@ def test_a_costly_ufunc_with_a_mask_stays_fused(launches):
     assert len(launches) == 4
 
 
-def test_a_loop_over_a_few_indices_is_soon_left_to_numpy(launches):
+def test_a_loop_over_a_few_indices_is_soon_left_to_numpy(launches, monkeypatch):
+    monkeypatch.setattr("cuwhere._follow.backoff.clock", launches.__len__)  # a second for each
+
     @fuse
     def heated(x):
         at = np.where(x > 4)
