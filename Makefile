@@ -25,7 +25,7 @@ survey: .venv/test.installed
 
 # Other versions and platforms: see docs/platforms.md.
 HOST_TESTS = -m pytest -m "not gpu and not hardware and not slow"
-FUSE_TESTS = $(addprefix tests/, follow entries wrappers rules trace test_private_interfaces.py test_stored.py)
+FUSE_TESTS = $(addprefix tests/, fuse test_private_interfaces.py test_stored.py)
 
 # The newest Python that Numba supports.
 test-newest:

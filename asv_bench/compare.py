@@ -25,10 +25,14 @@ OURS = ["cuwhere", "import", "first call", "passes", "cuwhere launches", "cuwher
 
 _WORKER = """
 import json, sys
-sys.modules.update(jax=None, numexpr=None, torch=None)  # peers would only take time
 sys.path.insert(0, {checkout!r})
 import cuwhere
 sys.path.insert(0, {root!r})
+class NoPeers:  # they would only take time
+    def find_spec(name, *_):
+        if name in ("jax", "numexpr", "torch"):
+            raise ModuleNotFoundError(name=name)
+sys.meta_path.insert(0, NoPeers)
 from asv_bench.report import SECTIONS
 for section, part, row in map(json.loads, sys.stdin):
     table = SECTIONS[section][part].table._replace(rows=[row])

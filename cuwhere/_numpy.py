@@ -22,6 +22,7 @@ from ._plan.summation import is_chunked
 from ._plan.tape import CAST, CHOOSE, LOOK_UP, Op, Statement, Ufunc, with_leaves
 
 Apply = Callable[[Op | Ufunc, Sequence[Array], np.dtype], Array]
+Hear = Callable[[int, Array], None]
 
 
 def apply(op: Op | Ufunc, arguments: Sequence[Array], dtype: np.dtype) -> Array:
@@ -58,15 +59,22 @@ def _rounding_as_dense(function: np.ufunc, arguments: Sequence[Array]) -> Sequen
 
 
 @silent
-def evaluate(statement: Statement, leaves: Sequence[Array], apply: Apply = apply) -> list[Array]:
-    """The outputs' values. Each other value is dropped after its last use."""
+def evaluate(
+    statement: Statement, leaves: Sequence[Array], apply: Apply = apply, hear: Hear | None = None
+) -> list[Array]:
+    """Return the outputs' values. Each other value is dropped after its last use.
+
+    `hear` is told of each step's value as soon as that is made.
+    """
     tape, roots = statement.tape, statement.roots
     values: list[Any] = with_leaves([None] * len(tape), leaves)
     last_use = {value: at for at, step in enumerate(tape) for value in step.arguments}
     for at, (op, arguments, dtype) in enumerate(tape):
         values[at] = apply(op, [values[value] for value in arguments], dtype)
-        for value in arguments:
-            if last_use[value] == at and value not in roots:
+        if hear:
+            hear(at, values[at])
+        for value in (*arguments, at) if hear else arguments:
+            if last_use.get(value, at) == at and value not in roots:
                 values[value] = None
     return [values[value] for value in roots]
 
@@ -85,21 +93,27 @@ def run(
     made: list[Array] = []
     writes: list[Callable[[], object]] = []
     masks = _masks(statement)
-    wanted = Statement(statement.tape, (*outputs, *masks.values())) if masks else statement
-    values = evaluate(wanted, data, apply)
+    # These are reduced at once, or a loop that logs reductions would hold each round's array.
+    early = [o for o in outputs if o.kind.fold and o.value >= 0 and o not in masks]
+    totals: dict[Output, Array] = {}
+
+    def reduce_early(at: int, value: Array) -> None:
+        totals.update({o: _folded(o, value, None, shape, xp) for o in early if o.value == at})
+
+    if masks or early:
+        kept = [output._replace(value=~0) if output in early else output for output in outputs]
+        statement = Statement(statement.tape, (*kept, *masks.values()))
+    values = evaluate(statement, data, apply, reduce_early if early else None)
     wheres = dict(zip(masks, values[len(outputs) :])) if masks else {}
     targets = [data[output.target] for output in outputs if output.target is not None]
     for output, value, new in zip(outputs, values, allocations):
         is_leaf = output.value < 0
-        if fold := output.kind.fold:
+        if output.kind.fold:
             assert new is not None
-            items = xp.broadcast_to(xp.asarray(value), shape)
+            if output not in totals:
+                totals[output] = _folded(output, value, wheres.get(output), shape, xp)
             out = empty(new, xp)
-            out[...] = (
-                _reduced(fold, items, wheres.get(output))
-                if xp is np
-                else _on_device(fold, items, xp)
-            )
+            out[...] = totals[output]
         elif output.kind is not STORE:
             out = _TESTS[output.kind](xp.broadcast_to(xp.asarray(value), shape), xp)
         elif new is not None:
@@ -133,6 +147,14 @@ def _masks(statement: Statement) -> dict[Output, Output]:
         elif output.kind.fold and output.kind.fold.masked and output.value >= 0:
             masks[output] = output._replace(value=statement.tape[output.value].arguments[0])
     return masks
+
+
+def _folded(
+    output: Output, value: Array, where: Array | None, shape: Ints, xp: ModuleType
+) -> Array:
+    fold, items = output.kind.fold, xp.broadcast_to(xp.asarray(value), shape)
+    assert fold is not None
+    return _reduced(fold, items, where) if xp is np else _on_device(fold, items, xp)
 
 
 @silent

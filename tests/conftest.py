@@ -5,6 +5,7 @@ import warnings
 
 import numpy as np
 import pytest
+import verifying
 import watching
 from backends import Device, Host
 
@@ -16,6 +17,7 @@ from cuwhere._settings import settings
 DEFAULT_MIN_SIZE = settings.min_size
 
 watching.watch_the_host()
+verifying.verify_everything()
 tiers.forced = os.environ.get("CUWHERE_TEST_TIER")  # else a formula is compiled once it is hot
 
 
@@ -71,13 +73,13 @@ def _everything_goes_to_the_kernels():
 @pytest.fixture(autouse=True)
 def _explain_keeps_every_line(monkeypatch):
     """Or what it says would depend on the clock."""
-    monkeypatch.setattr("cuwhere._follow.report.SHORT", 0)
+    monkeypatch.setattr("cuwhere._fuse.capture.report.SHORT", 0)
 
 
 @pytest.fixture(autouse=True)
 def _no_call_takes_time(monkeypatch):
     """Or a function would back off, and launch nothing, whenever the machine is busy."""
-    monkeypatch.setattr("cuwhere._follow.backoff.clock", lambda: 0.0)
+    monkeypatch.setattr("cuwhere._fuse.capture.backoff.clock", lambda: 0.0)
 
 
 @pytest.fixture(params=[0, DEFAULT_MIN_SIZE], ids=["kernels", "defaults"])

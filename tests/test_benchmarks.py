@@ -115,7 +115,12 @@ def test_make_gpu_collects_every_test_without_the_extras():
 def test_make_gpu_reports_into_a_folder(device, tmp_path, chosen, verdict):
     folder = tmp_path / "the results"
     variables = f"PYTHON={sys.executable}", f"RESULTS={folder}", "JOBS=2", "STEPS=tests"
-    command = ["make", "gpu", *variables, f"PYTEST=tests/trace/test_on_a_device.py -k '{chosen}'"]
+    command = [
+        "make",
+        "gpu",
+        *variables,
+        f"PYTEST=tests/fuse/replay/test_on_a_device.py -k '{chosen}'",
+    ]
     made = subprocess.run(command, cwd=ROOT, capture_output=True)
     assert (made.returncode == 0) == (verdict == "done")
     assert (folder / "summary.txt").read_text().startswith(f"tests: {verdict}")

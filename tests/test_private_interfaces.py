@@ -9,9 +9,9 @@ from fusing import X
 
 from cuwhere._adapters import errstate, warning_filters
 from cuwhere._adapters.methods import BEHIND_METHODS
-from cuwhere._follow.call import unseen
-from cuwhere._trace.buffers import takes_writes
-from cuwhere._wrappers import xarray
+from cuwhere._fuse.capture.call import unseen
+from cuwhere._fuse.replay.values import takes_writes
+from cuwhere._fuse.wrappers import xarray
 
 
 def test_numpy_keeps_its_error_state_in_one_context_variable():
@@ -32,7 +32,7 @@ def test_numpy_keeps_its_error_state_in_one_context_variable():
 
 
 @pytest.mark.parametrize("name", BEHIND_METHODS)
-def test_a_method_of_numpys_calls_the_function_that_is_followed_for_it(name):
+def test_a_method_of_numpys_calls_the_function_that_is_inlined_for_it(name):
     with pytest.raises(np.exceptions.AxisError) as caught:
         getattr(X, name)(axis=2)
     assert caught.tb.tb_next.tb_frame.f_code is BEHIND_METHODS[name].__code__

@@ -24,15 +24,17 @@ LAYERS = [
     ["_run"],
     ["_adapters"],
     ["_graph"],
-    ["_trace"],
-    ["_rules"],
-    ["_follow", "_wrappers", "_entries"],
+    ["_fuse/__init__", "_fuse/ir"],
+    ["_fuse/rules", "_fuse/schedule"],
+    ["_fuse/replay"],
+    ["_fuse/capture", "_fuse/wrappers", "_fuse/entries"],
     ["_api"],
     ["_stored"],
     ["__init__", "torch"],
     ["_precompile"],
     ["__main__"],
 ]
+APART = [{"_cpu", "_cuda"}, {"_fuse/rules", "_fuse/schedule"}]
 
 
 def imports(path, text):
@@ -63,14 +65,15 @@ def imported(path, text):
 
 def check_layers(texts):
     def top(path):
-        return path.relative_to(ROOT / "cuwhere").with_suffix("").parts[0]
+        parts = path.relative_to(ROOT / "cuwhere").with_suffix("").parts
+        return "/".join(parts[: 2 if parts[0] == "_fuse" else 1])
 
     rank = {name: at for at, layer in enumerate(LAYERS) for name in layer}
     graph = {path: imported(path, text) for path, text in texts.items()}
     for path, targets in graph.items():
         for target in targets:
             assert rank[top(target)] <= rank[top(path)], (path, target)
-            assert {top(path), top(target)} != {"_cpu", "_cuda"}, (path, target)
+            assert {top(path), top(target)} not in APART, (path, target)
     graphlib.TopologicalSorter(graph).prepare()
 
 
@@ -83,8 +86,9 @@ def test_imports_run_one_way():
         ("_plan/layout.py", "from .. import _cpu"),
         ("_adapters/wrap.py", "def late():\n from .._graph.node import Node"),
         ("_graph/node.py", "from .._api.where import where"),
-        ("_trace/state.py", "if TYPE_CHECKING:\n from .._rules.calls import Args"),
-        ("_rules/calls.py", "from .._follow import source"),
+        ("_fuse/ir/log.py", "if TYPE_CHECKING:\n from ..replay.trace import Trace"),
+        ("_fuse/rules/views.py", "from ..schedule import schedule"),
+        ("_fuse/replay/calls.py", "from ..capture import source"),
     ]:
         with pytest.raises(AssertionError):
             check_layers(texts | {ROOT / "cuwhere" / module: line})

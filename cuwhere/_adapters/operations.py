@@ -5,56 +5,50 @@ CuPy's function of the same name has the same entry.
 
 from __future__ import annotations
 
-import enum
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 Function = Callable[..., Any]
+Args = Sequence[Any]
+Keywords = Mapping[str, Any]
+Prepared = Callable[[], Any]  # a call that the function's own line then makes, in no frame of ours
 F = TypeVar("F", bound=Function)
 # From a call's arguments to those among them that it may write to.
-Written = Callable[[Sequence[Any], Mapping[str, Any]], Sequence[Any]]
+Written = Callable[[Args, Keywords], Args]
 
 
-def writes_any(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Sequence[Any]:
+def writes_any(args: Args, kwargs: Keywords) -> Args:
     return *args, *kwargs.values()
 
 
-def writes_first(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Sequence[Any]:
+def writes_first(args: Args, kwargs: Keywords) -> Args:
     return args[:1]
 
 
 def writes_out(position: int) -> Written:
     """`out` may also be given at this position or a later one."""
 
-    def written(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Sequence[Any]:
+    def written(args: Args, kwargs: Keywords) -> Args:
         return [out for out in (*args[position:], kwargs.get("out")) if out is not None]
 
     return written
 
 
-def writes_nothing(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Sequence[Any]:
+def writes_nothing(args: Args, kwargs: Keywords) -> Args:
     return ()
 
 
-class Role(enum.Enum):
-    """Of an operation with which a step through time tends to start."""
-
-    SHIFT = enum.auto()
-    ARITHMETIC = enum.auto()
-
-
 class Operation:
-    __slots__ = ("makes", "name", "role", "route", "rule", "written")
+    __slots__ = ("makes", "name", "route", "rule", "written")
 
     def __init__(
         self,
         name: str,
         rule: Function | None = None,
         written: Written = writes_any,
-        role: Role | None = None,
     ) -> None:
-        self.name, self.written, self.role = name, written, role
-        # Defers it under `fuse`. It takes the trace, and then the function's arguments.
+        self.name, self.written = name, written
+        # Defers it under `fuse`. It takes the log, and then the function's arguments.
         self.rule = rule
         # Runs it by our kernels. It takes the function's arguments, and may give NotImplemented.
         self.route: Function | None = None
@@ -88,14 +82,13 @@ def defers(
     *functions: Function,
     written: Written = writes_any,
     makes: bool = False,
-    role: Role | None = None,
 ) -> Callable[[F], F]:
     """A method is named by its function in `np.ndarray`."""
 
     def register(rule: F) -> F:
         for operation in map(operation_of, functions):
             operation.rule, operation.written = rule, written
-            operation.makes, operation.role = makes, role
+            operation.makes = makes
         return rule
 
     return register

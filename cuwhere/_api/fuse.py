@@ -13,7 +13,7 @@ from .select import select
 from .where import where
 
 if TYPE_CHECKING:
-    from .._follow.function import Fused
+    from .._fuse.capture.function import Fused
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -31,7 +31,7 @@ def fuse(function: Callable[P, R] | None = None, /, *, trace_once: bool = False)
     if function is None:
         return functools.partial(fuse, trace_once=trace_once)
     with loading():
-        from .._follow.function import Fused
+        from .._fuse.capture.function import Fused
 
         _enter_own_functions()
     return Fused(function, trace_once)
@@ -39,7 +39,7 @@ def fuse(function: Callable[P, R] | None = None, /, *, trace_once: bool = False)
 
 @functools.cache
 def _enter_own_functions() -> None:
-    from .._rules import choices, indices
+    from .._fuse.rules import choices, indices
 
     for function, rule in ((where, choices.cuwhere_where), (select, choices.cuwhere_select)):
         defers(function, written=writes_out(3))(rule)

@@ -64,7 +64,13 @@ class Extraction(NamedTuple):
 
 
 def extraction(condition: Node, items: Node) -> tuple[Extraction, Data] | None:
-    """Of `items[condition != 0]` once they are broadcast; None if the kernels do not serve it."""
+    """Return the calls for `items[condition != 0]`, or None if no kernel serves them now."""
+    planned = planned_extraction(condition, items)
+    return None if planned is None or deferral(planned[0].marking) else planned
+
+
+def planned_extraction(condition: Node, items: Node) -> tuple[Extraction, Data] | None:
+    """Return the calls for `items[condition != 0]`, or None if no kernel takes its items."""
     types = condition.type, items.type
     if any(kind.home in (DASK, FOREIGN) for kind in types):
         return None
@@ -74,7 +80,7 @@ def extraction(condition: Node, items: Node) -> tuple[Extraction, Data] | None:
     )
     marking, tested = lower([Result(condition, MARK)])
     taking, taken = lower([Result(items, EXTRACT)])
-    if taking.structure.reason or deferral(marking):
+    if taking.structure.reason:
         return None
     return Extraction(marking, taking), [*tested, *taken]
 

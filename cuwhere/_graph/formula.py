@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 from .._plan.access import CONSTANT
 from .._plan.tape import CAST, Ufunc
 from .node import Node, in_order
 from .operations import Operand
+from .slots import Slot
 
 Entry = tuple[Any, ...]
 
@@ -25,15 +26,21 @@ LONGEST = 400  # characters: shared nodes could double the text at every level
 
 
 def text(root: Node) -> str:
+    """Return an expression as Python would write it."""
+    return formula_text(root, {}) if root.rule else f"lazy({_leaf_text(root)[0]})"
+
+
+def formula_text(root: Node, names: Mapping[Node, str]) -> str:
+    """Return a formula as text, in which the nodes that have `names` go by those."""
     written: dict[Node, tuple[str, int]] = {}
 
     def part(node: Node, least: int = 0) -> str:
         words, precedence = written[node]
         return words if precedence >= least else f"({words})"
 
-    for node in in_order([root]):
-        if node.rule is None:
-            written[node] = _leaf_text(node)
+    for node in in_order([root], lambda node: node not in names):
+        if node in names or node.rule is None:
+            written[node] = (names[node], ATOM) if node in names else _leaf_text(node)
             continue
         op, (first, *others), precedence = node.rule.op, node.operands, ATOM
         if op is CAST:
@@ -49,10 +56,12 @@ def text(root: Node) -> str:
         if len(words) > LONGEST:
             words = f"{words[: LONGEST // 2]} ... {words[-LONGEST // 2 + 5 :]}"
         written[node] = words, precedence
-    return part(root) if root.rule else f"lazy({part(root)})"
+    return part(root)
 
 
 def _leaf_text(node: Node) -> tuple[str, int]:
+    if type(node.data) is Slot:
+        return str(node.data), ATOM
     if node.type.access.virtual:
         return repr(node.data), ATOM
     if node.type.home is not CONSTANT:

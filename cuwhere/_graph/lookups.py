@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -87,9 +87,9 @@ def _rows_rule(column: Type, count: int) -> Rule:
     return Rule(Pieces(boxes), [None] * count, result)  # type: ignore[arg-type]
 
 
-def outside(index: Node, valid: range) -> Node | None:
+def outside(index: Node, valid: range, value_of: Callable[[Node], int]) -> Node | None:
     """Where an index is not valid; None if its dtype or its formula proves that it always is."""
-    low, high = range_of(index)
+    low, high = range_of(index, value_of)
     tests = [applied(np.less, [index, valid.start])] if low < valid.start else []
     tests += [applied(np.greater_equal, [index, valid.stop])] if high >= valid.stop else []
     return functools.reduce(lambda a, b: applied(np.logical_or, [a, b]), tests) if tests else None

@@ -63,13 +63,12 @@ class Rule:
 class Node:
     """A rule over operands, or without a rule a leaf: an array or a constant."""
 
-    __slots__ = ("base", "data", "key", "memory", "operands", "rule", "source", "type", "view")
+    __slots__ = ("base", "data", "key", "operands", "rule", "source", "type", "view")
 
-    # Only a leaf has these. A view has the source and the memory of its base.
-    data: Any  # an `Array`, or by its type's access a `Mapped`, a Dask array or a foreign object
+    # Only a leaf has these. A view has the source of its base.
+    data: Any  # an `Array` or a `Slot`, or by its access a `Mapped`, a Dask array or a foreign one
     key: Hashable  # equal for two uses of one array; None for a constant, whose uses stay apart
     source: object  # the object that the data came from, or a scalar as it was written
-    memory: object  # the record that a trace keeps of the data's memory, if any
     base: Node | None  # the leaf that is viewed, which is no view itself
     view: View | None  # of that base
 
@@ -80,7 +79,7 @@ class Node:
         """Once its value is in this leaf's array. Whatever reads the node then reads that."""
         self.type, self.rule, self.operands = stored.type, None, ()
         self.data, self.key, self.source = stored.data, stored.key, None
-        self.memory, self.base, self.view = stored.memory, stored.base, stored.view
+        self.base, self.view = stored.base, stored.view
         return self
 
 
@@ -90,14 +89,13 @@ def leaf(
     key: Hashable,
     *,
     source: object = None,
-    memory: object = None,
     base: Node | None = None,
     view: View | None = None,
 ) -> Node:
     node = Node.__new__(Node)
     node.type, node.rule, node.operands = result, None, ()
     node.data, node.key, node.source = data, key, source
-    node.memory, node.base, node.view = memory, base, view
+    node.base, node.view = base, view
     return node
 
 

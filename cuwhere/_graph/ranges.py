@@ -62,11 +62,11 @@ _RULES: dict[str, Callable[..., Range | None]] = {
 }
 
 
-def range_of(root: Node) -> Range:
-    """Of a node of integers."""
+def range_of(root: Node, value_of: Callable[[Node], int]) -> Range:
+    """Return the bounds of a node of integers. `value_of` tells the value of a constant."""
     ranges: dict[Node, Range | None] = {}
     for node in in_order([root], lambda node: node.type.dtype.kind in "iu"):
-        found = _of_node(node, ranges) if node.type.dtype.kind in "iu" else None
+        found = _of_node(node, ranges, value_of) if node.type.dtype.kind in "iu" else None
         ranges[node] = _as_dtype(found, node.type.dtype)
     return ranges[root]  # type: ignore[return-value]
 
@@ -81,9 +81,11 @@ def _as_dtype(found: Range | None, dtype: np.dtype | None) -> Range | None:
     return found if found and low <= found[0] and found[1] <= high else (low, high)
 
 
-def _of_node(node: Node, ranges: dict[Node, Range | None]) -> Range | None:
+def _of_node(
+    node: Node, ranges: dict[Node, Range | None], value_of: Callable[[Node], int]
+) -> Range | None:
     if (rule := node.rule) is None:
-        return (int(node.data),) * 2 if node.type.home is CONSTANT else None  # type: ignore[return-value]
+        return (value_of(node),) * 2 if node.type.home is CONSTANT else None  # type: ignore[return-value]
     given = [_as_dtype(ranges[o], read) for o, read in zip(node.operands, rule.reads)]
     if rule.op is CAST:
         return given[0]

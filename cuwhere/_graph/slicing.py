@@ -38,6 +38,17 @@ class View(NamedTuple):
     def size(self) -> int:
         return math.prod(self.shape)
 
+    def __str__(self) -> str:
+        picks, order, spread = _recipe(self)
+        parts = [
+            f"{p.start}:{'' if p.stop is None else p.stop}" + f":{p.step}" * (p.step != 1)
+            if isinstance(p, slice)
+            else str(p)
+            for p in picks[:-1]
+        ]
+        turned = f".transpose{order}" if order else ""
+        return f"[{', '.join(parts)}]{turned}" + (f".broadcast{self.shape}" if spread else "")
+
     def transposed(self, order: Sequence[int]) -> View:
         return View(self.starts, tuple([self.axes[at] for at in order]))
 

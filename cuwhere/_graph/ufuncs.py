@@ -13,7 +13,7 @@ from .._plan.access import CONSTANT, CPU, CUDA
 from .._plan.costs import COSTLY_ON_HOST, DIVIDING, TRANSCENDENTAL
 from .._plan.dtypes import BOOL, is_modest, is_number, silent_cast, spelling
 from .._plan.interrupts import silent
-from .._plan.rounding import depends_on_step, odd_steps
+from .._plan.rounding import depends_on_step, may_depend_on_steps, odd_steps
 from .._plan.shapes import as_array, stride_order
 from .._plan.special import SPECIAL, is_special, reports_errors
 from .._plan.tape import Op, Ufunc
@@ -152,6 +152,8 @@ def rounds_by_layout(node: Node, out: Type | None = None) -> bool:
     """Return whether NumPy's last bits for this step may differ from those for dense arrays."""
     rule, like = node.rule, out or node.type
     if rule is None or not isinstance(rule.op, Ufunc) or rule.op.opaque or like.home is not CPU:
+        return False
+    if not may_depend_on_steps(rule.op.function, tuple(rule.reads)):
         return False
     long = [axis - len(like.shape) for axis in stride_order(like.access) if like.shape[axis] > 1]
     kinds = [*(operand.type for operand in node.operands), like]

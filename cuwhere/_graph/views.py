@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 
-from .._plan.access import CPU, CUDA, DASK, SCALAR, Ints, dense_strides
+from .._plan.access import CPU, CUDA, DASK, SCALAR, Array, Ints, dense_strides
 from .._plan.shapes import as_array
 from .._plan.tape import LOOK_UP
 from .boxes import Pieces, pieces_under
@@ -12,6 +12,7 @@ from .node import CACHED, Node, Rule, Type, in_order, is_elementwise, leaf, type
 from .operations import assigned
 from .rolls import viewed_roll
 from .slicing import NEW_AXIS, Roll, View, whole
+from .slots import Slot
 
 __all__ = ["Made", "View", "reshaped", "viewed", "viewed_type", "whole"]
 
@@ -128,8 +129,10 @@ def reshaped(root: Node, shape: Ints) -> Node | None:
         if rule:
             operands = [made[operand] for operand in node.operands]
             made[node] = Node(new, Rule(rule.op, rule.reads, new, rule.weak, rule.order), operands)
+        elif type(node.data) is Slot:
+            made[node] = leaf(new, slot := node.data.then(shape), slot)
         else:
-            made[node] = leaf(new, node.data.reshape(shape), (node.key, shape), memory=node.memory)
+            made[node] = leaf(new, node.data.reshape(shape), (node.key, shape))
     return made[root]
 
 
@@ -141,9 +144,10 @@ def _viewed_leaf(node: Node, view: View) -> Node:
         return assigned(node.data._viewed(view)._node, viewed_type(node.type, view))
     if node.base is not None:
         node, view = node.base, _composed(node.view, view)
-    kind, data, key = (
-        viewed_type(node.type, view),
-        view.of(node.data),
-        node.key and (node.key, view),
-    )
-    return leaf(kind, data, key, source=node.source, memory=node.memory, base=node, view=view)
+    data: Slot | Array
+    if type(node.data) is Slot:
+        data = slot = node.data.then(view)
+        key = node.key and slot
+    else:
+        data, key = view.of(node.data), node.key and (node.key, view)
+    return leaf(viewed_type(node.type, view), data, key, source=node.source, base=node, view=view)

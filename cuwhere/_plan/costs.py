@@ -12,3 +12,6 @@ DIVIDING = frozenset({"divide", "reciprocal", "sqrt"})
 COSTLY_ON_HOST = SLOW | {"nextafter", "spacing"}
 COSTLY_ON_HOST_IF_COMPLEX = DIVIDING | {"absolute", "sign"}
 COSTLY_ON_DEVICE = SLOW | DIVIDING | {"frexp", "modf"}
+
+STORING = 8  # additions, which cost as much as storing a value and reading it again
+LONG_SELECTION = 64  # additions at full size, after which a selection is extracted

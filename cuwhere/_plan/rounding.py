@@ -26,13 +26,18 @@ def odd_steps(shape: Ints, strides: Ints, width: int, axis: int | None = None) -
 
 
 @functools.lru_cache(maxsize=512)
+def may_depend_on_steps(function: np.ufunc, dtypes: tuple[np.dtype, ...]) -> bool:
+    """Return whether NumPy may have loops for these inputs that round in different ways."""
+    if function.nout > 1 or len({*dtypes}) > 1:  # a cast goes through a dense buffer
+        return False
+    return dtypes[0].kind == "c" or (dtypes[0].kind == "f" and function.__name__ in TRANSCENDENTAL)
+
+
+@functools.lru_cache(maxsize=512)
 @silent
 def depends_on_step(function: np.ufunc, dtypes: tuple[np.dtype, ...], at: int, step: int) -> bool:
     """Return whether such a step through one input, or after those the result, changes a bit."""
-    is_complex = any(dtype.kind == "c" for dtype in dtypes)
-    if function.nout > 1 or not (is_complex or function.__name__ in TRANSCENDENTAL):
-        return False
-    if dtypes[0].kind not in "fc" or len({*dtypes}) > 1:  # a cast goes through a dense buffer
+    if not may_depend_on_steps(function, dtypes):
         return False
     arrays = [_samples(dtype, seed) for seed, dtype in enumerate(dtypes, 1)]
     usual = function(*arrays)

@@ -7,8 +7,8 @@ from backends import assert_identical
 from beside_cupy import compare
 
 import cuwhere
+from cuwhere._fuse.replay.cache import cache as log_cache
 from cuwhere._run import forget
-from cuwhere._trace.remembered import tree
 
 X = np.random.default_rng(0).integers(0, 99, (37, 150), "u1")
 
@@ -40,7 +40,7 @@ def test_later_time_steps_repeat_the_first_ones(device):
     for steps in (6, 30):
         forget()
         cuwhere.fuse(gray_scott)(field, field + 1, steps)
-        sizes.append(tree.size)
+        sizes.append(log_cache.size)
     assert 0 < sizes[1] < 1.2 * sizes[0]
 
 

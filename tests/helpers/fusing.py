@@ -15,7 +15,7 @@ HOST = Host()
 
 
 def assert_same(actual, expected, backend=HOST, note="the result"):
-    """Through containers and attributes. A stand-in is never the same as an array."""
+    """Through containers and attributes. A proxy is never the same as an array."""
     on_host = backend.name == "cpu"
     if isinstance(expected, np.generic) and not on_host:
         assert_identical(backend.get(actual), np.asarray(expected), any_nan=True, note=note)
@@ -54,7 +54,7 @@ def same_as_plain(function, *arrays, backend=HOST):
 
 
 def untried(function):
-    """With no earlier call that could have shown following it to be a loss."""
+    """With no earlier call that could have shown inlining it to be a loss."""
     if inspect.isfunction(function):
         function.__code__ = function.__code__.replace()
     return function
@@ -112,7 +112,7 @@ def raised(function, *args):
     return None
 
 
-def unread(function):
+def opaque(function):
     """The same function, as code that `fuse` cannot read."""
     return eval("lambda *args, **kwargs: function(*args, **kwargs)", {"function": function})
 
@@ -121,4 +121,4 @@ def is_real(*values):
     return [isinstance(value, np.ndarray) or type(value).__module__ == "cupy" for value in values]
 
 
-is_real = unread(is_real)
+is_real = opaque(is_real)

@@ -3,21 +3,26 @@
 `python tests/helpers/programs.py FIRST COUNT [device]` runs a long hunt.
 """
 
+import contextlib
 import inspect
 import sys
 import traceback
 import warnings
 
 import numpy as np
+import pytest
+import verifying
 from backends import Device, Host, assert_identical
 from phrases import Writer
 from sources import executed, without_source
 from worlds import HostWithDeviceDtypes, World
 
 import cuwhere
-from cuwhere._follow.readings import reading_of
-from cuwhere._rules import attempt, creation
-from cuwhere._trace import buffers, footprint, settle
+from cuwhere._fuse.capture.readings import reading_of
+from cuwhere._fuse.replay import deferring, footprint, programs
+from cuwhere._fuse.replay.values import takes_writes
+from cuwhere._fuse.rules import creation
+from cuwhere._fuse.schedule import choosing, costs
 
 # The worlds that each program is called in. What is remembered of one must never serve another.
 CALLS = {"cpu": (0, 0, 0, 1, 2, 3, 0, 4, 4, 4, 2, 5, 3), "cuda": (0, 0, 0, 1, 2, 3, 0)}
@@ -52,6 +57,27 @@ def _program(source, seed, backend, define=executed):
     return function, world
 
 
+@contextlib.contextmanager
+def _limits_for(seed):
+    """Some programs are cut often. In some, the arrays count as large, as in `long_loops`."""
+    with pytest.MonkeyPatch.context() as patch:
+        for module in (deferring, programs, choosing) if seed % 3 == 2 else ():
+            patch.setattr(module, "BUDGET", 6)
+        for module in (footprint, programs, creation, costs) if seed % 5 > 2 else ():
+            patch.setattr(module, "SLACK", 0)
+            patch.setattr(footprint, "NOTED", 0)
+        yield
+
+
+@contextlib.contextmanager
+def _naming(seed, min_size, source):
+    try:
+        yield
+    except AssertionError as failure:
+        failure.add_note(f"seed {seed}, min_size {min_size}\n{source}")
+        raise
+
+
 def compare(seed, backend, min_size=0, repeated=False):
     """Return the fused program, or None if it is one whose answer NumPy leaves open."""
     on_host = backend.name == "cpu"
@@ -62,12 +88,8 @@ def compare(seed, backend, min_size=0, repeated=False):
     plain, plain_world = _program(source, seed, backend)
     function, world = _program(source, seed, backend, executed if has_source else without_source)
     assert bool(reading_of(function).code) == has_source, source
-    fused, budget, known = cuwhere.fuse(function), settle.BUDGET, {}
-    settle.BUDGET = attempt.BUDGET = [512, 512, 6][seed % 3]
-    slack, noted = footprint.SLACK, footprint.NOTED
-    if seed % 5 > 2:  # these arrays then count as large, as those of `long_loops` are
-        footprint.SLACK = settle.SLACK = creation.SLACK = footprint.NOTED = 0
-    try:
+    fused, known = cuwhere.fuse(function), {}
+    with _limits_for(seed), _naming(seed, min_size, source):
         for call in REPEATED_CALLS if repeated else CALLS[backend.name]:
             with np.errstate(all="warn"):
                 expected = known[call] = known.get(call) or outcome(plain, plain_world(call))
@@ -75,13 +97,6 @@ def compare(seed, backend, min_size=0, repeated=False):
                 return fused if call else None
             with cuwhere.options(min_size=min_size):
                 _assert_same(outcome(fused, world(call)), expected, backend)
-    except AssertionError as failure:
-        failure.add_note(f"seed {seed}, call {call}, min_size {min_size}\n{source}")
-        raise
-    finally:
-        settle.BUDGET = attempt.BUDGET = budget
-        footprint.SLACK = settle.SLACK = creation.SLACK = slack
-        footprint.NOTED = noted
     return fused
 
 
@@ -102,7 +117,7 @@ def _assert_same(outcome, expected, backend):
 def _relations(values):
     arrays = [value for value in values if isinstance(value, np.ndarray)]
     sharing = [(a is b, np.shares_memory(a, b)) for a in arrays for b in arrays]
-    return sharing, [*map(buffers.takes_writes, arrays)]
+    return sharing, [*map(takes_writes, arrays)]
 
 
 def min_size_for(seed):
@@ -113,6 +128,7 @@ def min_size_for(seed):
 if __name__ == "__main__":
     first, count = map(int, sys.argv[1:3])
     place = Device(__import__("cupy")) if sys.argv[3:] else Host()
+    verifying.verify_everything()
     compared = failed = 0
     for number in range(first, first + count):
         try:

@@ -16,9 +16,9 @@ from collections import Counter
 from pathlib import Path
 from types import CodeType
 
-from cuwhere._follow.readings import HOOKS
-from cuwhere._follow.rewrite import Rewriter, rewritten
-from cuwhere._follow.source import Unreadable, source_of
+from cuwhere._fuse.capture.readings import HOOKS
+from cuwhere._fuse.capture.rewrite import Rewriter, rewritten
+from cuwhere._fuse.capture.source import Unreadable, source_of
 
 PACKAGES = "stdlib", "numpy", "scipy", "pandas"
 LEFT_OUT = {"test", "tests", "idle_test", "site-packages"}

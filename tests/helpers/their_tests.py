@@ -25,8 +25,8 @@ import pytest
 import watching
 
 import cuwhere
-from cuwhere._follow.call import unseen
-from cuwhere._follow.source import Unreadable, source_of
+from cuwhere._fuse.capture.call import unseen
+from cuwhere._fuse.capture.source import Unreadable, source_of
 
 SUITES = [
     *(
@@ -102,7 +102,7 @@ class CallsWrapped(ast.NodeTransformer):
         return node
 
     def visit_Lambda(self, node):
-        """A callback keeps its source, so that it can be followed."""
+        """A callback keeps its source, so that it can be inlined."""
         return node
 
     visit_FunctionDef = visit_Lambda

@@ -33,7 +33,7 @@ def cleared(x, *others, **named):
     x[x < 1] = 0
     return [x, *others, *named.values()][-1]
 """
-UNREAD = """
+OPAQUE = """
 def peek(x):
     assert type(x) is xp.ndarray
     return x.copy()
@@ -72,7 +72,7 @@ class HostWithDeviceDtypes(Host):
 def _library(xp):
     if xp not in _libraries:
         namespace = {"np": np, "xp": xp, "__name__": "library", "special": special}
-        _libraries[xp] = without_source(UNREAD, executed(FOLLOWED, namespace, "<library>"))
+        _libraries[xp] = without_source(OPAQUE, executed(FOLLOWED, namespace, "<library>"))
     return _libraries[xp]
 
 

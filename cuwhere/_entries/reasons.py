@@ -1,9 +1,0 @@
-"""Why a call gives no entry."""
-
-DEPENDS_ON_ITEMS = "a number, a shape or a branch depends on an array's items"
-LEARNING = "it has yet to repeat the same operations"
-UNREAD = "it runs code that is not read, or stores a container that it has made"
-
-
-class NoEntry(Exception):
-    """The call did what an entry cannot repeat. The message says what."""
