@@ -27,7 +27,7 @@ def is_stand_in(value: object) -> bool:
 
 
 def own_array(value: Any) -> Any:
-    """The array behind a stand-in of `fuse`."""
+    """Return the array behind a proxy of `fuse`."""
     return value._plain() if is_stand_in(value) else value
 
 

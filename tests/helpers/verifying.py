@@ -1,6 +1,7 @@
 """Checks every log and program that is made, and that each result has its foreseen type."""
 
 from cuwhere._fuse.ir.verify import verify_log, verify_program, verify_remainder
+from cuwhere._fuse.ir.versions import Found
 from cuwhere._fuse.replay import deferring, programs
 
 
@@ -22,7 +23,8 @@ def verify_everything():
 
     def verified_fill(proxy, array):
         form = proxy._form
-        if not (form.is_masked or form.is_found):
+        version = proxy._trace.place.log.latest()[0].get(proxy._number)
+        if not (form.is_masked or type(version) is Found):
             assert (array.shape, array.dtype) == (form.type.shape, form.dtype)
             steps = zip(array.shape, array.strides, form.type.access.strides)
             assert not array.size or all(n == 1 or real == ours for n, real, ours in steps)

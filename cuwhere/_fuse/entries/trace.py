@@ -19,14 +19,14 @@ from ..ir.program import Program
 from ..replay.actions import Action, Sight, Unexpected
 from ..replay.calls import then
 from ..replay.observer import Cause
-from ..replay.operands import Subjects
+from ..replay.operands import Subjects, is_literal, own_of
 from ..replay.parameters import COMPLEX, INTEGERS, NUMBERS, Use
 from ..replay.steps import Step
 from ..replay.trace import Trace
 from ..replay.values import is_array
 from .actions import add_values, library_call
 from .notes import Notes
-from .reasons import DEPENDS_ON_ITEMS, LEARNING, OPAQUE, NoEntry
+from .reasons import DEPENDS_ON_ITEMS, LEARNING, NO_AXES, OPAQUE, NoEntry
 from .values import fix
 
 
@@ -139,6 +139,8 @@ class NotingTrace(Trace):
         items: dict[int, Array],
         registers: dict[int, Any],
     ) -> None:
+        if any(is_literal(own_of(subject)) for subject in subjects):  # whose item is in its key
+            raise NoEntry(NO_AXES)
         self.claimed.update(map(id, (*values, *subjects)))
         self._fixed |= {id(item): item for item in items.values()}
         fix(notes, [value for value in values if type(value) not in NUMBERS], True)

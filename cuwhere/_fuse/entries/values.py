@@ -18,7 +18,7 @@ from ..replay.proxy import Proxy
 from ..replay.values import is_array, is_inert
 from .notes import Notes
 from .places import LONGEST
-from .reasons import DEPENDS_ON_ITEMS, NoEntry
+from .reasons import DEPENDS_ON_ITEMS, NO_AXES, NoEntry
 
 # Callables that stand for others, and the attributes that hold those.
 PARTS: dict[type, tuple[str, ...]] = {
@@ -113,7 +113,7 @@ def _guard_array(notes: Notes, variable: str, array: Any) -> None:
         notes.guard(f"{notes.constant(device_fields)}({variable}) == {fields}")
         return
     if not array.ndim:  # a rule reads it, as it does a number
-        raise NoEntry("it reads an array of no axes")
+        raise NoEntry(NO_AXES)
     notes.guard(f"{variable}.dtype is {notes.constant(array.dtype)}")
     notes.guard(f"{variable}.shape == {array.shape} and {variable}.strides == {array.strides}")
     notes.guard(f"{variable}.flags.num == {array.flags.num}")

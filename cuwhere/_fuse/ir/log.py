@@ -55,7 +55,6 @@ class Log:
         self.new_nodes = new_nodes
         self.count = count  # of the registers so far, which are numbered from 1
         pending = [entry for entry in entries if entry.version.is_pending]
-        self.is_pending: bool = bool(pending or (parent and parent.is_pending))
         # The buffers that have memory and a pending write. No two of them overlap.
         writers = [buffer for buffer, version in pending if version.leaf]
         self.writers: Sequence[int] = (

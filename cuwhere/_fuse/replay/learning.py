@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._adapters.nests import items_in
 from ..._adapters.operations import Args, Function, Keywords
 from ..._graph.node import Node, in_order, leaf
 from ..._graph.slots import Slot
@@ -89,7 +90,10 @@ class _Lesson:
 
     def _fresh_samples(self, varying: Sequence[int]) -> Iterator[Any]:
         """Yield numbers that are known again by their identity, which small integers share."""
+        if not varying:
+            return
         literals = {id(node.source) for node in self._old_nodes if node.rule is None}
+        literals.update(map(id, items_in([*self._case.args, *self._case.kwargs.values()])))
         for at, sample in zip(varying, [n for n in SAMPLES if id(n) not in literals]):
             kind = type(self._case.subjects[at])
             yield kind(sample if kind in INTEGERS else sample + 0.25)

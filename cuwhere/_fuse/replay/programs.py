@@ -122,6 +122,7 @@ def _run(
 def _deliver(trace: Trace, action: Action, made: Sequence[Any], live: dict[int, Proxy]) -> None:
     for number, array in zip(action.results, made):
         if number:
+            trace.registers[number] = array  # which an interrupted action has not done
             trace.footprint.note(array, proxy := live.get(number))
             if proxy is not None:
                 fill(proxy, array)

@@ -17,7 +17,7 @@ from ..._plan import signature
 from ..._plan.access import CUDA, Array
 from ..ir import draft
 from ..ir.draft import Maker, Ref
-from ..ir.versions import Found, Masked, Reduction
+from ..ir.versions import Masked, Reduction
 from ..rules import buffers
 from .trace import Trace
 
@@ -36,7 +36,6 @@ class Form(NamedTuple):
     is_scalar: bool = False
     is_masked: bool = False  # whether its length is not known yet
     is_reduction: bool = False
-    is_found: bool = False  # whether it is a function's result, of any type
     key: Hashable = None  # what its log does not say of it, if anything
 
     @staticmethod
@@ -49,7 +48,6 @@ class Form(NamedTuple):
             *own,
             is_masked=isinstance(ref.version, Masked),
             is_reduction=type(ref.version) is Reduction,
-            is_found=type(ref.version) is Found,
             key=None if own == (None, None, False, False) else own,
         )
 

@@ -109,7 +109,7 @@ def _by_channel(items: np.ndarray, like: Type) -> Node:
 
 
 @defers(np.ndarray.fill, written=writes_first)
-def fill(log: Draft, a: object, value: object) -> None:
+def fill(log: Draft, a: object, value: object, /) -> None:
     if not is_number_object(value):
         raise Declined("it fills with an array")
     item = np.empty((), dtype_of(array_of(a)))
@@ -125,6 +125,7 @@ def copyto(
     dtype = dtype_of(array_of(dst))
     if isinstance(src, Ref | np.ndarray):
         source = dtype_of(src) if isinstance(src, Ref) else src.dtype
+        check_cast(log, source, dtype)
         np.copyto(np.empty(0, dtype), np.empty(0, source), casting)  # for its check
     elif is_number_object(src):
         check_number_fits(src, type_behind(array_of(dst)))

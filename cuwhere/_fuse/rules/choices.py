@@ -11,7 +11,7 @@ from ..._adapters.operations import defers, writes_nothing, writes_out
 from ..._graph.node import Node, constant
 from ..._graph.operations import Operand, assigned, cast, chosen
 from ..._graph.ufuncs import SHORT_LIST, applied, clipped, is_among
-from ..._plan.access import CUDA
+from ..._plan.access import CONSTANT, CUDA
 from ..ir.draft import Declined, Draft, Ref, dtype_of, type_behind
 from .buffers import has_memory, ndim_of, read
 from .conversions import is_contiguous, like_scalar
@@ -86,7 +86,12 @@ def clip(log: Draft, a: object, *limits: object, out: object = None, **named: ob
             raise Declined("it clips a scalar")
         present = iter(operands)
         bounds = [None if limit is None else next(present) for limit in given]
-        return clipped(array, *bounds[: len(limits)], **dict(zip(named, bounds[len(limits) :])))
+        node = clipped(array, *bounds[: len(limits)], **dict(zip(named, bounds[len(limits) :])))
+        if array.type.dtype.kind in "iu" and node.type.dtype != array.type.dtype:
+            for limit in node.operands:  # NumPy drops one that the array's own dtype cannot reach
+                if limit.type.home is CONSTANT and type(limit.source) is int:
+                    log.ask(np.ndarray.tobytes, limit)
+        return node
 
     values = a, *(limit for limit in given if limit is not None)
     if out is None:

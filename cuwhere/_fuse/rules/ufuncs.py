@@ -49,6 +49,8 @@ def _ufunc(
     most_outs, out = "out" not in others, others.pop("out", None)
     if others or len(inputs) < function.nin or len(outs) > most_outs:
         raise Declined("it has other arguments than out, where and dtype")
+    if outs and function in (np.maximum, np.minimum):
+        raise Declined("NumPy may warn of an out that is given by position")
     if casting != "same_kind" and (casting != "unsafe" or dtype is not None):
         raise Declined("its casting is unusual")
     if type(out) is tuple and len(out) != 1:

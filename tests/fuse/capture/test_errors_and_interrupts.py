@@ -347,6 +347,14 @@ def add_and_reduce(x, done):
     return x.max()
 
 
+def add_and_keep(x, done):
+    x += 1
+    done[0] = 1
+    wave = np.sin(x)
+    waiting = wave * 2
+    return np.argmax(wave), waiting
+
+
 def add_and_sort(x, done):
     x += 1
     done[0] = 1
@@ -354,7 +362,7 @@ def add_and_sort(x, done):
 
 
 @pytest.mark.usefixtures("_no_compiling_in_mid_test")
-@pytest.mark.parametrize("function", [add_and_reduce, add_and_sort])
+@pytest.mark.parametrize("function", [add_and_reduce, add_and_keep, add_and_sort])
 @pytest.mark.parametrize("kind", [KeyboardInterrupt, RuntimeError, ValueError, MemoryError])
 def test_an_exception_at_any_point_arrives_once_and_no_write_is_lost_or_repeated(kind, function):
     fused, state, start = fuse(function), np.geterr(), np.arange(60.0).reshape(6, 10)

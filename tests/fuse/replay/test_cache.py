@@ -384,7 +384,7 @@ def test_a_loop_over_many_regions_learns_only_the_first_few(backend, built, laun
 
 
 def nodes_in_memory():
-    """Those of remembered traces, and whatever else outlives the bounded caches."""
+    """Those of cached logs, and whatever else outlives the bounded caches."""
     for clear in call_caches:
         if clear != cache.cache.clear:
             clear()

@@ -22,7 +22,9 @@ np.zeros(_); np.ones(x.shape, _); np.zeros(x.shape, order=_); np.full(x.shape, _
 np.full(x.shape, 1, like=_); np.empty(x.shape, like=_).shape; np.full(x.shape, _, "u1")
 np.zeros_like(y, _); np.ones_like(y, order=_); np.zeros_like(y, subok=_); np.full_like(n, _)
 np.zeros_like(y, shape=_); np.empty_like(y, None, _).shape; np.zeros_like(a=y, device=_)
-x.fill(_); np.copyto(x, _); np.copyto(x, y, _); np.copyto(x, y, where=_); np.copyto(n, 1.5, _)
+x.fill(_); x.fill(value=_); np.copyto(x, y * 1j, _); np.maximum(y, _, x)
+np.concatenate([y, y * 1j], dtype="f4", casting=_)
+np.copyto(x, _); np.copyto(x, y, _); np.copyto(x, y, where=_); np.copyto(n, 1.5, _)
 np.putmask(x, m, _); np.putmask(x, _, 1); np.place(x, m, _); np.place(x, _, 1); np.extract(_, y)
 np.where(_, y, 1); np.where(m, n, _); np.select([m], [n], _); np.select([m, ~m], [n, _], -1)
 np.clip(y, _, 1); np.clip(n, 0, _); np.clip(y, 0, 1, _); np.clip(y, min=_)
@@ -101,7 +103,7 @@ def outcome(function, odd):
             ]
         except Exception as error:
             result, shares = type(error), None
-    return result, shares, x, n, {w.category for w in caught}
+    return result, shares, x, n, [w.category for w in caught]
 
 
 @pytest.mark.parametrize("call", CALLS)

@@ -74,7 +74,7 @@ def test_a_shared_value_is_stored_only_if_that_is_cheaper(do, function, is_store
     total = do(np.sum, shared)
     program = do.program(shared, total, request=Request((total.buffer,)))
     assert (shared.buffer in program.instructions[0].results) == is_stored
-    assert program.carried.is_pending != is_stored
+    assert bool(program.carried.entries) != is_stored
 
 
 def test_an_array_is_freed_after_the_last_pass_that_reads_it(do):
