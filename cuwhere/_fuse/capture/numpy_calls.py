@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..._adapters.operations import OPERATIONS, Args, Keywords, Operation, Prepared
+from ..._plan.dtypes import COUNT_TYPE
 from ..replay import averages
 from ..replay.attempt import are_large, attempt
 from ..replay.calls import is_large
@@ -16,7 +17,7 @@ from ..replay.trace import Trace
 from ..replay.values import arrays_in, is_array, is_device_array
 from ..rules.ufuncs import ufunc_operation
 from . import containers, versions
-from .callees import calls, if_plain
+from .callees import calls, if_plain, prepared
 from .helpers import helper_call
 from .kinds import DISPATCHER, Kind
 
@@ -25,7 +26,18 @@ _AVERAGES = {getattr(np, name) for name in averages.NAMES}
 
 @calls(Kind.OPERATION)
 def _operation(trace: Trace, function: Any, args: Args, kwargs: Keywords) -> Prepared:
-    return attempt(trace, OPERATIONS[function], function, args, kwargs)
+    operation = OPERATIONS[function]
+    if COUNT_TYPE is int and function is np.count_nonzero and _is_one_pending(trace, args, kwargs):
+        # Before NumPy 2.3 it gives a Python number, which cannot be pending, unless it has an axis.
+        count = attempt(trace, operation, function, (args[0], tuple(range(args[0].ndim))))()
+        return prepared(trace, int, [count], {})
+    return attempt(trace, operation, function, args, kwargs)
+
+
+def _is_one_pending(trace: Trace, args: Args, kwargs: Keywords) -> bool:
+    """Return whether the only argument is a host array that is yet to be computed."""
+    is_proxy = len(args) == 1 and not kwargs and type(args[0]) is trace.proxy_type
+    return is_proxy and args[0]._array is None and not is_device_array(args[0])
 
 
 @calls(Kind.UFUNC)

@@ -25,7 +25,6 @@ from .buffers import has_memory, mask_of, ndim_of, shape_of
 from .conversions import is_contiguous
 from .elementwise import elementwise
 from .gather import array_of, gather, is_number_object
-from .indices import by_kernels
 from .options import check_options
 from .selections import USE, charge_selections, is_selection
 
@@ -176,10 +175,8 @@ def count_nonzero(log: Draft, a: Any, axis: object = None, *, keepdims: bool = F
     dtype, is_whole = dtype_of(array_of(a)), axis is None and not keepdims
     on_host = a.version.type.home is not CUDA
     is_stored = has_memory(a) and not (log.base.writers or log.mode.is_static)
-    if not is_number(dtype) or (is_whole and on_host and is_stored):
-        raise Declined("")  # NumPy is as fast
-    if COUNT_TYPE is int and is_whole and on_host:
-        return by_kernels(np.count_nonzero, log, a)
+    if not is_number(dtype) or (is_whole and on_host and (is_stored or COUNT_TYPE is int)):
+        raise Declined("")  # NumPy is as fast, or gives a Python number
     if dtype.kind != "b":  # as NumPy's does: a cast and a comparison order a broadcast differently
         a = elementwise(log, lambda node: cast(node, BOOL), a)
     return reduce(np.add, log, a, axis, INTP, keepdims=keepdims)

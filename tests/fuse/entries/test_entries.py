@@ -279,10 +279,12 @@ return {'sum': x + z, 'both': [x, (k, table)]}
     z = x
 with np.errstate(all='ignore'): return np.log(x)
     x = -x
-return np.isclose(x, z, atol=k), np.clip(x, -k, k), np.roll(x, 1, 0)
+return np.clip(x, -k, k), np.roll(x, 1, 0)
     k = 0.6
     k = 0
 """)
+if not hasattr(np, "_no_nep50_warning"):  # an opaque manager, which `isclose` once used
+    CASES["return np.isclose(x, z, atol=k)"] = ["k = 0.6", "k = 0"]
 ON_THE_HOST = cases("""
 return x + {0.3: 1}.get(k, 2)
     k = 0.9

@@ -103,7 +103,9 @@ def outcome(function, odd):
             ]
         except Exception as error:
             result, shares = type(error), None
-    return result, shares, x, n, [w.category for w in caught]
+    # NumPy 2.0 warns of a bool as an axis as often as it converts that.
+    counted = [w.category for w in caught if w.category is not DeprecationWarning]
+    return result, shares, x, n, {w.category for w in caught}, counted
 
 
 @pytest.mark.parametrize("call", CALLS)
