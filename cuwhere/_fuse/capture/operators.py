@@ -214,12 +214,12 @@ def _is_one_of_many(trace: Trace, array: Any, index: Any) -> bool:
 
     As real views they all have one type, and so share their steps and their programs.
     """
-    if len(trace.regions) < MOST_REGIONS:
-        if is_large(trace, array) and _is_basic(index) and index not in trace.regions:
-            trace.regions.append(index)
+    if not (_is_basic(index) and is_large(trace, array)) or array.dtype.hasobject:
         return False
-    is_another = _is_basic(index) and not array.dtype.hasobject and index not in trace.regions
-    return is_another and needs_no_wait(trace, writes=False)
+    if len(trace.regions) < MOST_REGIONS:
+        trace.regions.add(repr(index))
+        return False
+    return repr(index) not in trace.regions and needs_no_wait(trace, writes=False)
 
 
 def _is_basic(index: Any) -> bool:

@@ -47,7 +47,7 @@ class Trace:
         # Of the buffers that have no memory. They are weak, as a dead value is never computed.
         self.proxies: dict[int, weakref.ref[Any]] = {}
         self.work_before_round = 0  # of the log, when a loop last started a round
-        self.regions: list[Any] = []  # the first few indices that were taken with an empty log
+        self.regions: set[str] = set()  # the first few indices that were taken with an empty log
         self.usual_state: object = None  # NumPy's, as it was when it was last found usual
 
         # Where a proxy may lie outside an inlined frame, by id: lists, dicts, cells, variables.

@@ -383,6 +383,10 @@ def test_a_loop_over_many_regions_learns_only_the_first_few(backend, built, laun
     assert len(launches) == 60 and not built
 
 
+def test_indices_of_every_kind_may_follow_each_other(host):
+    checked(lambda x: (x[1, 2:], x[np.int64(3)], x[0, ...], x[np.int64(3), :] * 2), X, backend=host)
+
+
 def nodes_in_memory():
     """Those of cached logs, and whatever else outlives the bounded caches."""
     for clear in call_caches:
