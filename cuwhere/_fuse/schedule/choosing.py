@@ -13,8 +13,17 @@ from ..ir.log import BUDGET, SLACK, bytes_of
 from ..ir.masked import value_of
 from ..ir.pieces import is_stencil
 from ..ir.program import Request, Scope
-from ..ir.versions import Array, Found, Masked, Reduction, Selection, may_share_memory, owner_of
-from .cones import Cone, cone_of
+from ..ir.versions import (
+    Array,
+    Found,
+    Masked,
+    Reduction,
+    Selection,
+    Version,
+    may_share_memory,
+    owner_of,
+)
+from .cones import Cone, cone_of, worth_storing
 from .extracting import extract
 from .passes import compute
 from .state import Schedule
@@ -47,9 +56,14 @@ def _takes_all(state: Schedule, scope: Scope) -> bool:
     if scope is Scope.ALL_IF_LONG:  # much of the work may have been on values that have died since
         return state.start.work > BUDGET * 5 // 8
     writers = [state.versions[buffer] for buffer in state.start.writers]
+    return scope is Scope.ALL or any(map(is_stencil, writers)) or _keeps_a_round(state, writers)
+
+
+def _keeps_a_round(state: Schedule, writers: Sequence[Version]) -> bool:
+    """Return whether a large selection shares a costly value with a write, and would store it."""
     selections = [v for v in state.versions.values() if type(v) is Selection]
-    keeps_rounds = any([bytes_of(selection.type) > SLACK for selection in selections])
-    return scope is Scope.ALL or keeps_rounds or any(map(is_stencil, writers))
+    formulas = [node for v in selections if bytes_of(v.type) > SLACK for node in v.formulas()]
+    return bool(worth_storing(formulas, [node for v in writers for node in v.formulas()], ()))
 
 
 def _materialize(state: Schedule, buffers: Sequence[int]) -> None:

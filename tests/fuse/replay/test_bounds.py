@@ -63,6 +63,17 @@ def test_random_loops_stay_within_the_memory_bound(backend, launches):
     assert launches
 
 
+def test_a_loop_whose_variable_keeps_a_cheap_selection_is_one_pass(launches):
+    def banded(x):
+        for limit in (0, 1, 2):
+            over = x > limit
+            part = x[over]
+            x[over] = part - 1
+
+    fuse(banded)(FIELD.copy())
+    assert len(launches) == 1
+
+
 def resident_bytes():
     return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
 
