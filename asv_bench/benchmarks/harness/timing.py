@@ -70,7 +70,7 @@ def race(
     times: dict[str, list[float]] = {name: [] for name in calls}
     for _ in range(ROUNDS):
         for name, call in calls.items():
-            if sum(times[name]) > PATIENCE:
+            if sum(times[name][1:]) > PATIENCE:  # one slow call may be a trial of `fuse`'s
                 continue
             between()
             with during.get(name, contextlib.nullcontext)():
