@@ -181,7 +181,7 @@ def end_round(trace: Trace) -> None:
     log = trace.place.log
     if log.work + max(log.work - trace.work_before_round, 0) > BUDGET:
         compute(trace, "the length of the pending formulas", Request(scope=Scope.ALL_IF_LONG))
-    elif log.writers and (log.has_shifts or log.has_selections):
+    elif log.has_selections or (log.has_shifts and log.writers):
         compute(trace, "the start of another time step", Request(scope=Scope.ALL_IF_STEPPED))
     trace.work_before_round = trace.work
 

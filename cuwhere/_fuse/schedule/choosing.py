@@ -28,6 +28,8 @@ from .extracting import extract
 from .passes import compute
 from .state import Schedule
 
+MOST_MASKS = 3  # of live selections, beyond which a loop is keeping one from each round
+
 
 def serve(state: Schedule, request: Request) -> None:
     """Write the instructions for the request."""
@@ -60,9 +62,13 @@ def _takes_all(state: Schedule, scope: Scope) -> bool:
 
 
 def _keeps_a_round(state: Schedule, writers: Sequence[Version]) -> bool:
-    """Return whether a large selection shares a costly value with a write, and would store it."""
-    selections = [v for v in state.versions.values() if type(v) is Selection]
-    formulas = [node for v in selections if bytes_of(v.type) > SLACK for node in v.formulas()]
+    """Return whether large selections would make later rounds store or repeat this one's work."""
+    large = [
+        v for v in state.versions.values() if type(v) is Selection and bytes_of(v.type) > SLACK
+    ]
+    if len({selection.mask for selection in large}) > MOST_MASKS:
+        return True
+    formulas = [node for selection in large for node in selection.formulas()]
     return bool(worth_storing(formulas, [node for v in writers for node in v.formulas()], ()))
 
 

@@ -74,6 +74,20 @@ def test_a_loop_whose_variable_keeps_a_cheap_selection_is_one_pass(launches):
     assert len(launches) == 1
 
 
+def test_a_loop_that_keeps_each_rounds_selection_does_not_repeat_its_past():
+    @fuse
+    def peeled(x):
+        x, groups = x.copy(), []
+        for k in range(20):
+            chosen = (x > 0) & (x < k / 99)
+            groups.append(x[chosen])
+            x[chosen] = 0
+        return groups
+
+    assert "another time step" in peeled.explain(FIELD)
+    assert_same(peeled(FIELD), peeled.__wrapped__(FIELD))
+
+
 def resident_bytes():
     return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
 
