@@ -1,4 +1,4 @@
-"""Before opaque code runs, all that is pending is computed, and no proxy is left in reach."""
+"""Barriers: before opaque code runs, they compute all that is pending and replace each proxy."""
 
 from __future__ import annotations
 

@@ -59,7 +59,7 @@ class Stopped(Exception):
 
 
 class Schedule:
-    """Its nodes are its own. Once one is computed it becomes a leaf, in every formula at once."""
+    """A program being written, over copies of the nodes. A computed one becomes a leaf in place."""
 
     def __init__(self, log: Log, live: Collection[int], most: int | None = None) -> None:
         self.mode, self.count, self.has_shifts = log.mode, log.count, log.has_shifts
