@@ -33,8 +33,9 @@ def concatenate(log: Draft, arrays: Any, /, axis: Any = 0, out: None = None, **r
         raise Declined("an operand is empty, or a part of complex items")
     if len({(kind.home, kind.access.device) for kind in kinds}) > 1:
         raise Declined("its operands are in different places")
-    if rule.get("casting") == "unsafe":  # of which NumPy would warn here too
-        raise Declined("its casting is unusual")
+    if rule.get("dtype") is not None:  # first, as NumPy would warn of the cast on samples too
+        for kind in kinds:
+            check_cast(log, kind.dtype, np.dtype(rule["dtype"]))
     like = _joined_type(kinds, axis, rule)
     for array in arrays:
         check_cast(log, dtype_of(array), like.dtype)
