@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 from ..._graph.node import Node, Type, in_order, leaf
 from ..._graph.slicing import View
 from ..._graph.slots import Slot
+from ..._graph.views import whole
 from ..._plan.access import Ints
 from ..._plan.outputs import Kind
 
@@ -161,6 +162,11 @@ def may_share_memory(versions: Versions, first: int, second: int) -> bool:
     later = versions.get(max(first, second))
     overlaps = later.memory.overlaps if type(later) is Array and later.memory else ()
     return first == second or min(first, second) in overlaps
+
+
+def regions_of(version: Version) -> Mapping[View, Node]:
+    """Return the formula of each region that it writes: its patches, or else the whole array."""
+    return getattr(version, "patches", None) or {whole(version.type.shape): version.node}
 
 
 def registers_read(roots: Iterable[Node]) -> list[int]:

@@ -8,6 +8,7 @@ from ..._graph.ufuncs import weight
 from ..._graph.views import whole
 from ..ir.log import SLACK, Log, bytes_of
 from ..ir.program import Launch, Program
+from ..ir.versions import regions_of
 
 PASS_NS, OPERATION_NS = 25_000, 2_500  # of Python's, for each
 ADDITION_NS = 0.4  # that a pass saves on one item of a step, which NumPy would write and read
@@ -26,8 +27,7 @@ def bytes_aside(log: Log) -> int:
     versions, total = log.latest()[0], 0
     for buffer in log.writers:
         version = versions[buffer]
-        regions = getattr(version, "patches", None) or {whole(version.type.shape): version.node}
-        for view, node in regions.items():
+        for view, node in regions_of(version).items():
             own = [n.view for n in in_order([node]) if not n.rule and _is_of(n, buffer)]
             read = {other or whole(version.type.shape) for other in own} - {view}
             total += bytes_of(node.type) * any(not view.misses(other) for other in read)

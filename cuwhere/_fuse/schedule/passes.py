@@ -12,14 +12,14 @@ from ..._graph.lowering import Result, lower, nodes_of
 from ..._graph.node import Node, in_order, type_of
 from ..._graph.operations import cast
 from ..._graph.slots import Slot
-from ..._graph.views import View, viewed, whole
+from ..._graph.views import View, viewed
 from ..._plan.access import Ints
 from ..._plan.outputs import MOST_OUTPUTS, STORE, Kind
 from ..ir.log import LARGE, SLACK, bytes_of
 from ..ir.masked import is_masked, stored_items, value_of
 from ..ir.pieces import in_pieces, is_pieces, joined
 from ..ir.program import Allocate, Launch
-from ..ir.versions import Array, Blank, Masked, Reduction, Version, may_share_memory
+from ..ir.versions import Array, Blank, Masked, Reduction, Version, may_share_memory, regions_of
 from .cones import cone_of, worth_storing
 from .costs import allowance
 from .cutting import cut, next_to_store
@@ -149,7 +149,7 @@ def _prepare(state: Schedule, buffer: int) -> None:
     version = state.versions[buffer]
     if not (state.has_shifts and version.is_pending and in_pieces(version.formulas())):
         return
-    regions = getattr(version, "patches", None) or {whole(version.type.shape): version.node}
+    regions = regions_of(version)
     parts = [cut(n, state.views) if type(version) is Array else None for n in regions.values()]
     if None in parts:
         roots = [n for v in version.formulas() for n in (v.operands if is_masked(v) else [v])]
